@@ -1,0 +1,97 @@
+//! `gpuarray bench`.
+
+mod rows;
+
+use std::io::{Write, stdout};
+use std::time::Instant;
+
+use gpuarray::Device;
+use serde_json::json;
+
+use crate::Verdict;
+
+/// What one row found.
+struct Measured {
+    microseconds: f64,
+    /// Each input read once, and each output written once.
+    bytes: usize,
+    /// What was wrong with the result, if anything was.
+    wrong: Option<String>,
+}
+
+/// A device, and the size of problem that suits it.
+struct Bench<'a> {
+    dev: &'a Device,
+    /// The elements in a large array: a power of four.
+    n: usize,
+}
+
+impl Bench<'_> {
+    /// The median, over five batches after a warm-up, of the wall clock around `calls` calls and one
+    /// synchronisation, in microseconds a call. Also gives the last result.
+    fn time<R>(&self, calls: u32, call: impl Fn() -> gpuarray::Result<R>) -> gpuarray::Result<(f64, R)> {
+        let mut result = call()?;
+        let mut batch = |calls: u32| {
+            let start = Instant::now();
+            for _ in 0..calls {
+                result = call()?;
+            }
+            self.dev.synchronize().map(|()| start.elapsed().as_secs_f64() * 1e6 / f64::from(calls))
+        };
+        batch(1)?;
+        let mut times = (0..5).map(|_| batch(calls)).collect::<Result<Vec<_>, _>>()?;
+        times.sort_by(f64::total_cmp);
+        Ok((times[2], result))
+    }
+}
+
+/// 2^28 on a GPU with room for the largest row, which holds four arrays of that many `f32`; else less.
+fn problem_size(device: &Device) -> usize {
+    let info = device.info();
+    let fits = |n: &usize| {
+        info.memory.is_none_or(|memory| 24 * n <= memory) && info.max_allocation.is_none_or(|most| 4 * n <= most)
+    };
+    (8..=if info.is_gpu { 14 } else { 12 }).rev().map(|power| 1 << (2 * power)).find(fits).unwrap_or(1 << 16)
+}
+
+pub fn run(device: &Device, filter: &str, as_json: bool) -> Verdict {
+    if !rows::ALL.iter().any(|(name, _)| name.contains(filter)) {
+        let names: Vec<_> = rows::ALL.iter().map(|(name, _)| *name).collect();
+        return Err(format!("no row has `{filter}` in its name; the rows are {}", names.join(", ")).into());
+    }
+    let (bench, mut out) = (Bench { dev: device, n: problem_size(device) }, stdout());
+    if !as_json {
+        writeln!(
+            out,
+            "{device}, N = 2^{}\n\n{:<20}{:>12}{:>10}{:>10}  result",
+            bench.n.ilog2(),
+            "row",
+            "time (us)",
+            "GB/s",
+            "of copy"
+        )?;
+    }
+    let (mut records, mut copy_rate, mut all_right) = (Vec::new(), None, true);
+    // The copy comes first and always runs, as the yardstick.
+    for (name, row) in rows::ALL.iter().filter(|(name, _)| *name == "copy" || name.contains(filter)) {
+        let Measured { microseconds, bytes, wrong } = row(&bench)?;
+        device.trim();
+        let rate = bytes as f64 / microseconds / 1e3;
+        let share = rate / *copy_rate.get_or_insert(rate);
+        all_right &= wrong.is_none();
+        if !as_json {
+            let result = wrong.as_ref().map_or("right".to_owned(), |wrong| format!("WRONG: {wrong}"));
+            writeln!(out, "{name:<20}{microseconds:>12.1}{rate:>10.1}{:>9.0}%  {result}", 100.0 * share)?;
+        }
+        records.push(json!({ "name": name, "microseconds": microseconds, "gigabytes_per_second": rate, "share_of_copy": share, "correct": wrong.is_none() }));
+    }
+    if as_json {
+        let info = device.info();
+        writeln!(
+            out,
+            "{}",
+            json!({ "device": info.name, "model": info.model, "driver": info.driver, "n": bench.n, "rows": records })
+        )?;
+    }
+    Ok(all_right)
+}

@@ -1,0 +1,45 @@
+//! `gpuarray check`.
+
+use std::io::{Write, stdout};
+use std::time::Instant;
+
+use gpuarray::Device;
+use gpuarray_conformance::Outcome;
+use indicatif::{ProgressBar, ProgressStyle};
+
+use crate::Verdict;
+
+pub fn run(device: &Device, filter: &str) -> Verdict {
+    let cases = gpuarray_conformance::cases(filter);
+    if cases.is_empty() {
+        return Err(
+            format!("no case has `{filter}` in its name; names look like `reductions::init_enters_once`").into()
+        );
+    }
+    writeln!(stdout(), "Checking {device} with {} cases", cases.len())?;
+    let bar = ProgressBar::new(cases.len() as u64)
+        .with_style(ProgressStyle::with_template("{bar:30} {pos}/{len} {elapsed} {wide_msg}")?);
+    let (start, mut written) = (Instant::now(), Ok(()));
+    let (mut passed, mut failed, mut skipped) = (0, 0, 0);
+    gpuarray_conformance::run(device, &cases, |case, outcome| {
+        let name = case.name();
+        let (count, line) = match outcome {
+            // With no terminal for the bar, a line for each case is the progress.
+            Outcome::Passed => (&mut passed, bar.is_hidden().then(|| format!("ok      {name}"))),
+            Outcome::Skipped(reason) => (&mut skipped, Some(format!("skipped {name}: {reason}"))),
+            Outcome::Failed(reason) => (&mut failed, Some(format!("FAILED  {name}: {reason}"))),
+            other => (&mut failed, Some(format!("FAILED  {name}: {other:?}"))),
+        };
+        *count += 1;
+        if let (Some(line), Ok(())) = (line, &written) {
+            written = bar.suspend(|| writeln!(stdout(), "{line}"));
+        }
+        bar.set_message(name.to_owned());
+        bar.inc(1);
+    });
+    bar.finish_and_clear();
+    written?;
+    writeln!(stdout(), "{} kernels compiled, in {:.1} s", device.stats().compiles, start.elapsed().as_secs_f64())?;
+    writeln!(stdout(), "{passed} passed, {failed} failed, {skipped} skipped")?;
+    Ok(failed == 0)
+}

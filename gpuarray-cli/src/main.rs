@@ -1,0 +1,79 @@
+//! The `gpuarray` command.
+
+mod bench;
+mod check;
+mod devices;
+
+use std::io::{self, ErrorKind};
+use std::process::ExitCode;
+
+use clap::{Args, Parser, Subcommand};
+use gpuarray::Device;
+
+/// Lists the devices that gpuarray can use, checks that they compute correctly, and times them.
+#[derive(Parser)]
+#[command(name = "gpuarray", version)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// List the devices, and for each missing backend why it is missing and what to install
+    Devices,
+    /// Run the conformance suite, which compares a device with plain Rust
+    Check(Selection),
+    /// Time the benchmark rows, check each result, and show its bandwidth beside a plain copy's
+    Bench {
+        /// Print one JSON object, and no table
+        #[arg(long)]
+        json: bool,
+        #[command(flatten)]
+        selection: Selection,
+    },
+}
+
+#[derive(Args)]
+struct Selection {
+    /// The device, such as cuda:0, opencl or cpu [default: GPUARRAY_DEVICE, else the best there is]
+    #[arg(long, value_name = "D")]
+    device: Option<String>,
+    /// Run only what has this text in its name
+    filter: Option<String>,
+}
+
+impl Selection {
+    fn device(&self) -> gpuarray::Result<Device> {
+        self.device.as_deref().map_or_else(gpuarray::device, gpuarray::open_device)
+    }
+
+    fn filter(&self) -> &str {
+        self.filter.as_deref().unwrap_or_default()
+    }
+}
+
+/// Whether everything that ran was right, or why nothing could be said.
+type Verdict = Result<bool, Box<dyn std::error::Error>>;
+
+fn run(command: Command) -> Verdict {
+    match command {
+        Command::Devices => devices::list(),
+        Command::Check(selection) => check::run(&selection.device()?, selection.filter()),
+        Command::Bench { json, selection } => bench::run(&selection.device()?, selection.filter(), json),
+    }
+}
+
+fn main() -> ExitCode {
+    match run(Cli::parse().command) {
+        Ok(true) => ExitCode::SUCCESS,
+        Ok(false) => ExitCode::FAILURE,
+        Err(error) => {
+            // A reader such as `head` has seen all that it wants.
+            if !error.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == ErrorKind::BrokenPipe) {
+                eprintln!("error: {error}");
+            }
+            ExitCode::from(2)
+        }
+    }
+}

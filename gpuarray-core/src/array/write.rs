@@ -1,0 +1,213 @@
+//! Writing to arrays without disturbing the clones and expressions that share their memory.
+
+use std::marker::PhantomData;
+use std::panic::Location;
+use std::sync::Arc;
+use std::sync::atomic::{Ordering, fence};
+
+use super::GpuArray;
+use super::make::check_length;
+use crate::element::{Type, for_tuples};
+use crate::error::{Caller, place};
+use crate::expr::{check_captures, index_argument, node_on};
+use crate::graph::{Node, NodeKind, check_same_device};
+use crate::layout::Shape;
+use crate::plan::{Plan, Step};
+use crate::runtime::{Storage, execute, execute_effects};
+use crate::trace::{Append, Args, ArrayMut, Closure, Handle, Source, Val};
+use crate::{Buffer, Context, Device, Element, Error, Operand, Result};
+
+/// An array that is being written, with its types erased.
+trait Destination {
+    fn parts(&self) -> (&Arc<Node>, &Device);
+
+    fn replace(&mut self, storage: Arc<Storage>);
+
+    fn storage(&self) -> &Arc<Storage> {
+        self.parts().0.storage().expect("an array has memory")
+    }
+
+    /// Whether nothing holds the memory but the array itself and `known` other references.
+    fn is_unshared(&self, known: usize) -> bool {
+        // The node is counted first: whoever lets go of it last has by then taken hold of the memory.
+        let alone = |count: usize, own: usize| {
+            fence(Ordering::Acquire);
+            count == own
+        };
+        alone(Arc::strong_count(self.parts().0), 1) && alone(Arc::strong_count(self.storage()), 2 + known)
+    }
+
+    fn unshare(&mut self) -> Result<()> {
+        if !self.is_unshared(0) {
+            self.replace(Arc::new(self.storage().copy_for_writing()?));
+        }
+        Ok(())
+    }
+}
+
+impl<T: Element, const N: usize, B: Buffer, C: Context> Destination for GpuArray<T, N, B, C> {
+    fn parts(&self) -> (&Arc<Node>, &Device) {
+        (&self.node, self.context.device())
+    }
+
+    fn replace(&mut self, storage: Arc<Storage>) {
+        if !Arc::ptr_eq(self.storage(), &storage) {
+            *self = GpuArray::from_storage(self.context.clone(), self.node.shape, storage);
+        }
+    }
+}
+
+fn assign_nodes(destinations: &mut [&mut dyn Destination], sources: Vec<Arc<Node>>, at: Caller) -> Result<()> {
+    let device = destinations[0].parts().1.clone();
+    let mut roots = Vec::new();
+    for (destination, source) in destinations.iter().zip(sources) {
+        let (array, its_device) = destination.parts();
+        check_same_device(&device, its_device, at)?;
+        source.check()?;
+        if !source.shape.fits(&array.shape) {
+            let shapes = format!("{:?} to an array of shape {:?} ({})", source.shape, array.shape, place(at));
+            return Err(Error::shape(format!("cannot assign {shapes}: it does not broadcast to that shape")));
+        }
+        roots.push(Node::new(array.shape, array.ty, NodeKind::Broadcast(source)));
+    }
+    let mut plan = Plan::new(&roots.iter().map(|root| &**root).collect::<Vec<_>>());
+    // With the right sides gone, any reference that is left belongs to a live clone or expression.
+    drop(roots);
+
+    // Only the last step writes in place: nothing after it can fail, or read what it overwrote.
+    for (k, destination) in destinations.iter().enumerate() {
+        let (output, read_as) = (plan.results[k], plan.slot_of(destination.storage()));
+        let safe = |last: &Step| last.outputs.contains(&output) && read_as.is_none_or(|slot| last.can_overwrite(slot));
+        if plan.steps.last().is_some_and(safe) && destination.is_unshared(read_as.iter().len()) {
+            plan.slots[output].storage = Some(destination.storage().clone());
+        }
+    }
+    let stored = execute(&device, plan)?;
+    destinations.iter_mut().zip(stored).for_each(|(destination, storage)| destination.replace(storage));
+    Ok(())
+}
+
+impl<T: Element, const N: usize, B: Buffer, C: Context> GpuArray<T, N, B, C> {
+    /// Overwrites every element with `source`, broadcast to this array's shape.
+    ///
+    /// `source` may be an expression of this array, and is read as it was before: in place where each
+    /// element reads only itself, as in `y.assign(2.0 * &x + &y)`, and otherwise into fresh memory.
+    /// This does not wait for the device. If it returns an error, the array is unchanged.
+    #[track_caller]
+    pub fn assign(&mut self, source: impl Operand<C, Element = T>) -> Result<()> {
+        assign((self,), (source,))
+    }
+
+    /// Overwrites every element from `data`, which is in row-major order and has as many.
+    #[track_caller]
+    pub fn copy_from(&mut self, data: &[T]) -> Result<()> {
+        check_length(&self.node.shape, data.len(), Location::caller())?;
+        let storage = match self.is_unshared(0) {
+            true => self.storage().clone(),
+            false => Arc::new(Storage::new(self.context.device(), T::TYPE, data.len())?),
+        };
+        storage.write(data)?;
+        self.replace(storage);
+        Ok(())
+    }
+
+    /// The array's memory, for writing. If a clone or an expression shares it, it is copied first.
+    pub fn buffer_mut(&mut self) -> Result<&mut B> {
+        self.unshare()?;
+        Ok(&mut self.buffer)
+    }
+}
+
+/// A tuple of up to twelve `&mut GpuArray`, which [`assign`] can write from the tuple of operands `S`.
+/// Only gpuarray implements this trait.
+pub trait AssignAll<S> {
+    #[doc(hidden)]
+    #[track_caller]
+    fn assign_all(self, sources: S) -> Result<()>;
+}
+
+/// A mutable array that can be written from the operand `O`.
+pub trait Accepts<O> {
+    fn node_of(&self, operand: O, at: Caller) -> Result<Arc<Node>>;
+}
+
+impl<T: Element, const N: usize, B: Buffer, C: Context, O: Operand<C, Element = T>> Accepts<O>
+    for GpuArray<T, N, B, C>
+{
+    fn node_of(&self, operand: O, at: Caller) -> Result<Arc<Node>> {
+        node_on(self.context.device(), operand, at)
+    }
+}
+
+macro_rules! assign_all {
+    ($($ty:ident $source:ident $k:tt),+) => {
+        #[allow(private_bounds)]
+        impl<$($ty: Accepts<$source> + Destination, $source),+> AssignAll<($($source,)+)> for ($(&mut $ty,)+) {
+            fn assign_all(self, sources: ($($source,)+)) -> Result<()> {
+                let at = Location::caller();
+                let nodes = vec![$(self.$k.node_of(sources.$k, at)?),+];
+                assign_nodes(&mut [$(self.$k),+], nodes, at)
+            }
+        }
+    };
+}
+for_tuples!(assign_all);
+
+/// Overwrites several arrays at once: `gpuarray::assign((&mut a, &mut b), (ea, eb))`.
+///
+/// Every right side is read before any array is written, and arrays of one shape are written by one
+/// kernel. Otherwise each pair behaves as [`GpuArray::assign`] does.
+#[track_caller]
+pub fn assign<D: AssignAll<S>, S>(destinations: D, sources: S) -> Result<()> {
+    destinations.assign_all(sources)
+}
+
+/// A call of `mapidx!` in the making. `A` is the tuple of its closure's parameters so far.
+pub struct Indexed<'a, A, const N: usize> {
+    shape: [usize; N],
+    arrays: Vec<&'a mut dyn Destination>,
+    params: PhantomData<A>,
+}
+
+impl<const N: usize> Indexed<'_, ([usize; N],), N> {
+    /// Starts with the shape to run over.
+    pub fn over(shape: [usize; N]) -> Self {
+        Indexed { shape, arrays: Vec::new(), params: PhantomData }
+    }
+}
+
+impl<'a, A, const N: usize> Indexed<'a, A, N> {
+    /// Adds an array that the closure may write.
+    pub fn and<T: Element, const M: usize, B: Buffer, C: Context>(
+        mut self,
+        array: &'a mut GpuArray<T, M, B, C>,
+    ) -> Indexed<'a, A::Longer, N>
+    where
+        A: Append<ArrayMut<T, M>>,
+    {
+        self.arrays.push(array);
+        Indexed { shape: self.shape, arrays: self.arrays, params: PhantomData }
+    }
+
+    /// Traces the closure and submits it.
+    #[track_caller]
+    pub fn run(mut self, body: impl FnOnce(Args<A>) -> Val<()>) -> Result<()> {
+        let at = Location::caller();
+        let shape = Shape::new(&self.shape, at)?;
+        let device = self.arrays[0].parts().1.clone();
+        self.arrays.iter_mut().try_for_each(|array| array.unshare())?;
+        let closure = Closure::trace_effects(&[Type::U64; N], at, |indices| {
+            let sources = self.arrays.iter().map(|array| array.parts());
+            let arrays =
+                sources.map(|(node, device)| Handle::array(Source { node: node.clone(), device: device.clone() }));
+            body(Args::from_handles([index_argument(indices)].into_iter().chain(arrays).collect()));
+        });
+        let root =
+            Node::new(shape, Type::BOOL, NodeKind::Map(check_captures(closure, &device, at)?, Node::indices(shape)));
+        if shape.count() == 0 {
+            return device.check_not_lost();
+        }
+        let written: Vec<_> = self.arrays.iter().map(|array| array.storage().clone()).collect();
+        execute_effects(&device, Plan::for_effects(&root), &written)
+    }
+}

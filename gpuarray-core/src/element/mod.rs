@@ -1,0 +1,92 @@
+//! What an array can hold.
+
+mod number;
+pub(crate) mod pack;
+#[allow(missing_docs, reason = "public only to our own crates")]
+mod types;
+
+use std::mem::offset_of;
+
+use half::{bf16, f16};
+use num_complex::Complex;
+
+pub use number::{Float, Integer, Number};
+pub(crate) use number::{cast_bits, float_bits};
+pub use types::{Field, Kind, Leaf, Scalar, Type, TypeInfo};
+
+/// A type that arrays hold and closures compute with.
+///
+/// The elements are `bool`, the integers up to 64 bits, `f16`, `bf16`, `f32`, `f64`, `Complex` of a
+/// float and, nested freely, tuples of up to twelve, `[T; K]` and structs that derive this trait.
+/// On a device an element is laid out as C would, in declaration order, whatever order Rust chose.
+///
+/// # Safety
+///
+/// Implement this only through `#[derive(Element)]`: transfers trust the layout that it reports.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` cannot be held in an array or used in a device closure",
+    note = "elements are numbers, `bool`, and tuples, arrays and `#[derive(Element)]` structs of them"
+)]
+pub unsafe trait Element: Copy + Send + Sync + 'static {
+    #[doc(hidden)]
+    const TYPE: Type;
+}
+
+/// The most bytes that an element of an array may take.
+pub(crate) const MAX_ELEMENT_BYTES: usize = 1024;
+
+macro_rules! scalars {
+    ($($rust:ty => $scalar:ident),*) => {$(
+        // SAFETY: the scalar has the size and the valid values of the Rust type.
+        unsafe impl Element for $rust {
+            const TYPE: Type = Scalar::$scalar.ty();
+        }
+    )*};
+}
+
+scalars!(bool => Bool, f16 => F16, bf16 => BF16, f32 => F32, f64 => F64);
+scalars!(i8 => I8, i16 => I16, i32 => I32, i64 => I64, isize => I64);
+scalars!(u8 => U8, u16 => U16, u32 => U32, u64 => U64, usize => U64);
+
+// SAFETY: Rust and C both store the items of an array one after another.
+unsafe impl<T: Element, const K: usize> Element for [T; K] {
+    const TYPE: Type = Type(&TypeInfo::array(T::TYPE, K));
+}
+
+macro_rules! record {
+    ($name:literal, $($field:tt: $ty:ty),+) => {
+        Type(&TypeInfo::record(
+            $name,
+            &[$(Field { name: stringify!($field), ty: <$ty>::TYPE, host_offset: offset_of!(Self, $field) }),+],
+            size_of::<Self>(),
+        ))
+    };
+}
+
+// SAFETY: every field is listed, at the offset that the compiler reports.
+unsafe impl<T: Float> Element for Complex<T> {
+    const TYPE: Type = record!("Complex", re: T, im: T);
+}
+
+/// Calls the macro `$each` for every tuple of up to twelve, with two type names and a number for each field.
+macro_rules! for_tuples {
+    ($each:ident) => {
+        $crate::element::for_tuples!($each; ; T0 S0 0 T1 S1 1 T2 S2 2 T3 S3 3 T4 S4 4 T5 S5 5 T6 S6 6 T7 S7 7 T8 S8 8 T9 S9 9 T10 S10 10 T11 S11 11);
+    };
+    ($each:ident; $($done:ident $other:ident $at:tt)*; $next:ident $second:ident $k:tt $($rest:tt)*) => {
+        $each!($($done $other $at,)* $next $second $k);
+        $crate::element::for_tuples!($each; $($done $other $at)* $next $second $k; $($rest)*);
+    };
+    ($each:ident; $($done:ident $other:ident $at:tt)*;) => {};
+}
+pub(crate) use for_tuples;
+
+macro_rules! tuple {
+    ($($ty:ident $_other:ident $k:tt),+) => {
+        // SAFETY: every field is listed, at the offset that the compiler reports.
+        unsafe impl<$($ty: Element),+> Element for ($($ty,)+) {
+            const TYPE: Type = record!("", $($k: $ty),+);
+        }
+    };
+}
+for_tuples!(tuple);

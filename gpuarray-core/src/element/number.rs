@@ -1,0 +1,102 @@
+//! The traits that generic numeric code is bounded by.
+
+use std::fmt::{Debug, Display};
+use std::ops::{BitAndAssign, BitOrAssign, BitXorAssign};
+
+use half::{bf16, f16};
+use num_traits::{FloatConst, NumAssign, NumCast, PrimInt};
+
+use super::{Element, Scalar, pack};
+use crate::sealed::Sealed;
+
+/// The integer and floating-point elements. Sealed.
+pub trait Number: Element + Sealed + NumAssign + NumCast + PartialOrd + Default + Debug + Display {
+    /// What sums and products of this type give: `i64` or `u64` for an integer, else the type itself.
+    type Sum: Number;
+
+    /// `value as Self`, for constants in generic code. Works in closures too.
+    fn from_f64(value: f64) -> Self;
+
+    /// `self as U`, for generic code and the half types, which convert by way of `f32`. Works in
+    /// closures too.
+    fn cast<U: Number>(self) -> U {
+        let scalar = |ty: super::Type| ty.scalar().expect("numbers are scalars");
+        pack::from_bits(cast_bits(pack::to_bits(self), scalar(Self::TYPE), scalar(U::TYPE)))
+    }
+}
+
+/// The integer elements. Sealed.
+pub trait Integer: Number + PrimInt + BitAndAssign + BitOrAssign + BitXorAssign {}
+
+/// `f16`, `bf16`, `f32` and `f64`. Sealed.
+pub trait Float: Number<Sum = Self> + num_traits::Float + FloatConst {}
+
+macro_rules! numbers {
+    ($kind:ident: $($ty:ty => $sum:ty),*; |$value:ident| $convert:expr) => {$(
+        impl Sealed for $ty {}
+        impl $kind for $ty {}
+        impl Number for $ty {
+            type Sum = $sum;
+
+            #[inline]
+            fn from_f64($value: f64) -> Self {
+                $convert
+            }
+        }
+    )*};
+}
+
+numbers!(Integer: i8 => i64, i16 => i64, i32 => i64, i64 => i64, isize => i64; |value| value as Self);
+numbers!(Integer: u8 => u64, u16 => u64, u32 => u64, u64 => u64, usize => u64; |value| value as Self);
+numbers!(Float: f32 => f32, f64 => f64; |value| value as Self);
+numbers!(Float: f16 => f16; |value| value.cast());
+numbers!(Float: bf16 => bf16; |value| bf16::from_f64(value));
+
+/// The bits of `value as ty`.
+#[inline]
+pub(crate) fn float_bits(value: f64, ty: Scalar) -> u64 {
+    match ty {
+        Scalar::F64 => value.to_bits(),
+        Scalar::F32 => (value as f32).to_bits().into(),
+        Scalar::F16 => f16::from_f32(value as f32).to_bits().into(),
+        Scalar::BF16 => bf16::from_f32(value as f32).to_bits().into(),
+        _ => {
+            let (least, greatest) = ty.range();
+            ty.unsigned().integer((value as i128).clamp(least, greatest) as u64) as u64
+        }
+    }
+}
+
+/// Rust's `as`, on the bits of a scalar whose type is known only at run time.
+#[inline]
+pub(crate) fn cast_bits(bits: u64, from: Scalar, to: Scalar) -> u64 {
+    let value = match from {
+        _ if from == to => return bits,
+        Scalar::F64 => f64::from_bits(bits),
+        Scalar::F32 => f32::from_bits(bits as u32).into(),
+        Scalar::F16 => f16::from_bits(bits as u16).into(),
+        Scalar::BF16 => bf16::from_bits(bits as u16).into(),
+        _ if to == Scalar::F64 => from.integer(bits) as f64,
+        // Straight to `f32`: rounding to `f64` first could round twice.
+        _ if to.is_float() => (from.integer(bits) as f32).into(),
+        _ => return to.unsigned().integer(from.integer(bits) as u64) as u64,
+    };
+    float_bits(value, to)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn cast_is_as() {
+        assert_eq!(f32::NAN.cast::<i32>(), 0);
+        assert_eq!(f32::INFINITY.cast::<i32>(), i32::MAX);
+        assert_eq!((-1.0f64).cast::<u8>(), 0);
+        assert_eq!((-1i8).cast::<u32>(), u32::MAX);
+        assert_eq!(300u16.cast::<i8>(), 44);
+        let past_a_tie = (1u64 << 60) + (1 << 36) + 1;
+        assert_eq!(past_a_tie.cast::<f32>(), past_a_tie as f32);
+        assert_eq!(f16::from_f32(-2.5).cast::<i64>(), -2);
+    }
+}

@@ -1,0 +1,97 @@
+//! `Expr`: an array that is not computed yet, and the operations that build one.
+
+#[allow(missing_docs, reason = "public only to our own crates")]
+mod closures;
+mod display;
+mod elementwise;
+mod operand;
+mod operators;
+mod reduce;
+mod run;
+
+use std::fmt;
+use std::marker::PhantomData;
+use std::panic::Location;
+use std::sync::Arc;
+
+pub use closures::{Operands, from_fn};
+pub(crate) use closures::{check_captures, index_argument};
+pub(crate) use operand::node_on;
+pub use operand::{Join, JoinRank, Lower, Operand, Rank, ScalarExpr};
+pub use run::{EvalAll, eval};
+
+use crate::graph::Node;
+use crate::layout::Shape;
+use crate::trace::Source;
+use crate::{Context, Device, Element, Result};
+
+/// An array of `T` with `N` axes that has not been computed.
+///
+/// Operations on an `Expr` only describe work. [`eval`](Expr::eval), [`to_vec`](Expr::to_vec),
+/// [`get`](Expr::get) and `assign` run it, fused into as few kernels as possible. Building one never
+/// fails: a bad shape is kept, with the line that caused it, and comes out of the call that runs it.
+///
+/// An `Expr` is cheap to clone, keeps its inputs alive, and sees them as they were when it was built.
+/// [`GpuArray`](crate::GpuArray) derefs to it, so every method here works on arrays too.
+#[must_use = "an expression does nothing until it is run, by `eval`, `to_vec`, `get` or `assign`"]
+pub struct Expr<T, const N: usize, C = Device> {
+    pub(crate) node: Arc<Node>,
+    pub(crate) context: C,
+    element: PhantomData<fn() -> T>,
+}
+
+impl<T, const N: usize, C: Clone> Clone for Expr<T, N, C> {
+    fn clone(&self) -> Self {
+        Expr { node: self.node.clone(), context: self.context.clone(), element: PhantomData }
+    }
+}
+
+impl<T: Element, const N: usize, C: Context> Expr<T, N, C> {
+    /// Keeps an error for the call that runs the expression.
+    pub(crate) fn new(context: C, node: Result<Arc<Node>>) -> Self {
+        Expr { node: node.unwrap_or_else(|error| Node::failed(T::TYPE, error)), context, element: PhantomData }
+    }
+
+    /// Another expression on the same device.
+    fn derive<U: Element, const M: usize>(&self, node: Result<Arc<Node>>) -> Expr<U, M, C> {
+        Expr::new(self.context.clone(), node)
+    }
+
+    pub(crate) fn source(&self) -> Source {
+        Source { node: self.node.clone(), device: self.context.device().clone() }
+    }
+
+    /// The device that the expression will run on.
+    pub fn context(&self) -> &C {
+        &self.context
+    }
+
+    /// The shape that the result will have, or the error that building the expression met.
+    pub fn try_shape(&self) -> Result<[usize; N]> {
+        self.node.check()?;
+        Ok(std::array::from_fn(|axis| self.node.shape[axis]))
+    }
+
+    /// The same elements, in row-major order, under another shape with as many. Nothing is copied.
+    #[track_caller]
+    pub fn reshape<const M: usize>(&self, shape: [usize; M]) -> Expr<T, M, C> {
+        let at = Location::caller();
+        self.derive(Shape::new(&shape, at).and_then(|shape| Node::reshape(&self.node, shape, at)))
+    }
+
+    /// The same elements, in row-major order, along one axis.
+    #[track_caller]
+    pub fn flatten(&self) -> Expr<T, 1, C> {
+        self.reshape([self.node.shape.count()])
+    }
+}
+
+impl<T: Element, const N: usize, C: Context> fmt::Debug for Expr<T, N, C> {
+    /// Describes the expression without running it.
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.try_shape() {
+            Ok(shape) => write!(f, "Expr({:?}, {shape:?}, {})", T::TYPE, self.context.info().name),
+            Err(error) => write!(f, "Expr({:?}, error: {error})", T::TYPE),
+        }
+    }
+}

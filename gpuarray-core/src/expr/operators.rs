@@ -1,0 +1,113 @@
+//! `+`, `-` and the other operators, on arrays and expressions.
+
+use std::ops;
+use std::panic::Location;
+use std::sync::Arc;
+
+use half::{bf16, f16};
+use num_complex::Complex;
+
+use super::operand::{for_arrays, node_on};
+use super::{JoinRank, Operand, Rank};
+use crate::error::Caller;
+use crate::graph::Node;
+use crate::trace::op::{self, DeviceOp};
+use crate::trace::{Closure, Val, unit};
+use crate::{Buffer, Context, Element, Expr, GpuArray, Result};
+
+fn binary<O: 'static, L: Element + DeviceOp<O, R>, R: Element>(
+    left: Arc<Node>,
+    right: Arc<Node>,
+    at: Caller,
+) -> Result<Arc<Node>> {
+    let closure = Closure::builtin::<(O, L, R)>("", &[L::TYPE, R::TYPE], at, |args| {
+        L::trace(Val::new(args[0]), Val::new(args[1])).0.sym()
+    })?;
+    Node::map(closure, vec![left, right], at)
+}
+
+fn unary<O: 'static, T: Element + DeviceOp<O, ()>>(operand: Arc<Node>, at: Caller) -> Result<Arc<Node>> {
+    let closure = Closure::builtin::<(O, T)>("", &[T::TYPE], at, |args| T::trace(Val::new(args[0]), unit()).0.sym())?;
+    Node::map(closure, vec![operand], at)
+}
+
+macro_rules! array_on_the_left {
+    ([$($buffer:tt)*] $array:ty, $operator:ident $method:ident) => {
+        impl<T, const N: usize, $($buffer)* C, O, U, const R: usize> ops::$operator<O> for $array
+        where
+            T: Element + DeviceOp<op::$operator, O::Element, Output = U>,
+            U: Element,
+            C: Context,
+            O: Operand<C> + JoinRank<Rank<N>, Out = Rank<R>>,
+        {
+            type Output = Expr<U, R, C>;
+
+            #[track_caller]
+            fn $method(self, other: O) -> Expr<U, R, C> {
+                let at = Location::caller();
+                let other = node_on(self.context.device(), other, at);
+                self.derive(other.and_then(|other| binary::<op::$operator, T, O::Element>(self.node.clone(), other, at)))
+            }
+        }
+    };
+}
+
+/// The orphan rule allows no blanket impl for these, so each scalar type has its own.
+macro_rules! scalar_on_the_left {
+    ($buffer:tt $array:ty, $operator:ident $method:ident: $($scalar:ty),*) => {
+        $(scalar_on_the_left!(@one $buffer $array, $operator $method $scalar);)*
+    };
+    (@one [$($buffer:tt)*] $array:ty, $operator:ident $method:ident $scalar:ty) => {
+        impl<T: Element, const N: usize, $($buffer)* C: Context, U: Element> ops::$operator<$array> for $scalar
+        where
+            $scalar: DeviceOp<op::$operator, T, Output = U>,
+        {
+            type Output = Expr<U, N, C>;
+
+            #[track_caller]
+            fn $method(self, array: $array) -> Expr<U, N, C> {
+                let scalar = Operand::<C>::into_parts(self).0;
+                array.derive(binary::<op::$operator, $scalar, T>(scalar, array.node.clone(), Location::caller()))
+            }
+        }
+    };
+}
+
+macro_rules! binary_operators {
+    ($($operator:ident $method:ident $(: $($scalar:ty),*)?;)*) => {$(
+        for_arrays!(array_on_the_left, $operator $method);
+        for_arrays!(scalar_on_the_left, $operator $method: i8, i16, i32, i64, isize, u8, u16, u32, u64, usize $($(, $scalar)*)?);
+    )*};
+}
+
+binary_operators! {
+    Add add: f16, bf16, f32, f64, Complex<f32>, Complex<f64>;
+    Sub sub: f16, bf16, f32, f64, Complex<f32>, Complex<f64>;
+    Mul mul: f16, bf16, f32, f64, Complex<f32>, Complex<f64>;
+    Div div: f16, bf16, f32, f64, Complex<f32>, Complex<f64>;
+    Rem rem: f16, bf16, f32, f64;
+    BitAnd bitand: bool;
+    BitOr bitor: bool;
+    BitXor bitxor: bool;
+    Shl shl;
+    Shr shr;
+}
+
+macro_rules! unary_operator {
+    ([$($buffer:tt)*] $array:ty, $operator:ident $method:ident) => {
+        impl<T, const N: usize, $($buffer)* C: Context, U: Element> ops::$operator for $array
+        where
+            T: Element + DeviceOp<op::$operator, (), Output = U>,
+        {
+            type Output = Expr<U, N, C>;
+
+            #[track_caller]
+            fn $method(self) -> Expr<U, N, C> {
+                self.derive(unary::<op::$operator, T>(self.node.clone(), Location::caller()))
+            }
+        }
+    };
+}
+
+for_arrays!(unary_operator, Neg neg);
+for_arrays!(unary_operator, Not not);

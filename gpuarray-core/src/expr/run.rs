@@ -1,0 +1,122 @@
+//! The calls that run an expression.
+
+use std::panic::Location;
+use std::sync::Arc;
+
+use super::operand::for_arrays;
+use crate::element::{for_tuples, pack};
+use crate::error::place;
+use crate::graph::{Node, check_same_device};
+use crate::plan::Plan;
+use crate::runtime::{Storage, execute};
+use crate::{Buffer, Context, Device, Element, Error, Expr, GpuArray, Result};
+
+/// Submits the work that `roots` need, as one plan, and gives the memory that each will be in.
+fn store(device: &Device, roots: &[&Node]) -> Result<Vec<Arc<Storage>>> {
+    roots.iter().try_for_each(|root| root.check())?;
+    execute(device, Plan::new(roots))
+}
+
+impl<T: Element, const N: usize, C: Context> Expr<T, N, C> {
+    pub(super) fn stored(&self) -> Result<Arc<Storage>> {
+        Ok(store(self.context.device(), &[&self.node])?.remove(0))
+    }
+
+    /// Computes the expression into an array. A whole array, or a reshape of one, shares its memory.
+    ///
+    /// This does not wait for the device, so a fault in a closure comes out when the result is read.
+    pub fn eval(&self) -> Result<GpuArray<T, N, C::Buffer, C>> {
+        Ok(self.as_array(self.stored()?))
+    }
+
+    /// Computes the expression and brings it to the host, in row-major order.
+    pub fn to_vec(&self) -> Result<Vec<T>> {
+        self.stored()?.read_all()
+    }
+
+    /// Computes the expression into `out`, in row-major order. `out` must have as many elements.
+    #[track_caller]
+    pub fn copy_to(&self, out: &mut [T]) -> Result<()> {
+        self.node.check()?;
+        let (shape, len) = (self.node.shape, out.len());
+        if shape.count() != len {
+            let what = format!("{shape:?} to a slice of {len} ({})", place(Location::caller()));
+            return Err(Error::shape(format!("cannot copy {what}: it has {} elements", shape.count())));
+        }
+        self.stored()?.read(0, out)
+    }
+
+    fn as_array(&self, storage: Arc<Storage>) -> GpuArray<T, N, C::Buffer, C> {
+        GpuArray::from_storage(self.context.clone(), self.node.shape, storage)
+    }
+}
+
+impl<T: Element, C: Context> Expr<T, 0, C> {
+    /// Computes the one element and brings it to the host.
+    pub fn get(&self) -> Result<T> {
+        let mut value = [pack::zeroed()];
+        self.stored()?.read(0, &mut value)?;
+        Ok(value[0])
+    }
+}
+
+/// An expression or array, by value or reference.
+pub trait Evaluable {
+    type Array;
+
+    fn root(&self) -> (&Node, &Device);
+
+    fn to_array(&self, storage: Arc<Storage>) -> Self::Array;
+}
+
+macro_rules! evaluable {
+    ([$($buffer:tt)*] $array:ty) => {
+        impl<T: Element, const N: usize, $($buffer)* C: Context> Evaluable for $array {
+            type Array = GpuArray<T, N, C::Buffer, C>;
+
+            fn root(&self) -> (&Node, &Device) {
+                (&self.node, self.context.device())
+            }
+
+            fn to_array(&self, storage: Arc<Storage>) -> Self::Array {
+                self.as_array(storage)
+            }
+        }
+    };
+}
+for_arrays!(evaluable);
+
+/// A tuple of up to twelve expressions, which [`eval`] runs together. Only gpuarray implements this trait.
+pub trait EvalAll {
+    /// The tuple of their arrays.
+    type Arrays;
+
+    #[doc(hidden)]
+    #[track_caller]
+    fn eval_all(self) -> Result<Self::Arrays>;
+}
+
+macro_rules! eval_all {
+    ($($ty:ident $_other:ident $k:tt),+) => {
+        impl<$($ty: Evaluable),+> EvalAll for ($($ty,)+) {
+            type Arrays = ($($ty::Array,)+);
+
+            fn eval_all(self) -> Result<Self::Arrays> {
+                let device = self.0.root().1;
+                $(check_same_device(device, self.$k.root().1, Location::caller())?;)+
+                let stored = store(device, &[$(self.$k.root().0),+])?;
+                Ok(($(self.$k.to_array(stored[$k].clone()),)+))
+            }
+        }
+    };
+}
+for_tuples!(eval_all);
+
+/// Computes a tuple of expressions as one plan, and gives the tuple of their arrays.
+///
+/// Results of one shape come from one kernel, which computes what they share once, and reductions
+/// over one shape share one pass: `gpuarray::eval((x.mean(), x.var(0.0)))` reads `x` once.
+#[track_caller]
+pub fn eval<E: EvalAll>(expressions: E) -> Result<E::Arrays> {
+    expressions.eval_all()
+}

@@ -1,0 +1,353 @@
+//! The typed, structured IR that closures are traced into and that backends compile.
+//!
+//! Each value is defined once and is visible to the end of its block; anything that changes lives in
+//! a variable. No operation can trap or stray. Tracing turns each would-be panic into a
+//! [`Stmt::Check`] and hands the operation a harmless operand, so straight-line code has no branches
+//! and a GPU can keep all its loads in flight.
+
+mod builder;
+mod prune;
+
+use std::hash::{Hash, Hasher};
+use std::ops::Deref;
+use std::sync::{LazyLock, Mutex};
+
+use rustc_hash::FxHashSet;
+
+pub(crate) use builder::{Builder, Opening};
+
+use crate::element::{Element, Scalar, Type};
+
+/// What a failed check leaves behind: its site (0 for none), then the index and length it names.
+pub const FAULT: Type = <(u32, u64, u64)>::TYPE;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Value(pub u32);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Var(pub u32);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Label(pub u32);
+
+/// An operation on one scalar, with a result of the same type. None applies to a half type.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Unary {
+    /// Integers wrap.
+    Neg,
+    /// Integers and `bool`.
+    Not,
+    /// `u32` and `u64`.
+    CountOnes,
+    /// `u32` and `u64`.
+    LeadingZeros,
+    /// `f32` and `f64`.
+    Math(Math),
+}
+
+macro_rules! math_functions {
+    ($($variant:ident $rust:ident $c:ident,)*) => {
+        /// The functions of one float.
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+        pub enum Math {
+            $($variant),*
+        }
+
+        impl Math {
+            /// The function that Rust knows by `name`.
+            pub(crate) fn named(name: &str) -> Option<Math> {
+                match name {
+                    $(stringify!($rust) => Some(Math::$variant),)*
+                    _ => None,
+                }
+            }
+
+            /// Its name in CUDA and OpenCL C.
+            pub fn c_name(self) -> &'static str {
+                match self {
+                    $(Math::$variant => stringify!($c)),*
+                }
+            }
+        }
+    };
+}
+
+math_functions! {
+    Abs abs fabs, Sqrt sqrt sqrt, Rsqrt rsqrt rsqrt, Cbrt cbrt cbrt,
+    Floor floor floor, Ceil ceil ceil, Trunc trunc trunc, Round round round, RoundEven round_ties_even rint,
+    Exp exp exp, Exp2 exp2 exp2, ExpM1 exp_m1 expm1, Ln ln log, Log2 log2 log2, Log10 log10 log10, Ln1p ln_1p log1p,
+    Sin sin sin, Cos cos cos, Tan tan tan, Asin asin asin, Acos acos acos, Atan atan atan,
+    Sinh sinh sinh, Cosh cosh cosh, Tanh tanh tanh, Asinh asinh asinh, Acosh acosh acosh, Atanh atanh atanh,
+    Erf erf erf, Erfc erfc erfc, Gamma gamma tgamma, LnGamma ln_gamma lgamma,
+}
+
+/// An operation on two scalars of one type, with a result of that type. None applies to a half type.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Binary {
+    Add,
+    Sub,
+    Mul,
+    /// For integers the divisor is never 0, nor -1 under the least value.
+    Div,
+    Rem,
+    /// For floats, a NaN operand is ignored.
+    Min,
+    Max,
+    And,
+    Or,
+    Xor,
+    /// The count is less than the width.
+    Shl,
+    Shr,
+    /// The upper half of the product, of `u64` or `i64`.
+    MulHigh,
+    Pow,
+    Atan2,
+    Hypot,
+    CopySign,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Compare {
+    Eq,
+    Ne,
+    Lt,
+    Le,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Atomic {
+    Add,
+    Min,
+    Max,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Root {
+    Value(Value),
+    Var(Var),
+    /// The element at a `u64` offset of an array in device memory. The offset is in bounds, or is 0.
+    Element {
+        array: u32,
+        offset: Value,
+    },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Part {
+    /// A field, or an item of an array.
+    Fixed(u32),
+    /// The item at a `u64` index, which is in bounds.
+    Indexed(Value),
+}
+
+/// A value, variable or array element, or some part of one.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Place {
+    pub root: Root,
+    pub path: Vec<Part>,
+}
+
+impl From<Root> for Place {
+    fn from(root: Root) -> Place {
+        Place { root, path: Vec::new() }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Op {
+    /// An argument that differs from element to element.
+    Param(u32),
+    /// An argument that is the same for a whole launch.
+    Capture(u32),
+    /// A scalar, by its bits.
+    Const(u64),
+    Unary(Unary, Value),
+    Binary(Binary, Value, Value),
+    Compare(Compare, Value, Value),
+    /// `a * b + c`, rounded once.
+    Fma(Value, Value, Value),
+    /// Of any type.
+    Select(Value, Value, Value),
+    /// Rust's `as`. A half converts only to and from `f32`, and nothing converts to `bool`.
+    Cast(Value),
+    /// The same bits, as another scalar of the same size.
+    Bitcast(Value),
+    /// A record or array, from all its parts.
+    Make(Vec<Value>),
+    /// An array of one repeated item.
+    Repeat(Value),
+    Load(Place),
+    /// Updates a scalar element, unless a check has failed, and gives its old value.
+    Atomic {
+        op: Atomic,
+        array: u32,
+        offset: Value,
+        value: Value,
+    },
+    /// The first check that failed so far, as a [`FAULT`].
+    Fault,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Stmt {
+    Let(Value, Op),
+    Store(Place, Value),
+    If {
+        cond: Value,
+        then: Vec<Stmt>,
+        otherwise: Vec<Stmt>,
+    },
+    /// Repeats until a `Break`, or until a check has failed.
+    Loop(Label, Vec<Stmt>),
+    /// A block that `Break` can leave.
+    Scope(Label, Vec<Stmt>),
+    Break(Label),
+    Continue(Label),
+    /// Records a fault unless `ok`. From then on values mean nothing, loops end, and device memory
+    /// is not written. The first fault stays.
+    Check {
+        ok: Value,
+        site: Value,
+        index: Value,
+        len: Value,
+    },
+    /// Replaces the recorded fault with a [`FAULT`].
+    SetFault(Value),
+}
+
+/// Facts about a function that planning asks for on every run.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Summary {
+    pub operations: usize,
+    pub may_fault: bool,
+    pub has_loops: bool,
+    pub uses_f64: bool,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Function {
+    pub params: Vec<Type>,
+    pub captures: Vec<Type>,
+    /// The element types of the arrays that the function indexes.
+    pub arrays: Vec<Type>,
+    /// The type of each variable. All start as zero.
+    pub vars: Vec<Type>,
+    /// The type of each value.
+    pub values: Vec<Type>,
+    pub body: Vec<Stmt>,
+    pub results: Vec<Value>,
+    pub summary: Summary,
+}
+
+impl Function {
+    pub fn ty(&self, value: Value) -> Type {
+        self.values[value.0 as usize]
+    }
+
+    /// The type of a value that is known to be a scalar.
+    pub fn scalar(&self, value: Value) -> Scalar {
+        self.ty(value).scalar().expect("the operation takes scalars")
+    }
+
+    pub fn root_type(&self, root: Root) -> Type {
+        match root {
+            Root::Value(value) => self.ty(value),
+            Root::Var(var) => self.vars[var.0 as usize],
+            Root::Element { array, .. } => self.arrays[array as usize],
+        }
+    }
+
+    pub fn place_type(&self, place: &Place) -> Type {
+        place.path.iter().fold(self.root_type(place.root), |ty, part| match part {
+            Part::Fixed(k) => ty.part(*k as usize).0,
+            Part::Indexed(_) => ty.part(0).0,
+        })
+    }
+
+    /// The one shared copy of this function. Functions follow from a program's text, never from its
+    /// data, so there are few and they are kept for good.
+    pub(crate) fn intern(self) -> Interned {
+        static KNOWN: LazyLock<Mutex<FxHashSet<&'static Function>>> = LazyLock::new(Mutex::default);
+        let mut known = crate::lock(&KNOWN);
+        if let Some(function) = known.get(&self) {
+            return Interned(function);
+        }
+        let function = Box::leak(Box::new(self));
+        known.insert(function);
+        Interned(function)
+    }
+}
+
+/// A function that compares and hashes by address, which keeps finding its kernel cheap.
+#[derive(Clone, Copy, Debug)]
+pub struct Interned(&'static Function);
+
+impl Deref for Interned {
+    type Target = Function;
+
+    fn deref(&self) -> &Function {
+        self.0
+    }
+}
+
+impl PartialEq for Interned {
+    fn eq(&self, other: &Interned) -> bool {
+        std::ptr::eq(self.0, other.0)
+    }
+}
+
+impl Eq for Interned {}
+
+impl Hash for Interned {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        std::ptr::hash(self.0, state);
+    }
+}
+
+impl Place {
+    fn operands_mut(&mut self, each: &mut impl FnMut(&mut Value)) {
+        if let Root::Value(value) | Root::Element { offset: value, .. } = &mut self.root {
+            each(value);
+        }
+        for part in &mut self.path {
+            if let Part::Indexed(index) = part {
+                each(index);
+            }
+        }
+    }
+}
+
+impl Stmt {
+    /// Visits the values that the statement itself reads, leaving out those of nested blocks.
+    pub(crate) fn operands_mut(&mut self, mut each: impl FnMut(&mut Value)) {
+        match self {
+            Stmt::Let(_, op) => match op {
+                Op::Param(_) | Op::Capture(_) | Op::Const(_) | Op::Fault => {}
+                Op::Unary(_, a) | Op::Cast(a) | Op::Bitcast(a) | Op::Repeat(a) => each(a),
+                Op::Binary(_, a, b) | Op::Compare(_, a, b) | Op::Atomic { offset: a, value: b, .. } => {
+                    [a, b].into_iter().for_each(each)
+                }
+                Op::Fma(a, b, c) | Op::Select(a, b, c) => [a, b, c].into_iter().for_each(each),
+                Op::Make(parts) => parts.iter_mut().for_each(each),
+                Op::Load(place) => place.operands_mut(&mut each),
+            },
+            Stmt::Store(place, value) => {
+                place.operands_mut(&mut each);
+                each(value);
+            }
+            Stmt::If { cond: value, .. } | Stmt::SetFault(value) => each(value),
+            Stmt::Check { ok, site, index, len } => [ok, site, index, len].into_iter().for_each(each),
+            Stmt::Loop(..) | Stmt::Scope(..) | Stmt::Break(_) | Stmt::Continue(_) => {}
+        }
+    }
+
+    /// The blocks nested directly in the statement.
+    pub(crate) fn blocks_mut(&mut self) -> [Option<&mut Vec<Stmt>>; 2] {
+        match self {
+            Stmt::If { then, otherwise, .. } => [Some(then), Some(otherwise)],
+            Stmt::Loop(_, body) | Stmt::Scope(_, body) => [Some(body), None],
+            _ => [None, None],
+        }
+    }
+}

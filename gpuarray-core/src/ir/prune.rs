@@ -1,0 +1,38 @@
+//! Removes values that nothing reads, and summarises what is left.
+
+use super::{Function, Op, Stmt, Summary};
+use crate::element::{Scalar, Type};
+
+pub(super) fn prune(function: &mut Function) {
+    let mut read = vec![false; function.values.len()];
+    for result in &function.results {
+        read[result.0 as usize] = true;
+    }
+    function.summary = Summary::default();
+    prune_block(&mut function.body, &function.values, &mut read, &mut function.summary);
+}
+
+/// Every use of a value comes after its definition, so one backward pass finds them all.
+fn prune_block(block: &mut Vec<Stmt>, types: &[Type], read: &mut [bool], summary: &mut Summary) {
+    block.reverse();
+    block.retain_mut(|stmt| {
+        match stmt {
+            Stmt::Let(value, op) => {
+                if !read[value.0 as usize] && !matches!(op, Op::Atomic { .. }) {
+                    return false;
+                }
+                summary.uses_f64 |= types[value.0 as usize].contains(Scalar::F64);
+            }
+            Stmt::Check { .. } => summary.may_fault = true,
+            Stmt::Loop(..) => summary.has_loops = true,
+            _ => {}
+        }
+        summary.operations += 1;
+        for inner in stmt.blocks_mut().into_iter().flatten() {
+            prune_block(inner, types, read, summary);
+        }
+        stmt.operands_mut(|value| read[value.0 as usize] = true);
+        true
+    });
+    block.reverse();
+}

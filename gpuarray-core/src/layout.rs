@@ -1,0 +1,236 @@
+//! Shapes and strides.
+
+use std::fmt;
+use std::ops::{Deref, DerefMut};
+
+use crate::error::{Caller, place};
+use crate::{Error, Result};
+
+/// The most axes that an array may have.
+pub const MAX_RANK: usize = 8;
+
+/// One value for each axis, stored inline.
+#[derive(Clone, Copy, Default)]
+pub struct Axes<T> {
+    rank: u8,
+    values: [T; MAX_RANK],
+}
+
+/// The length of each axis.
+pub type Shape = Axes<usize>;
+
+impl<T: Copy + Default> FromIterator<T> for Axes<T> {
+    fn from_iter<I: IntoIterator<Item = T>>(values: I) -> Self {
+        let mut axes = Axes::default();
+        values.into_iter().for_each(|value| axes.push(value));
+        axes
+    }
+}
+
+impl<T> Axes<T> {
+    pub fn push(&mut self, value: T) {
+        self.values[self.rank as usize] = value;
+        self.rank += 1;
+    }
+}
+
+impl<T> Deref for Axes<T> {
+    type Target = [T];
+
+    fn deref(&self) -> &[T] {
+        &self.values[..self.rank as usize]
+    }
+}
+
+impl<T> DerefMut for Axes<T> {
+    fn deref_mut(&mut self) -> &mut [T] {
+        &mut self.values[..self.rank as usize]
+    }
+}
+
+impl<T: PartialEq> PartialEq for Axes<T> {
+    fn eq(&self, other: &Self) -> bool {
+        self.iter().eq(other.iter())
+    }
+}
+
+impl<T: fmt::Debug> fmt::Debug for Axes<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:?}", &**self)
+    }
+}
+
+impl Shape {
+    /// Checks a shape that a user gave. Empty shapes are held to the same bound, so that no product
+    /// of lengths can overflow later.
+    pub(crate) fn new(lengths: &[usize], at: Caller) -> Result<Shape> {
+        if lengths.len() > MAX_RANK {
+            return Err(Error::limit(format!(
+                "rank {} is over the limit of {MAX_RANK} ({})",
+                lengths.len(),
+                place(at)
+            )));
+        }
+        match lengths.iter().try_fold(1usize, |count, &len| count.checked_mul(len.max(1))) {
+            Some(count) if count <= isize::MAX as usize => Ok(lengths.iter().copied().collect()),
+            _ => Err(Error::limit(format!(
+                "shape {lengths:?} is too large ({}): its lengths multiply to more than 2^63 - 1",
+                place(at)
+            ))),
+        }
+    }
+
+    /// The number of elements.
+    pub fn count(&self) -> usize {
+        self.iter().product()
+    }
+
+    /// The shape that two operands broadcast to, by NumPy's rule.
+    pub(crate) fn broadcast(&self, other: &Shape, at: Caller) -> Result<Shape> {
+        if other.is_empty() || self == other {
+            return Ok(*self);
+        }
+        let rank = self.len().max(other.len());
+        let length = |shape: &Shape, axis: usize| (axis + shape.len()).checked_sub(rank).map_or(1, |k| shape[k]);
+        let joined = (0..rank).map(|axis| match (length(self, axis), length(other, axis)) {
+            (a, b) if a == b || b == 1 => Ok(a),
+            (1, b) => Ok(b),
+            (a, b) => Err(Error::shape(format!(
+                "cannot broadcast {self:?} with {other:?} ({}): axis {axis} has lengths {a} and {b}",
+                place(at)
+            ))),
+        });
+        Shape::new(&joined.collect::<Result<Shape>>()?, at)
+    }
+
+    /// Whether this shape broadcasts to exactly `target`.
+    pub(crate) fn fits(&self, target: &Shape) -> bool {
+        self.len() <= target.len() && self.iter().rev().zip(target.iter().rev()).all(|(&a, &b)| a == b || a == 1)
+    }
+}
+
+/// Where the elements of some shape lie: the one at `index` is at `offset + index · strides`.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Layout {
+    pub offset: usize,
+    pub strides: Axes<isize>,
+}
+
+impl Layout {
+    /// Row-major with no gaps.
+    pub fn dense(shape: &Shape) -> Layout {
+        let mut strides: Axes<isize> = shape.iter().map(|_| 1).collect();
+        for axis in (1..shape.len()).rev() {
+            strides[axis - 1] = strides[axis] * shape[axis] as isize;
+        }
+        Layout { offset: 0, strides }
+    }
+
+    /// Whether this visits the same places as [`Layout::dense`].
+    pub fn is_dense(&self, shape: &Shape) -> bool {
+        let dense = Layout::dense(shape);
+        self.offset == 0 && (0..shape.len()).all(|axis| shape[axis] == 1 || self.strides[axis] == dense.strides[axis])
+    }
+
+    /// The furthest place that an element of `shape` takes.
+    pub fn last(&self, shape: &Shape) -> usize {
+        let reach = |(&len, &stride): (&usize, &isize)| len.saturating_sub(1) * stride.max(0) as usize;
+        self.offset + shape.iter().zip(self.strides.iter()).map(reach).sum::<usize>()
+    }
+
+    /// The layout of `from`'s elements when they are repeated to fill `to`.
+    pub(crate) fn broadcast(&self, from: &Shape, to: &Shape) -> Layout {
+        let new_axes = (from.len()..to.len()).map(|_| 0);
+        let old_axes = from.iter().zip(self.strides.iter()).map(|(&len, &stride)| if len == 1 { 0 } else { stride });
+        Layout { offset: self.offset, strides: new_axes.chain(old_axes).collect() }
+    }
+
+    /// The layout of the same elements under the shape `to`, if strides can express it.
+    pub(crate) fn reshape(&self, from: &Shape, to: &Shape) -> Option<Layout> {
+        let mut strides: Axes<isize> = to.iter().map(|_| 0).collect();
+        if from.count() == 0 {
+            return Some(Layout { offset: self.offset, strides });
+        }
+        let mut source = [*self];
+        let runs = merge_axes(from, &mut source, |layout| layout);
+        let mut runs = runs.iter().zip(source[0].strides.iter()).rev();
+        // From the innermost axis outwards, each new axis must be cut from within one evenly spaced run.
+        let (mut left, mut stride) = (1, 0);
+        for axis in (0..to.len()).rev().filter(|&axis| to[axis] > 1) {
+            if left == 1 {
+                (left, stride) = runs.next().map(|(&len, &stride)| (len, stride))?;
+            }
+            if left % to[axis] != 0 {
+                return None;
+            }
+            strides[axis] = stride;
+            (left, stride) = (left / to[axis], stride * to[axis] as isize);
+        }
+        Some(Layout { offset: self.offset, strides })
+    }
+}
+
+/// Drops axes of length 1, and joins neighbours that every operand steps through evenly, so that
+/// kernels divide as little as possible. Rewrites the layouts and returns their shape, of rank 1 or more.
+pub(crate) fn merge_axes<T>(shape: &Shape, operands: &mut [T], layout: impl Fn(&mut T) -> &mut Layout) -> Shape {
+    let mut merged = Shape::default();
+    for (axis, &len) in shape.iter().enumerate().filter(|&(_, &len)| len != 1) {
+        let continues = |last: usize, strides: &[isize]| strides[last] == strides[axis].wrapping_mul(len as isize);
+        match merged.len().checked_sub(1) {
+            Some(last) if operands.iter_mut().all(|operand| continues(last, &layout(operand).strides)) => {
+                merged[last] *= len
+            }
+            _ => merged.push(len),
+        }
+        for operand in operands.iter_mut() {
+            let strides = &mut layout(operand).strides;
+            strides[merged.len() - 1] = strides[axis];
+        }
+    }
+    let single = merged.is_empty();
+    if single {
+        merged.push(1);
+    }
+    for operand in operands {
+        let strides = &mut layout(operand).strides;
+        strides.rank = merged.rank;
+        if single {
+            strides[0] = 1;
+        }
+    }
+    merged
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn shape(lengths: &[usize]) -> Shape {
+        lengths.iter().copied().collect()
+    }
+
+    #[test]
+    fn dense_operands_merge_into_one_axis() {
+        let whole = shape(&[4, 1, 5, 6]);
+        let mut layouts = [Layout::dense(&whole)];
+        assert_eq!(*merge_axes(&whole, &mut layouts, |l| l), [120]);
+        assert_eq!(*layouts[0].strides, [1]);
+    }
+
+    #[test]
+    fn a_broadcast_row_keeps_its_axis_apart() {
+        let (whole, row) = (shape(&[4, 5, 6]), shape(&[6]));
+        let mut layouts = [Layout::dense(&whole), Layout::dense(&row).broadcast(&row, &whole)];
+        assert_eq!(*merge_axes(&whole, &mut layouts, |l| l), [20, 6]);
+        assert_eq!((&*layouts[0].strides, &*layouts[1].strides), (&[6, 1][..], &[0, 1][..]));
+    }
+
+    #[test]
+    fn reshape_splits_runs_but_cannot_join_unlike_ones() {
+        let (whole, row) = (shape(&[4, 6]), shape(&[6]));
+        let repeated = Layout::dense(&row).broadcast(&row, &whole);
+        assert_eq!(*repeated.reshape(&whole, &shape(&[2, 2, 1, 2, 3])).unwrap().strides, [0, 0, 0, 3, 1]);
+        assert_eq!(repeated.reshape(&whole, &shape(&[24])), None);
+        assert_eq!(repeated.reshape(&whole, &shape(&[6, 4])), None);
+    }
+}

@@ -1,0 +1,71 @@
+//! The part of gpuarray that knows no backend: elements, expressions, tracing and planning.
+//!
+//! Depend on the `gpuarray` crate, which re-exports everything here that is meant for users.
+//!
+//! One call passes through five places, in one direction: `trace` records a closure as `ir`; `expr`
+//! hangs it in a `graph`; `plan` cuts the graph into steps; `runtime` gives each step to a backend.
+
+#[cfg(not(all(target_pointer_width = "64", target_endian = "little")))]
+compile_error!("gpuarray needs a 64-bit little-endian target, to share `usize` and bytes with devices");
+
+mod array;
+mod element;
+mod error;
+mod expr;
+mod graph;
+#[allow(missing_docs, reason = "public only to our own crates")]
+mod ir;
+#[allow(missing_docs, reason = "public only to our own crates")]
+mod layout;
+pub mod math;
+#[allow(missing_docs, reason = "public only to our own crates")]
+mod plan;
+mod runtime;
+#[allow(missing_docs, reason = "public only to our own crates")]
+mod trace;
+
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+pub use array::{AssignAll, GpuArray, assign};
+pub use element::{Element, Float, Integer, Number};
+pub use error::{Error, Result};
+pub use expr::{EvalAll, Expr, Join, JoinRank, Lower, Operand, Rank, ScalarExpr, eval};
+pub use gpuarray_macros::{Element, broadcast, device, from_fn, func, mapidx, mapreduce};
+pub use half::{bf16, f16};
+pub use num_complex::Complex;
+pub use runtime::{BackendKind, Buffer, Context, Device, DeviceBuffer, DeviceInfo, Stats};
+pub use trace::Func;
+
+mod sealed {
+    pub trait Sealed {}
+}
+
+/// Locks data that a panic on another thread cannot have left half-changed.
+#[doc(hidden)]
+pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// What the macros expand to. Not a stable interface.
+#[doc(hidden)]
+pub mod __macros {
+    pub use crate::array::Indexed;
+    pub use crate::element::{Field, Type, TypeInfo};
+    pub use crate::expr::{Operands, from_fn};
+    pub use crate::trace::*;
+}
+
+/// What the backend crates build on. Not a stable interface.
+#[doc(hidden)]
+pub mod __backend {
+    pub use crate::element::pack::Bytes;
+    pub use crate::element::{Kind, Leaf, Scalar, Type};
+    pub use crate::layout::{Axes, Layout, Shape};
+    pub use crate::lock;
+    pub use crate::plan::{Fold, Fused, Input, Kernel, Operand, Step};
+    pub use crate::runtime::{Backend, Launch, Memory, Storage, current_device};
+
+    pub mod ir {
+        pub use crate::ir::*;
+    }
+}

@@ -1,0 +1,171 @@
+//! `Device`, and the `Context` trait that it and the backends' own handles implement.
+
+use std::any::Any;
+use std::cell::RefCell;
+use std::fmt;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, Mutex, OnceLock};
+
+use super::pool::Pool;
+use super::{Backend, Buffer, DeviceBuffer, DeviceInfo, Memory, Stats};
+use crate::{Error, Result, lock};
+
+/// A handle to a device, on which arrays can be made.
+///
+/// [`Device`] is any of them, chosen at run time. A backend's own context, such as `CudaContext`,
+/// fixes the backend in the array's type and gives the driver's raw handles. Only gpuarray's
+/// backends implement this trait.
+pub trait Context: Clone + Send + Sync + 'static {
+    /// The memory that this context's arrays hold.
+    type Buffer: Buffer;
+
+    /// The same device, with the backend erased.
+    fn device(&self) -> &Device;
+
+    /// The device's name and abilities.
+    fn info(&self) -> &DeviceInfo {
+        self.device().info()
+    }
+
+    /// Waits for all the work submitted so far.
+    fn synchronize(&self) -> Result<()> {
+        self.device().synchronize()
+    }
+}
+
+/// A CUDA, OpenCL or CPU device. Cheap to clone, and usable from any thread.
+#[derive(Clone)]
+pub struct Device(pub(super) Arc<State>);
+
+pub(super) struct State {
+    backend: Box<dyn Backend>,
+    pub pool: Mutex<Pool>,
+    /// Fault records that are free, each with the last tag that it was given.
+    pub spare_records: Mutex<Vec<(Memory, u32)>>,
+    lost: OnceLock<Error>,
+    launches: AtomicU64,
+    compiles: AtomicU64,
+    pub copies_on_write: AtomicU64,
+}
+
+thread_local! {
+    static CURRENT: RefCell<Option<Device>> = const { RefCell::new(None) };
+}
+
+/// The device that this thread last made current.
+pub fn current_device() -> Option<Device> {
+    CURRENT.with_borrow(Clone::clone)
+}
+
+impl Device {
+    /// The device's name and abilities.
+    pub fn info(&self) -> &DeviceInfo {
+        self.0.backend.info()
+    }
+
+    /// Makes this the device that `gpuarray::device()` gives on this thread.
+    pub fn make_current(&self) {
+        CURRENT.set(Some(self.clone()));
+    }
+
+    /// Waits for all the work submitted so far.
+    pub fn synchronize(&self) -> Result<()> {
+        self.call(|backend| backend.synchronize())
+    }
+
+    /// The device's counters of launches, compiles and memory.
+    pub fn stats(&self) -> Stats {
+        let pool = lock(&self.0.pool);
+        Stats {
+            launches: self.0.launches.load(Relaxed),
+            compiles: self.0.compiles.load(Relaxed),
+            bytes_in_use: pool.in_use,
+            peak_bytes: pool.peak,
+            bytes_pooled: pool.pooled,
+            copies_on_write: self.0.copies_on_write.load(Relaxed),
+        }
+    }
+
+    /// Calls the backend, unless its driver has failed before.
+    pub(super) fn call<R>(&self, call: impl FnOnce(&dyn Backend) -> Result<R>) -> Result<R> {
+        self.check_not_lost()?;
+        call(&*self.0.backend).inspect_err(|error| {
+            if let Error::DeviceLost { .. } = error {
+                self.0.lost.get_or_init(|| error.clone());
+            }
+        })
+    }
+
+    pub(crate) fn check_not_lost(&self) -> Result<()> {
+        self.0.lost.get().map_or(Ok(()), |error| Err(error.clone()))
+    }
+}
+
+/// For the backend crates.
+#[doc(hidden)]
+impl Device {
+    pub fn new(backend: impl Backend) -> Device {
+        Device(Arc::new(State {
+            pool: Mutex::new(Pool::new(backend.info())),
+            backend: Box::new(backend),
+            spare_records: Mutex::default(),
+            lost: OnceLock::new(),
+            launches: AtomicU64::new(0),
+            compiles: AtomicU64::new(0),
+            copies_on_write: AtomicU64::new(0),
+        }))
+    }
+
+    /// The process's one device called `name`, opened on first use, so that all who ask for it share
+    /// its arrays, pool and kernels.
+    pub fn shared<B: Backend>(name: &str, open: impl FnOnce() -> Result<B>) -> Result<Device> {
+        static OPEN: Mutex<Vec<Device>> = Mutex::new(Vec::new());
+        let mut devices = lock(&OPEN);
+        if let Some(device) = devices.iter().find(|device| device.info().name == name) {
+            return Ok(device.clone());
+        }
+        let device = Device::new(open()?);
+        devices.push(device.clone());
+        Ok(device)
+    }
+
+    pub fn backend<B: Backend>(&self) -> Option<&B> {
+        (&*self.0.backend as &dyn Any).downcast_ref()
+    }
+
+    pub fn count_launch(&self) {
+        self.0.launches.fetch_add(1, Relaxed);
+    }
+
+    pub fn count_compile(&self) {
+        self.0.compiles.fetch_add(1, Relaxed);
+    }
+}
+
+impl Context for Device {
+    type Buffer = DeviceBuffer;
+
+    fn device(&self) -> &Device {
+        self
+    }
+}
+
+impl PartialEq for Device {
+    fn eq(&self, other: &Device) -> bool {
+        Arc::ptr_eq(&self.0, &other.0)
+    }
+}
+
+impl Eq for Device {}
+
+impl fmt::Debug for Device {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Device").field(&self.info().name).finish()
+    }
+}
+
+impl fmt::Display for Device {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.info().fmt(f)
+    }
+}

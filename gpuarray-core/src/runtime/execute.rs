@@ -1,0 +1,81 @@
+//! Runs a plan: finds memory for each step, launches it, and passes marks on.
+
+use std::sync::Arc;
+
+use super::fault::{Status, bounded, pending_marks};
+use super::{Device, Launch, Storage};
+use crate::plan::{Plan, Slot, Step};
+use crate::{Result, lock};
+
+/// Submits the plan's steps without waiting for them, and gives the memory of its results.
+pub(crate) fn execute(device: &Device, mut plan: Plan) -> Result<Vec<Arc<Storage>>> {
+    run_steps(device, &mut plan, &[])?;
+    plan.results.iter().map(|&slot| allocate(device, &mut plan.slots[slot]).cloned()).collect()
+}
+
+/// Submits a plan whose last step writes anywhere in `written`.
+pub(crate) fn execute_effects(device: &Device, mut plan: Plan, written: &[Arc<Storage>]) -> Result<()> {
+    run_steps(device, &mut plan, written)
+}
+
+fn allocate<'a>(device: &Device, slot: &'a mut Slot) -> Result<&'a Arc<Storage>> {
+    match &mut slot.storage {
+        Some(storage) => Ok(storage),
+        empty => Ok(empty.insert(Arc::new(Storage::new(device, slot.ty, slot.count)?))),
+    }
+}
+
+fn run_steps(device: &Device, plan: &mut Plan, written: &[Arc<Storage>]) -> Result<()> {
+    device.check_not_lost()?;
+    let Plan { slots, steps, results } = plan;
+    let mut last_reader = Vec::new();
+    if steps.len() > 1 {
+        last_reader.resize(slots.len(), usize::MAX);
+        steps.iter().enumerate().for_each(|(k, step)| step.reads().for_each(|slot| last_reader[slot] = k));
+        results.iter().for_each(|&slot| last_reader[slot] = usize::MAX);
+    }
+    for (k, step) in steps.iter_mut().enumerate() {
+        // An input has no memory yet only if it is empty, and so has no step.
+        for slot in step.reads().chain(step.outputs.iter().copied()) {
+            allocate(device, &mut slots[slot])?;
+        }
+        run_step(device, step, slots, if step.outputs.is_empty() { written } else { &[] })?;
+        step.reads().filter(|&slot| last_reader.get(slot) == Some(&k)).for_each(|slot| slots[slot].storage = None);
+    }
+    Ok(())
+}
+
+fn run_step(device: &Device, step: &mut Step, slots: &[Slot], written: &[Arc<Storage>]) -> Result<()> {
+    let buffer = |slot: usize| slots[slot].storage.as_deref().expect("the step's buffers are allocated");
+    let summary = step.kernel.summary();
+    if summary.uses_f64 {
+        device.check_f64()?;
+    }
+
+    // Whatever can fail comes before the launch, so that a failed call leaves its destination alone.
+    let mut inherited = pending_marks(step.reads().map(buffer));
+    let mut status = None;
+    if summary.has_loops && !inherited.is_empty() {
+        step.kernel.inherits_fault = true;
+        status = Some(Status::merge(device, &std::mem::take(&mut inherited))?);
+    } else if summary.may_fault {
+        status = Some(Status::new(device)?);
+    }
+    let mut each_output = Vec::new();
+    if step.outputs.len() > 1 && !inherited.is_empty() {
+        let marks = |output| bounded(device, pending_marks(step.reads_of(output).into_iter().map(buffer)));
+        each_output = (0..step.outputs.len()).map(marks).collect::<Result<_>>()?;
+    } else {
+        inherited = bounded(device, inherited)?;
+    }
+
+    let record = status.as_ref().map(|status| (&*status.record, status.tag));
+    let launch = Launch { device, step, buffer: &buffer, buffer_count: slots.len(), status: record };
+    device.call(|backend| backend.run(&launch))?;
+
+    let outputs = step.outputs.iter().map(|&slot| buffer(slot)).chain(written.iter().map(|storage| &**storage));
+    for (k, output) in outputs.enumerate() {
+        *lock(&output.marks) = each_output.get(k).unwrap_or(&inherited).iter().chain(&status).cloned().collect();
+    }
+    Ok(())
+}

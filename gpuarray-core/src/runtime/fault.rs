@@ -1,0 +1,114 @@
+//! Carries faults from the step that had them to whoever reads a result.
+//!
+//! A step that may fault gets a small record in device memory, and its outputs are *marked* with it.
+//! Marks pass from inputs to outputs on the host, so a kernel that cannot fault pays nothing, and
+//! nobody waits for the device until a marked array is read.
+
+use std::panic::Location;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+use super::storage::Home;
+use super::{Device, Storage, execute, site};
+use crate::element::{Element, pack};
+use crate::graph::{Node, NodeKind};
+use crate::layout::Shape;
+use crate::plan::Plan;
+use crate::trace::{Closure, Sym};
+use crate::{Result, lock};
+
+/// The tag, then the site, index and length of a fault.
+type Record = (u32, u32, u64, u64);
+
+/// The most marks that an array carries, and that one launch merges.
+const MAX_MARKS: usize = 8;
+
+/// One step's fault record. It holds a fault only if it holds `tag`, and each use of a record has a
+/// new tag, so records never need clearing.
+pub(super) struct Status {
+    pub record: Arc<Storage>,
+    pub tag: u32,
+    succeeded: AtomicBool,
+}
+
+impl Status {
+    pub fn new(device: &Device) -> Result<Arc<Status>> {
+        let bytes = Record::TYPE.size();
+        let spare = lock(&device.0.spare_records).pop();
+        let (memory, last_tag) = match spare {
+            Some(spare) => spare,
+            None => (device.call(|backend| backend.allocate(bytes))?, 0),
+        };
+        let record = Storage::from_memory(device, memory, Record::TYPE, 1, Home::Records(last_tag + 1));
+        if last_tag == 0 {
+            record.write::<Record>(&[(0, 0, 0, 0)])?;
+        }
+        Ok(Arc::new(Status { record: Arc::new(record), tag: last_tag + 1, succeeded: AtomicBool::new(false) }))
+    }
+
+    /// A record that will hold the first fault of `marks`, of which there is at least one.
+    pub fn merge(device: &Device, marks: &[Arc<Status>]) -> Result<Arc<Status>> {
+        if marks.len() > MAX_MARKS {
+            let merged = marks.chunks(MAX_MARKS).map(|marks| Status::merge(device, marks));
+            return Status::merge(device, &merged.collect::<Result<Vec<_>>>()?);
+        }
+        let (merged, at) = (Status::new(device)?, Location::caller());
+        // Repeating the last mark lets one closure serve any number.
+        let padded: [&Status; MAX_MARKS] = std::array::from_fn(|k| &*marks[k.min(marks.len() - 1)]);
+        let closure = Closure::trace(&[Record::TYPE; MAX_MARKS], at, |records| {
+            let first = |later, (record, mark): (&Sym, &&Status)| {
+                let [tag, site, index, len] = record.parts();
+                let retagged = Sym::make(Record::TYPE, [Sym::capture(&merged.tag, None), site, index, len]);
+                tag.eq(Sym::capture(&mark.tag, None)).select(retagged, later)
+            };
+            records.iter().zip(&padded).rev().fold(Sym::zero(Record::TYPE), first)
+        })?;
+        let records =
+            padded.map(|mark| Node::new(Shape::default(), Record::TYPE, NodeKind::Array(mark.record.clone())));
+        let mut plan = Plan::new(&[&*Node::map(closure, records.to_vec(), at)?]);
+        plan.slots[plan.results[0]].storage = Some(merged.record.clone());
+        execute(device, plan)?;
+        Ok(merged)
+    }
+
+    /// Waits for the step, and fails with its fault if it had one.
+    fn check(&self) -> Result<()> {
+        let mut record: [Record; 1] = [pack::zeroed()];
+        pack::download(&mut record, self.record.fetch(0))?;
+        let [(tag, site, index, len)] = record;
+        if tag == self.tag { Err(site::error(site, index, len)) } else { Ok(()) }
+    }
+}
+
+/// The marks of several buffers that may still hold a fault, each once.
+pub(super) fn pending_marks<'a>(buffers: impl IntoIterator<Item = &'a Storage>) -> Vec<Arc<Status>> {
+    let mut all: Vec<Arc<Status>> = Vec::new();
+    for buffer in buffers {
+        for mark in lock(&buffer.marks).iter() {
+            if !mark.succeeded.load(Relaxed) && !all.iter().any(|known| Arc::ptr_eq(known, mark)) {
+                all.push(mark.clone());
+            }
+        }
+    }
+    all
+}
+
+/// Merges `marks` if an array could not carry them and one more.
+pub(super) fn bounded(device: &Device, marks: Vec<Arc<Status>>) -> Result<Vec<Arc<Status>>> {
+    if marks.len() < MAX_MARKS { Ok(marks) } else { Ok(vec![Status::merge(device, &marks)?]) }
+}
+
+impl Storage {
+    /// Fails with the earliest fault that the contents were computed by or from.
+    pub(crate) fn check_marks(&self) -> Result<()> {
+        let marks = pending_marks([self]);
+        // A merge costs about as much as reading one record.
+        if marks.len() > 2 {
+            Status::merge(&self.device, &marks)?.check()?;
+        } else {
+            marks.iter().try_for_each(|mark| mark.check())?;
+        }
+        marks.iter().for_each(|mark| mark.succeeded.store(true, Relaxed));
+        Ok(())
+    }
+}

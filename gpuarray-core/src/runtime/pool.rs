@@ -1,0 +1,132 @@
+//! Keeps freed memory for reuse, since a driver takes far longer to allocate than to launch.
+
+use std::collections::VecDeque;
+
+use rustc_hash::FxHashMap;
+
+use super::{Device, DeviceInfo, Memory};
+use crate::{Error, Result, lock};
+
+pub(super) struct Pool {
+    /// Free blocks by size, oldest first, each with the time at which it was freed.
+    free: FxHashMap<usize, VecDeque<(u64, Memory)>>,
+    clock: u64,
+    max_pooled: usize,
+    limit: usize,
+    pub in_use: usize,
+    pub peak: usize,
+    pub pooled: usize,
+}
+
+/// Rounds a request up so that near sizes share blocks: to 256 bytes, or by under 1% if that is more.
+pub(super) fn block_size(bytes: usize) -> usize {
+    let bytes = bytes.max(1);
+    bytes.next_multiple_of((1usize << bytes.ilog2() >> 7).max(256))
+}
+
+impl Pool {
+    pub fn new(info: &DeviceInfo) -> Pool {
+        let max_pooled = info.memory.map_or(1 << 30, |memory| memory / 4);
+        Pool { free: FxHashMap::default(), clock: 0, max_pooled, limit: usize::MAX, in_use: 0, peak: 0, pooled: 0 }
+    }
+
+    /// Takes the oldest blocks out until at most `keep` bytes are pooled. The caller drops them once
+    /// it has let go of the lock, because freeing may wait for the device.
+    fn evict(&mut self, keep: usize) -> Vec<Memory> {
+        let mut evicted = Vec::new();
+        while self.pooled > keep {
+            self.free.retain(|_, blocks| !blocks.is_empty());
+            let (size, blocks) = self.free.iter_mut().min_by_key(|(_, blocks)| blocks[0].0).expect("bytes are pooled");
+            self.pooled -= size;
+            evicted.extend(blocks.pop_front().map(|(_, memory)| memory));
+        }
+        evicted
+    }
+
+    fn room(&self) -> usize {
+        self.limit.saturating_sub(self.in_use)
+    }
+}
+
+impl Device {
+    /// Gives the memory that the pool keeps back to the driver.
+    pub fn trim(&self) {
+        let evicted = lock(&self.0.pool).evict(0);
+        drop(evicted);
+    }
+
+    /// Limits the bytes that arrays and the pool may hold together. An allocation past the limit is
+    /// an [`Error::OutOfMemory`]. `usize::MAX` lifts it.
+    pub fn set_memory_limit(&self, bytes: usize) {
+        let mut pool = lock(&self.0.pool);
+        pool.limit = bytes;
+        let room = pool.room();
+        let _evicted = pool.evict(room);
+        drop(pool);
+    }
+
+    /// A block of [`block_size`] of `bytes`.
+    pub(super) fn take_block(&self, bytes: usize) -> Result<Memory> {
+        self.check_not_lost()?;
+        let size = block_size(bytes);
+        let mut pool = lock(&self.0.pool);
+        let in_use = pool.in_use;
+        let refuse = |detail| Error::OutOfMemory { requested: bytes, in_use, detail };
+        if size > pool.room() {
+            return Err(refuse(format!("the limit set by `set_memory_limit` is {}", pool.limit)));
+        }
+        pool.in_use += size;
+        if let Some((_, memory)) = pool.free.get_mut(&size).and_then(VecDeque::pop_back) {
+            pool.pooled -= size;
+            pool.peak = pool.peak.max(pool.in_use);
+            return Ok(memory);
+        }
+        let room = pool.room();
+        let evicted = pool.evict(room);
+        drop(pool);
+        drop(evicted);
+
+        let allocate = || self.call(|backend| backend.allocate(size));
+        let outcome = match self.info().max_allocation {
+            Some(most) if size > most => Err(refuse(format!("the device allows at most {most} in one allocation"))),
+            _ => allocate().or_else(|_| {
+                self.trim();
+                allocate()
+            }),
+        };
+        let mut pool = lock(&self.0.pool);
+        if outcome.is_err() {
+            pool.in_use -= size;
+        } else {
+            pool.peak = pool.peak.max(pool.in_use);
+        }
+        outcome.map_err(|error| if let Error::OutOfMemory { detail, .. } = error { refuse(detail) } else { error })
+    }
+
+    pub(super) fn return_block(&self, bytes: usize, memory: Memory) {
+        let size = block_size(bytes);
+        let mut pool = lock(&self.0.pool);
+        pool.in_use -= size;
+        pool.pooled += size;
+        pool.clock += 1;
+        let now = pool.clock;
+        pool.free.entry(size).or_default().push_back((now, memory));
+        // One block may exceed the bound, so that a loop over a huge array does not allocate each time.
+        let keep = pool.max_pooled.max(size).min(pool.room());
+        let _evicted = pool.evict(keep);
+        drop(pool);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::block_size;
+
+    #[test]
+    fn large_blocks_waste_under_one_per_cent() {
+        for bytes in [32_769, 1_000_003, (1 << 30) + 1, (1 << 31) - 1] {
+            assert!((bytes..bytes + bytes / 100).contains(&block_size(bytes)));
+        }
+        assert_eq!([0, 1, 257, 1 << 30].map(block_size), [256, 256, 512, 1 << 30]);
+    }
+}

@@ -1,0 +1,57 @@
+//! Numbers the places in the program where a closure can fault, so that a kernel can name one.
+
+use std::sync::{LazyLock, Mutex};
+
+use rustc_hash::FxHashMap;
+
+use crate::error::Caller;
+use crate::{Error, lock};
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(crate) enum Cause {
+    Index {
+        axis: Option<usize>,
+    },
+    /// Rust's panic message, or the text of an assertion.
+    Panic(&'static str),
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(crate) struct Site {
+    pub cause: Cause,
+    pub at: Caller,
+}
+
+#[derive(Default)]
+struct Registry {
+    sites: Vec<Site>,
+    first_of: FxHashMap<Vec<Site>, u32>,
+}
+
+static REGISTRY: LazyLock<Mutex<Registry>> = LazyLock::new(Mutex::default);
+
+/// Gives one closure's sites consecutive numbers, the same on each call, and returns the first.
+/// Numbers start at 1, because 0 means no fault.
+pub(crate) fn register(sites: &[Site]) -> u32 {
+    let mut registry = lock(&REGISTRY);
+    if let Some(&first) = registry.first_of.get(sites) {
+        return first;
+    }
+    let first = registry.sites.len() as u32 + 1;
+    registry.sites.extend(sites);
+    registry.first_of.insert(sites.to_vec(), first);
+    first
+}
+
+/// The error for a fault that a kernel reported.
+pub(super) fn error(number: u32, index: u64, len: u64) -> Error {
+    let Some(&site) = lock(&REGISTRY).sites.get((number as usize).wrapping_sub(1)) else {
+        return Error::device_lost(format!("a kernel reported a fault at the unknown site {number}"));
+    };
+    let message = match site.cause {
+        Cause::Index { axis: None } => format!("index {index} is out of bounds for length {len}"),
+        Cause::Index { axis: Some(axis) } => format!("index {index} is out of bounds for length {len} on axis {axis}"),
+        Cause::Panic(message) => message.to_owned(),
+    };
+    Error::Fault { message, file: site.at.file(), line: site.at.line() }
+}

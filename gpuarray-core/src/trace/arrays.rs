@@ -1,0 +1,171 @@
+//! Indexing: of local arrays, and of arrays in device memory.
+
+use std::marker::PhantomData;
+use std::sync::Arc;
+
+use super::tracer::with;
+use super::{Capture, Handle, Receiver, Source, Sym, Val};
+use crate::element::{Element, Number, Scalar, Type};
+use crate::graph::Node;
+use crate::ir::{Atomic, Op, Part, Root};
+use crate::{Context, Expr};
+
+/// A captured array, in witnesses.
+pub struct ArrayRef<T, const N: usize>(PhantomData<T>);
+
+/// An array that `mapidx!` may write, in witnesses.
+pub struct ArrayMut<T, const N: usize>(PhantomData<T>);
+
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` cannot be indexed by `{I}` in a device closure",
+    note = "index with `usize`: `x[i]` for rank 1 and local arrays, `a[[i, j]]` for rank 2, and so on"
+)]
+pub trait Indexable<I> {
+    type Item;
+
+    fn index(array: Handle, index: Handle) -> Handle;
+}
+
+impl<T, const K: usize> Indexable<usize> for [T; K] {
+    type Item = T;
+
+    fn index(array: Handle, index: Handle) -> Handle {
+        let index = index.sym();
+        let index = index.check_below(Sym::bits(Scalar::U64, K as u64), None).select(index, 0);
+        array.part(index.known().map_or(Part::Indexed(index.0), |k| Part::Fixed(k as u32)))
+    }
+}
+
+macro_rules! device_arrays {
+    ($($array:ident),*) => {$(
+        impl<T, const N: usize> Indexable<[usize; N]> for $array<T, N> {
+            type Item = T;
+
+            fn index(array: Handle, index: Handle) -> Handle {
+                element(array, index)
+            }
+        }
+
+        impl<T> Indexable<usize> for $array<T, 1> {
+            type Item = T;
+
+            fn index(array: Handle, index: Handle) -> Handle {
+                element(array, index)
+            }
+        }
+
+        impl<T, const N: usize> Receiver for $array<T, N> {
+            fn any() -> Self {
+                $array(PhantomData)
+            }
+        }
+
+        impl<T, const N: usize> $array<T, N> {
+            pub fn shape(&self) -> [usize; N] {
+                unreachable!("a witness never runs")
+            }
+
+            pub fn len(&self) -> usize {
+                unreachable!("a witness never runs")
+            }
+
+            pub fn is_empty(&self) -> bool {
+                unreachable!("a witness never runs")
+            }
+        }
+    )*};
+}
+
+device_arrays!(ArrayRef, ArrayMut);
+
+macro_rules! atomics {
+    ($($method:ident),*) => {
+        impl<T: Number, const N: usize> ArrayMut<T, N> {$(
+            pub fn $method<I>(&self, _index: I, _value: T) -> T
+            where
+                Self: Indexable<I>,
+            {
+                unreachable!("a witness never runs")
+            }
+        )*}
+    };
+}
+
+atomics!(atomic_add, atomic_min, atomic_max);
+
+impl<T: Element, const N: usize, C: Context> Capture for Expr<T, N, C> {
+    type Captured = ArrayRef<T, N>;
+
+    fn in_device_closure(&self) -> Val<ArrayRef<T, N>> {
+        Val::new(Handle::array(self.source()))
+    }
+}
+
+impl Handle {
+    /// Lets the closure index `source`.
+    pub(crate) fn array(source: Source) -> Handle {
+        with(|tracer| {
+            let node: &Arc<Node> = &source.node;
+            if let Some(known) = tracer.sources.iter().position(|known| Arc::ptr_eq(&known.node, node)) {
+                return Handle::Array(known as u32);
+            }
+            if let Err(error) = node.check() {
+                tracer.fail_with(error);
+            }
+            // A length that is visibly narrow lets the device's compiler compare indices in 32 bits.
+            let extent = |&len: &usize| match u32::try_from(len) {
+                Ok(len) => tracer.add_capture(&len, None),
+                Err(_) => tracer.add_capture(&len, None),
+            };
+            let extents = node.shape.iter().map(extent).collect();
+            tracer.extents.push(extents);
+            tracer.builder.function.arrays.push(node.ty);
+            tracer.sources.push(source);
+            Handle::Array(tracer.sources.len() as u32 - 1)
+        })
+    }
+}
+
+/// The length of an axis. An array that failed to build has none, and the closure is thrown away.
+fn extent(array: u32, axis: usize) -> Sym {
+    let capture = with(|tracer| tracer.extents[array as usize].get(axis).copied().map(|k| tracer.read_capture(k)));
+    capture.map_or_else(|| Sym::zero(Type::U64), |len| Sym(len).cast(Scalar::U64))
+}
+
+/// Checks an index, and gives its offset, which is 0 if it is out of bounds.
+fn locate(array: u32, index: Sym) -> Sym {
+    let indices = match index.ty().part_count() {
+        0 => vec![index],
+        rank => (0..rank).map(|axis| index.part(axis)).collect(),
+    };
+    let (mut ok, mut offset) = (Sym::boolean(true), indices[0]);
+    for (axis, &index) in indices.iter().enumerate() {
+        let len = extent(array, axis);
+        ok = ok & index.check_below(len, (indices.len() > 1).then_some(axis));
+        if axis > 0 {
+            offset = offset * len + index;
+        }
+    }
+    ok.select(offset, 0)
+}
+
+fn element(array: Handle, index: Handle) -> Handle {
+    let Handle::Array(array) = array else { unreachable!("the witness is an array") };
+    Handle::at(Root::Element { array, offset: locate(array, index.sym()).0 }.into())
+}
+
+/// A method of an array in device memory.
+pub(super) fn method(name: &str, array: u32, args: &[Sym], result: Type) -> Option<Sym> {
+    let lengths = || (0..with(|tracer| tracer.extents[array as usize].len())).map(|axis| extent(array, axis));
+    let len = || lengths().reduce(|a, b| a * b).unwrap_or_else(|| Sym::bits(Scalar::U64, 1));
+    let atomic = |op| Sym::define(result, Op::Atomic { op, array, offset: locate(array, args[0]).0, value: args[1].0 });
+    Some(match name {
+        "shape" => Sym::make(result, (0..result.part_count()).map(|axis| extent(array, axis))),
+        "len" => len(),
+        "is_empty" => len().eq(0),
+        "atomic_add" => atomic(Atomic::Add),
+        "atomic_min" => atomic(Atomic::Min),
+        "atomic_max" => atomic(Atomic::Max),
+        _ => return None,
+    })
+}

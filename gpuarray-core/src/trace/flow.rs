@@ -1,0 +1,245 @@
+//! Control flow: branches, loops, calls, and the ways out of them.
+
+use std::marker::PhantomData;
+
+use super::tracer::with;
+use super::{Handle, Sym, Traceable, Val};
+use crate::element::{Integer, Scalar, Type};
+use crate::ir::{Label, Opening, Root, Stmt};
+
+fn open(opening: Opening) {
+    with(|tracer| {
+        tracer.enter_block();
+        tracer.builder.open(opening);
+    });
+}
+
+/// Opens `if cond {`.
+pub fn branch(cond: Val<bool>) {
+    open(Opening::Then(cond.0.sym().0));
+}
+
+/// `} else {`.
+pub fn otherwise() {
+    with(|tracer| {
+        tracer.leave_block();
+        tracer.builder.otherwise();
+        tracer.enter_block();
+    });
+}
+
+/// Closes the innermost branch, loop or scope.
+pub fn end() {
+    with(|tracer| {
+        tracer.builder.close();
+        tracer.leave_block();
+    });
+}
+
+/// `assert!(cond)`.
+pub fn assert(cond: Val<bool>, message: &'static str) {
+    cond.0.sym().or_fault(message);
+}
+
+/// Where paths meet again: the end of an `if`, `match`, loop or function, and the value they bring.
+pub struct Join<T> {
+    label: Label,
+    slot: Handle,
+    value: PhantomData<fn() -> T>,
+}
+
+fn label_and_slot(ty: Option<Type>) -> (Label, Handle) {
+    let (label, var) = with(|tracer| (tracer.builder.label(), ty.map(|ty| tracer.builder.var(ty))));
+    (label, var.map_or(Handle::Unit, |var| Handle::at(Root::Var(var).into())))
+}
+
+impl<T: Traceable> Join<T> {
+    /// For the branches of an `if`, which need no block of their own to leave.
+    pub fn branches() -> Join<T> {
+        let (label, slot) = label_and_slot(T::TRACED);
+        Join { label, slot, value: PhantomData }
+    }
+
+    /// Opens a block that [`Join::leave`] can leave.
+    pub fn scope() -> Join<T> {
+        let join = Join::branches();
+        open(Opening::Scope(join.label));
+        join
+    }
+
+    /// Opens `loop {`.
+    pub fn repeat() -> Join<T> {
+        let join = Join::branches();
+        open(Opening::Loop(join.label));
+        join
+    }
+
+    pub fn set(&self, value: Val<T>) {
+        if T::TRACED.is_some() {
+            self.slot.store(value.0.sym());
+        }
+    }
+
+    /// `break`, or `return`.
+    pub fn leave(&self) {
+        with(|tracer| tracer.builder.push(Stmt::Break(self.label)));
+    }
+
+    /// `continue`.
+    pub fn again(&self) {
+        with(|tracer| tracer.builder.push(Stmt::Continue(self.label)));
+    }
+
+    /// `if !cond { break }`.
+    pub fn leave_unless(&self, cond: Val<bool>) {
+        branch(Val::new(!cond.0.sym()));
+        self.leave();
+        end();
+    }
+
+    /// Closes the block, and gives the value that was set.
+    pub fn end(self) -> Val<T> {
+        end();
+        Val::new(self.slot).value()
+    }
+}
+
+/// Runs `step` on the variables `state` for as long as `go_on` holds of them.
+pub(crate) fn iterate<const K: usize>(
+    state: [Sym; K],
+    go_on: impl FnOnce([Sym; K]) -> Sym,
+    step: impl FnOnce([Sym; K]) -> [Sym; K],
+) -> [Sym; K] {
+    let variables = state.map(Handle::variable);
+    let join = Join::<()>::repeat();
+    let now = variables.map(Handle::sym);
+    join.leave_unless(Val::new(go_on(now)));
+    variables.iter().zip(step(now)).for_each(|(variable, next)| variable.store(next));
+    join.end();
+    variables.map(Handle::sym)
+}
+
+/// A `#[device]` call in progress.
+pub struct Call(());
+
+impl Call {
+    /// `None` if the call must not be traced, because the closure is past a limit.
+    pub fn enter() -> Option<Call> {
+        with(|tracer| tracer.enter_call()).then(|| Call(()))
+    }
+}
+
+impl Drop for Call {
+    fn drop(&mut self) {
+        with(|tracer| tracer.leave_call());
+    }
+}
+
+/// The values that a `for` loop visits.
+pub struct Range<T>(Span, PhantomData<T>);
+
+#[derive(Clone, Copy)]
+enum Span {
+    /// `start..end`, kept apart because compilers unroll and widen this form best.
+    Plain(Sym, Sym),
+    Stepped(Steps),
+}
+
+/// From `first` to exactly `last`, so that nothing overflows even at the ends of the type.
+#[derive(Clone, Copy)]
+struct Steps {
+    any: Sym,
+    first: Sym,
+    last: Sym,
+    /// A `u64`, at least 1.
+    stride: Sym,
+    descending: bool,
+}
+
+impl Steps {
+    fn new(any: Sym, first: Sym, last: Sym) -> Steps {
+        Steps { any, first, last, stride: Sym::bits(Scalar::U64, 1), descending: false }
+    }
+
+    fn advance(&self, from: Sym, by: Sym) -> Sym {
+        let by = by.cast(from.scalar());
+        if self.descending { from - by } else { from + by }
+    }
+}
+
+impl Span {
+    fn steps(self) -> Steps {
+        match self {
+            Span::Plain(start, end) => Steps::new(start.lt(end), start, end - 1),
+            Span::Stepped(steps) => steps,
+        }
+    }
+
+    fn step_by(self, step: Sym) -> Span {
+        let steps = self.steps();
+        let moves = step.ne(0);
+        moves.or_fault("assertion failed: step != 0");
+        let step = moves.select(step, 1);
+        let distance = if steps.descending { steps.first - steps.last } else { steps.last - steps.first };
+        let count = distance.unsigned().cast(Scalar::U64) / steps.stride / step;
+        // If the new stride overflows, only `first` is visited and any stride will do.
+        let stride = count.ne(0).select(steps.stride * step, 1);
+        Span::Stepped(Steps { last: steps.advance(steps.first, count * stride), stride, ..steps })
+    }
+
+    fn begin(self) -> (Join<()>, Sym) {
+        match self {
+            Span::Plain(start, end) => {
+                let (next, join) = (Handle::variable(start), Join::repeat());
+                let item = next.sym();
+                join.leave_unless(Val::new(item.lt(end)));
+                next.store(item + 1);
+                (join, item)
+            }
+            Span::Stepped(steps) => {
+                let (next, more, join) = (Handle::variable(steps.first), Handle::variable(steps.any), Join::repeat());
+                join.leave_unless(Val::new(more));
+                let item = next.sym();
+                more.store(item.ne(steps.last));
+                next.store(steps.advance(item, steps.stride));
+                (join, item)
+            }
+        }
+    }
+}
+
+impl<T: Integer> Range<T> {
+    /// `start..end`.
+    pub fn exclusive(start: Val<T>, end: Val<T>) -> Range<T> {
+        Range(Span::Plain(start.0.sym(), end.0.sym()), PhantomData)
+    }
+
+    /// `start..=end`.
+    pub fn inclusive(start: Val<T>, end: Val<T>) -> Range<T> {
+        let (first, last) = (start.0.sym(), end.0.sym());
+        Range(Span::Stepped(Steps::new(first.le(last), first, last)), PhantomData)
+    }
+
+    /// `start..`.
+    pub fn endless(start: Val<T>) -> Range<T> {
+        Range::inclusive(start, Val::new(start.0.sym().limits().1))
+    }
+
+    pub fn rev(self) -> Range<T> {
+        let steps = self.0.steps();
+        Range(
+            Span::Stepped(Steps { first: steps.last, last: steps.first, descending: !steps.descending, ..steps }),
+            PhantomData,
+        )
+    }
+
+    pub fn step_by(self, step: Val<usize>) -> Range<T> {
+        Range(self.0.step_by(step.0.sym()), PhantomData)
+    }
+
+    /// Opens the loop, and gives its variable. The next value is stored first, so `continue` works.
+    pub fn begin(self) -> (Join<()>, Val<T>) {
+        let (join, item) = self.0.begin();
+        (join, Val::new(item))
+    }
+}

@@ -1,0 +1,174 @@
+//! Traced closures, and the argument lists that they and `#[device]` functions take.
+
+use std::any::TypeId;
+use std::cell::RefCell;
+use std::fmt;
+use std::marker::PhantomData;
+use std::panic::Location;
+use std::sync::Arc;
+
+use rustc_hash::FxHashMap;
+
+use super::{Handle, Of, Sym, Val, tracer};
+use crate::element::{Element, Type, for_tuples};
+use crate::error::Caller;
+use crate::graph::Node;
+use crate::ir::Interned;
+use crate::{Device, Result};
+
+/// An array that a closure indexes.
+#[derive(Clone)]
+pub(crate) struct Source {
+    pub node: Arc<Node>,
+    pub device: Device,
+}
+
+/// A function together with what it captured.
+#[derive(Clone)]
+pub(crate) struct Closure {
+    pub function: Interned,
+    /// The captured values in the device's layout, each starting at a multiple of 8 bytes.
+    pub captures: Vec<u8>,
+    pub arrays: Vec<Source>,
+}
+
+impl Closure {
+    pub fn trace(params: &[Type], at: Caller, body: impl FnOnce(&[Sym]) -> Sym) -> Result<Closure> {
+        tracer::record(params, at, |args| Some(body(args)))
+    }
+
+    /// A closure that is run for its writes, and gives nothing.
+    pub fn trace_effects(params: &[Type], at: Caller, body: impl FnOnce(&[Sym])) -> Result<Closure> {
+        tracer::record(params, at, |args| {
+            body(args);
+            None
+        })
+    }
+
+    /// One of the library's own operations, which `name` and the type `K` together identify. Unless
+    /// it captures something it is traced once a thread, since small arrays would feel the cost.
+    pub fn builtin<K: 'static>(
+        name: &'static str,
+        params: &[Type],
+        at: Caller,
+        body: impl FnOnce(&[Sym]) -> Sym,
+    ) -> Result<Closure> {
+        thread_local! {
+            static TRACED: RefCell<FxHashMap<(&'static str, TypeId), Interned>> = RefCell::default();
+        }
+        let key = (name, TypeId::of::<K>());
+        if let Some(function) = TRACED.with_borrow(|traced| traced.get(&key).copied()) {
+            return Ok(Closure { function, captures: Vec::new(), arrays: Vec::new() });
+        }
+        let closure = Closure::trace(params, at, body)?;
+        if closure.captures.is_empty() {
+            TRACED.with_borrow_mut(|traced| traced.insert(key, closure.function));
+        }
+        Ok(closure)
+    }
+
+    pub fn result_type(&self) -> Type {
+        self.function.ty(self.function.results[0])
+    }
+}
+
+/// A closure that a device can run, from the arguments `A` (a tuple) to `R`. Made by `func!`.
+///
+/// It holds the values that its captured variables had when it was made.
+#[derive(Clone)]
+pub struct Func<A, R> {
+    pub(crate) closure: Result<Closure>,
+    signature: PhantomData<fn(A) -> R>,
+}
+
+impl<A, R> fmt::Debug for Func<A, R> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(std::any::type_name::<Self>())
+    }
+}
+
+impl<A: Element, R: Element> Func<A, R> {
+    /// Takes a `dyn` so that the method which receives the result can give the closure its types.
+    #[doc(hidden)]
+    #[track_caller]
+    pub fn trace(body: &mut dyn FnMut(Args<A>) -> Val<R>) -> Func<A, R> {
+        let params: Vec<Type> = (0..A::TYPE.part_count()).map(|k| A::TYPE.part(k).0).collect();
+        let closure = Closure::trace(&params, Location::caller(), |args| {
+            body(Args::from_handles(args.iter().map(|&arg| arg.into()).collect())).0.sym()
+        });
+        Func { closure, signature: PhantomData }
+    }
+}
+
+/// The arguments of a call, whose types are those of the tuple `A`.
+pub struct Args<A>(Vec<Handle>, PhantomData<fn() -> A>);
+
+impl<A> Args<A> {
+    pub(crate) fn from_handles(handles: Vec<Handle>) -> Args<A> {
+        Args(handles, PhantomData)
+    }
+
+    pub fn new(_types: &Of<A>, handles: &[Handle]) -> Args<A> {
+        Args::from_handles(handles.to_vec())
+    }
+
+    pub fn host(&self) -> A {
+        unreachable!("a witness never runs")
+    }
+
+    pub fn handles(&self) -> &[Handle] {
+        &self.0
+    }
+}
+
+/// A tuple that can be made one longer.
+#[diagnostic::on_unimplemented(message = "a closure takes at most 12 operands")]
+pub trait Append<T> {
+    type Longer;
+}
+
+impl<T> Append<T> for () {
+    type Longer = (T,);
+}
+
+macro_rules! append {
+    ($($ty:ident $_other:ident $k:tt),+) => {
+        impl<T, $($ty),+> Append<T> for ($($ty,)+) {
+            type Longer = ($($ty,)+ T);
+        }
+    };
+}
+for_tuples!(append);
+
+/// A function that takes the parts of the tuple `A`, as a witness for a name that stands for a closure.
+#[diagnostic::on_unimplemented(message = "this function cannot be called with the arguments `{A}`")]
+pub trait Callable<A, R> {
+    fn witness(self, args: A) -> R;
+}
+
+macro_rules! callable {
+    ($($ty:ident $_other:ident $k:tt),+) => {
+        impl<F: FnOnce($($ty),+) -> R, R, $($ty),+> Callable<($($ty,)+), R> for F {
+            fn witness(self, args: ($($ty,)+)) -> R {
+                self($(args.$k),+)
+            }
+        }
+    };
+}
+for_tuples!(callable);
+
+/// What the name of a function resolves to, among types, when `#[device]` has not given it a twin.
+pub struct NotDevice;
+
+#[diagnostic::on_unimplemented(
+    message = "a device closure can only call functions marked `#[device]`",
+    label = "not a `#[device]` function",
+    note = "add `#[device]` to its definition, or call it in a `let` before the closure and capture the result"
+)]
+pub trait DeviceFunction {}
+
+impl NotDevice {
+    pub fn trace<A: DeviceFunction, R>(_args: A) -> Val<R> {
+        unreachable!("nothing implements the bound")
+    }
+}

@@ -1,0 +1,24 @@
+//! Turns a closure into IR by running it once on handles.
+//!
+//! The macros rewrite each construct of a closure into a call of this module, which appends to the
+//! function being recorded on this thread. Beside each call they leave the original construct under
+//! `if false`, applied to [`Val::host`] values. That *witness* never runs: it is there so that rustc
+//! infers and checks types exactly as it would in the plain closure, while the recording itself goes
+//! by run-time [`Type`](crate::element::Type)s.
+
+mod arrays;
+mod flow;
+mod func;
+pub mod methods;
+pub mod op;
+mod sym;
+mod tracer;
+mod val;
+
+pub use arrays::{ArrayMut, ArrayRef, Indexable};
+pub use flow::{Call, Join, Range, assert, branch, end, otherwise};
+pub use func::{Append, Args, Callable, DeviceFunction, Func, NotDevice};
+pub(crate) use func::{Closure, Source};
+pub(crate) use sym::Sym;
+pub use tracer::here;
+pub use val::{Capture, Handle, Of, Receiver, Traceable, Val, constant, never, unit};

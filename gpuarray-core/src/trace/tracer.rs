@@ -1,0 +1,217 @@
+//! The state of the recording in progress on this thread.
+
+use std::cell::RefCell;
+use std::panic::Location;
+
+use super::{Closure, Source, Sym};
+use crate::element::{Element, Scalar, Type, pack};
+use crate::error::{Caller, place};
+use crate::ir::{Binary, Builder, Op, Place, Stmt, Value};
+use crate::layout::Axes;
+use crate::runtime::site::{self, Cause, Site};
+use crate::{Error, Result};
+
+const MAX_OPERATIONS: usize = 100_000;
+const MAX_CALL_DEPTH: usize = 64;
+const MAX_LOCAL_BYTES: usize = 4096;
+
+pub(super) struct Tracer {
+    pub builder: Builder,
+    /// The places that handles refer to.
+    pub places: Vec<Place>,
+    /// The arrays that the closure indexes.
+    pub sources: Vec<Source>,
+    /// For each of them, the captures that hold its lengths.
+    pub extents: Vec<Axes<u32>>,
+    /// The bytes of the variables in scope, and that figure at each enclosing block and call.
+    locals: usize,
+    outer_locals: Vec<usize>,
+    depth: usize,
+    captures: Vec<u8>,
+    /// For each capture, where its bytes start and the address of the variable that it came from.
+    captured: Vec<(usize, Option<usize>)>,
+    sites: Vec<Site>,
+    /// The capture that holds the number of the first site. Passing it, rather than baking it in,
+    /// lets the same closure on another line share a kernel.
+    first_site: Option<u32>,
+    here: Caller,
+    error: Option<Error>,
+}
+
+thread_local! {
+    static OPEN: RefCell<Vec<Tracer>> = const { RefCell::new(Vec::new()) };
+}
+
+pub(super) fn with<R>(action: impl FnOnce(&mut Tracer) -> R) -> R {
+    OPEN.with_borrow_mut(|open| action(open.last_mut().expect("a closure is being traced")))
+}
+
+/// Notes the user's line, for the checks that follow.
+#[track_caller]
+pub fn here() {
+    let at = Location::caller();
+    with(|tracer| tracer.here = at);
+}
+
+/// Records `body` as a function of `params`.
+pub(super) fn record(params: &[Type], at: Caller, body: impl FnOnce(&[Sym]) -> Option<Sym>) -> Result<Closure> {
+    /// Closes the recording even if an expression that the closure captures panics.
+    struct Close;
+    impl Drop for Close {
+        fn drop(&mut self) {
+            OPEN.with_borrow_mut(Vec::pop);
+        }
+    }
+
+    let mut builder = Builder::default();
+    let args: Vec<Sym> = params.iter().map(|&ty| Sym(builder.param(ty))).collect();
+    OPEN.with_borrow_mut(|open| open.push(Tracer::new(builder, at)));
+    let _close = Close;
+    let result = body(&args);
+    with(|tracer| tracer.finish(result, at))
+}
+
+impl Tracer {
+    fn new(builder: Builder, here: Caller) -> Tracer {
+        Tracer {
+            builder,
+            places: Vec::new(),
+            sources: Vec::new(),
+            extents: Vec::new(),
+            locals: 0,
+            outer_locals: Vec::new(),
+            depth: 0,
+            captures: Vec::new(),
+            captured: Vec::new(),
+            sites: Vec::new(),
+            first_site: None,
+            here,
+            error: None,
+        }
+    }
+
+    fn finish(&mut self, result: Option<Sym>, at: Caller) -> Result<Closure> {
+        self.here = at;
+        self.limit_operations();
+        if let Some(error) = self.error.take() {
+            return Err(error);
+        }
+        if let Some(capture) = self.first_site {
+            let start = self.captured[capture as usize].0;
+            self.captures[start..][..4].copy_from_slice(&site::register(&self.sites).to_le_bytes());
+        }
+        let function = std::mem::take(&mut self.builder).finish(result.iter().map(|sym| sym.0).collect());
+        Ok(Closure {
+            function: function.intern(),
+            captures: std::mem::take(&mut self.captures),
+            arrays: std::mem::take(&mut self.sources),
+        })
+    }
+
+    /// Keeps the first error. Tracing goes on, and its result is thrown away.
+    pub fn fail(&mut self, kind: fn(String) -> Error, message: &str) {
+        self.fail_with(kind(format!("{message} ({})", place(self.here))));
+    }
+
+    pub fn fail_with(&mut self, error: Error) {
+        self.error.get_or_insert(error);
+    }
+
+    fn limit_operations(&mut self) {
+        if self.builder.function.values.len() > MAX_OPERATIONS {
+            self.fail(Error::limit, "the closure has over 100,000 operations, counting each `#[device]` call in full");
+        }
+    }
+
+    /// Counts a local of type `ty`, which lasts to the end of its block if `lasting`.
+    pub fn reserve(&mut self, ty: Type, lasting: bool) {
+        let bytes = if lasting { self.locals + ty.size() } else { ty.size() };
+        if bytes > MAX_LOCAL_BYTES {
+            self.fail(Error::limit, &format!("the closure's locals take {bytes} bytes, over the limit of 4 KiB"));
+        }
+        if lasting {
+            self.locals = bytes;
+        }
+    }
+
+    pub fn enter_block(&mut self) {
+        self.outer_locals.push(self.locals);
+    }
+
+    pub fn leave_block(&mut self) {
+        self.locals = self.outer_locals.pop().expect("a block is open");
+    }
+
+    /// Whether a `#[device]` call may be traced. Refusing after any error ends runaway recursion at once.
+    pub fn enter_call(&mut self) -> bool {
+        if self.depth == MAX_CALL_DEPTH {
+            self.fail(
+                Error::limit,
+                "`#[device]` calls are nested over 64 deep; they are inlined, so write recursion as a loop",
+            );
+        }
+        self.limit_operations();
+        if self.error.is_none() {
+            self.depth += 1;
+            self.enter_block();
+        }
+        self.error.is_none()
+    }
+
+    pub fn leave_call(&mut self) {
+        self.depth -= 1;
+        self.leave_block();
+    }
+
+    /// Makes `value` a kernel argument, and returns its number. A variable that is mentioned twice,
+    /// which shows in its `address`, is passed once.
+    pub fn add_capture<T: Element>(&mut self, value: &T, address: Option<usize>) -> u32 {
+        let start = self.captures.len();
+        pack::append(value, &mut self.captures);
+        self.keep_capture(T::TYPE, start, address)
+    }
+
+    fn keep_capture(&mut self, ty: Type, start: usize, address: Option<usize>) -> u32 {
+        let types = &mut self.builder.function.captures;
+        let same = |(&(earlier, from), &earlier_ty): (&(usize, Option<usize>), &Type)| {
+            address.is_some()
+                && from == address
+                && earlier_ty == ty
+                && self.captures[earlier..][..ty.size()] == self.captures[start..]
+        };
+        if let Some(k) = self.captured.iter().zip(types.iter()).position(same) {
+            self.captures.truncate(start);
+            return k as u32;
+        }
+        self.captures.resize(self.captures.len().next_multiple_of(8), 0);
+        self.captured.push((start, address));
+        types.push(ty);
+        types.len() as u32 - 1
+    }
+
+    pub fn read_capture(&mut self, k: u32) -> Value {
+        self.builder.define(self.builder.function.captures[k as usize], Op::Capture(k))
+    }
+
+    /// Records a fault at the current line unless `ok`. `range` is the index and length to report.
+    pub fn check(&mut self, ok: Value, cause: Cause, range: Option<(Value, Value)>) {
+        if self.builder.bits(ok) == Some(1) {
+            return;
+        }
+        let site = Site { cause, at: self.here };
+        let number = self.sites.iter().position(|known| *known == site).unwrap_or_else(|| {
+            self.sites.push(site);
+            self.sites.len() - 1
+        });
+        let capture = match self.first_site {
+            Some(capture) => capture,
+            None => self.add_capture(&0u32, None),
+        };
+        self.first_site = Some(capture);
+        let (first, number) = (self.read_capture(capture), self.builder.constant(Scalar::U32, number as u64));
+        let site = self.builder.define(Type::U32, Op::Binary(Binary::Add, first, number));
+        let zero = self.builder.constant(Scalar::U64, 0);
+        let (index, len) = range.unwrap_or((zero, zero));
+        self.builder.push(Stmt::Check { ok, site, index, len });
+    }
+}

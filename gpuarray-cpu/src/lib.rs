@@ -1,0 +1,93 @@
+//! The CPU backend of gpuarray. Depend on the `gpuarray` crate, which re-exports what is for users.
+//!
+//! A kernel's IR becomes a `program` of `instructions`, each a loop over a few hundred lanes that the
+//! compiler has vectorised, with the widest SIMD that the processor turns out to have. That spreads the
+//! cost of interpreting thinly. `run` deals blocks of lanes out to rayon's threads.
+
+mod fold;
+mod instructions;
+mod machine;
+mod memory;
+mod program;
+mod run;
+
+use std::sync::{Arc, Mutex};
+
+use gpuarray_core::__backend::{Backend, Bytes, Kernel, Launch, Memory, Storage, lock};
+use gpuarray_core::{BackendKind, Device, DeviceInfo, Result};
+use rustc_hash::FxHashMap;
+
+use memory::HostMemory;
+use run::Programs;
+
+/// What the CPU device says about itself.
+#[doc(hidden)]
+pub fn info() -> DeviceInfo {
+    let model = format!("{}, {} threads", std::env::consts::ARCH, rayon::current_num_threads());
+    let mut info =
+        DeviceInfo::new("cpu".to_owned(), model, format!("rayon, {}", machine::simd_name()), BackendKind::Cpu);
+    info.is_gpu = false;
+    info
+}
+
+/// The CPU device.
+#[doc(hidden)]
+pub fn open() -> Result<Device> {
+    Device::shared("cpu", || Ok(Cpu::default()))
+}
+
+/// The backend. Its work is done by the time that each call returns.
+#[doc(hidden)]
+pub struct Cpu {
+    info: DeviceInfo,
+    kernels: Mutex<FxHashMap<Kernel, Arc<Programs>>>,
+}
+
+impl Default for Cpu {
+    fn default() -> Cpu {
+        Cpu { info: info(), kernels: Mutex::default() }
+    }
+}
+
+impl Backend for Cpu {
+    fn info(&self) -> &DeviceInfo {
+        &self.info
+    }
+
+    fn allocate(&self, bytes: usize) -> Result<Memory> {
+        Ok(Box::new(HostMemory::new(bytes)?))
+    }
+
+    fn upload(&self, to: &Storage, offset: usize, bytes: &Bytes) -> Result<()> {
+        to.memory::<HostMemory>().upload(offset, bytes);
+        Ok(())
+    }
+
+    fn download(&self, from: &Storage, offset: usize, bytes: &mut Bytes) -> Result<()> {
+        from.memory::<HostMemory>().download(offset, bytes);
+        Ok(())
+    }
+
+    fn copy(&self, from: &Storage, to: &Storage) -> Result<()> {
+        to.memory::<HostMemory>().copy_from(from.memory(), from.bytes());
+        Ok(())
+    }
+
+    fn run(&self, launch: &Launch) -> Result<()> {
+        let kernel = &launch.step.kernel;
+        let known = lock(&self.kernels).get(kernel).cloned();
+        let programs = known.unwrap_or_else(|| {
+            let programs = Arc::new(Programs::new(kernel));
+            lock(&self.kernels).insert(kernel.clone(), programs.clone());
+            launch.device.count_compile();
+            programs
+        });
+        launch.device.count_launch();
+        programs.run(launch);
+        Ok(())
+    }
+
+    fn synchronize(&self) -> Result<()> {
+        Ok(())
+    }
+}

@@ -1,0 +1,133 @@
+//! The memory of arrays, which several threads read and write at once.
+//!
+//! Every access is checked against the allocation. What keeps plain accesses free of races is the
+//! core: only the sole owner of an array writes it, and a map's threads write disjoint elements. The
+//! arrays that a closure indexes, where users can race, are only ever touched atomically.
+
+use std::alloc::{self, Layout};
+use std::ptr::{self, NonNull};
+use std::sync::atomic::{AtomicU8, AtomicU16, AtomicU32, AtomicU64, Ordering::Relaxed};
+
+use gpuarray_core::__backend::Bytes;
+use gpuarray_core::{Error, Result};
+
+pub struct HostMemory {
+    start: NonNull<u8>,
+    layout: Layout,
+}
+
+// SAFETY: it owns plain bytes; the module's note says why sharing them does not race.
+unsafe impl Send for HostMemory {}
+// SAFETY: as above.
+unsafe impl Sync for HostMemory {}
+
+/// Evaluates `$body` with `$cell` as the atomic integer of `$size` bytes at `$offset`.
+macro_rules! with_cell {
+    ($memory:expr, $offset:expr, $size:expr, |$cell:ident| $body:expr) => {
+        match $size {
+            1 => with_cell!(@as AtomicU8, $memory, $offset, $cell, $body),
+            2 => with_cell!(@as AtomicU16, $memory, $offset, $cell, $body),
+            4 => with_cell!(@as AtomicU32, $memory, $offset, $cell, $body),
+            _ => with_cell!(@as AtomicU64, $memory, $offset, $cell, $body),
+        }
+    };
+    (@as $atomic:ident, $memory:expr, $offset:expr, $cell:ident, $body:expr) => {{
+        assert!($offset.is_multiple_of(size_of::<$atomic>()));
+        // SAFETY: the place is in bounds and aligned, and is only accessed atomically meanwhile.
+        let $cell = unsafe { $atomic::from_ptr($memory.range($offset, size_of::<$atomic>()).cast()) };
+        #[allow(clippy::useless_conversion, clippy::unnecessary_cast)]
+        $body
+    }};
+}
+
+impl HostMemory {
+    pub fn new(bytes: usize) -> Result<HostMemory> {
+        let refused = || Error::out_of_memory(bytes, "the operating system refused");
+        // With no more alignment than `calloc` has, large blocks come as untouched zero pages.
+        let layout = Layout::from_size_align(bytes.max(1), 16).map_err(|_| refused())?;
+        // SAFETY: the size is not zero.
+        let start = NonNull::new(unsafe { alloc::alloc_zeroed(layout) }).ok_or_else(refused)?;
+        Ok(HostMemory { start, layout })
+    }
+
+    #[inline]
+    fn range(&self, offset: usize, len: usize) -> *mut u8 {
+        assert!(
+            offset <= self.layout.size() && len <= self.layout.size() - offset,
+            "an access lies outside its buffer"
+        );
+        self.start.as_ptr().wrapping_add(offset)
+    }
+
+    pub fn upload(&self, offset: usize, bytes: &Bytes) {
+        // SAFETY: the range is checked. Padding may arrive uninitialised, and only scalars are ever read.
+        unsafe { ptr::copy_nonoverlapping(bytes.as_ptr().cast(), self.range(offset, bytes.len()), bytes.len()) }
+    }
+
+    pub fn download(&self, offset: usize, bytes: &mut Bytes) {
+        // SAFETY: the range is checked.
+        unsafe { ptr::copy_nonoverlapping(self.range(offset, bytes.len()), bytes.as_mut_ptr().cast(), bytes.len()) }
+    }
+
+    pub fn copy_from(&self, other: &HostMemory, len: usize) {
+        // SAFETY: both ranges are checked.
+        unsafe { ptr::copy(other.range(0, len), self.range(0, len), len) }
+    }
+
+    /// The first of `count` scalars of `size` bytes that start at `offset` and lie `stride` bytes apart.
+    #[inline]
+    fn strided(&self, offset: usize, stride: isize, count: usize, size: usize) -> *mut u8 {
+        let span =
+            stride.checked_mul(count.saturating_sub(1) as isize).and_then(|span| offset.checked_add_signed(span));
+        self.range(span.unwrap_or(usize::MAX), size);
+        self.range(offset, size)
+    }
+
+    pub fn read<const SIZE: usize>(&self, offset: usize, stride: isize, lanes: &mut [[u8; SIZE]]) {
+        let first = self.strided(offset, stride, lanes.len(), SIZE).cast::<[u8; SIZE]>();
+        // SAFETY: the first and last scalars are in bounds, so all are.
+        unsafe {
+            match stride {
+                0 => lanes.fill(first.read()),
+                _ if stride == SIZE as isize => ptr::copy_nonoverlapping(first, lanes.as_mut_ptr(), lanes.len()),
+                _ => lanes.iter_mut().zip(0..).for_each(|(lane, k)| *lane = first.byte_offset(k * stride).read()),
+            }
+        }
+    }
+
+    pub fn write<const SIZE: usize>(&self, offset: usize, stride: usize, lanes: &[[u8; SIZE]]) {
+        let first = self.strided(offset, stride as isize, lanes.len(), SIZE).cast::<[u8; SIZE]>();
+        // SAFETY: the first and last scalars are in bounds, so all are.
+        unsafe {
+            match stride == SIZE {
+                true => ptr::copy_nonoverlapping(lanes.as_ptr(), first, lanes.len()),
+                false => lanes.iter().enumerate().for_each(|(k, lane)| first.byte_add(k * stride).write(*lane)),
+            }
+        }
+    }
+
+    /// The bits of the scalar of `size` bytes at `offset`.
+    #[inline]
+    pub fn load(&self, offset: usize, size: usize) -> u64 {
+        with_cell!(self, offset, size, |cell| u64::from(cell.load(Relaxed)))
+    }
+
+    #[inline]
+    pub fn store(&self, offset: usize, size: usize, bits: u64) {
+        with_cell!(self, offset, size, |cell| cell.store(bits as _, Relaxed))
+    }
+
+    /// Atomically replaces a scalar's bits, and gives the old ones.
+    pub fn update(&self, offset: usize, size: usize, update: impl Fn(u64) -> u64) -> u64 {
+        with_cell!(self, offset, size, |cell| u64::from(
+            cell.fetch_update(Relaxed, Relaxed, |old| Some(update(old.into()) as _)).unwrap_or_else(|old| old)
+        ))
+    }
+}
+
+impl Drop for HostMemory {
+    fn drop(&mut self) {
+        // SAFETY: it was allocated with this layout.
+        unsafe { alloc::dealloc(self.start.as_ptr(), self.layout) }
+    }
+}

@@ -1,0 +1,180 @@
+//! Chooses between NVRTC and nvcc, and what each should produce for a device.
+
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::sync::LazyLock;
+use std::{env, fmt, fs};
+
+use gpuarray_core::{Error, Result};
+
+use crate::nvrtc;
+
+const CHOICE: &str = "GPUARRAY_CUDA_COMPILER";
+
+#[derive(Clone)]
+enum Tool {
+    Nvrtc,
+    Nvcc(PathBuf),
+}
+
+/// A compiler that is installed.
+#[derive(Clone)]
+struct Installed {
+    tool: Tool,
+    version: (u32, u32),
+    architectures: Vec<u32>,
+}
+
+static NVRTC: LazyLock<Result<Installed, String>> = LazyLock::new(|| {
+    nvrtc::probe().map(|(version, architectures)| Installed { tool: Tool::Nvrtc, version, architectures })
+});
+
+static NVCC: LazyLock<Result<Installed, String>> = LazyLock::new(|| {
+    let homes = ["CUDA_HOME", "CUDA_PATH"]
+        .into_iter()
+        .filter_map(env::var_os)
+        .map(PathBuf::from)
+        .chain([PathBuf::from("/usr/local/cuda")]);
+    let mut candidates = [PathBuf::from("nvcc")].into_iter().chain(homes.map(|home| home.join("bin").join("nvcc")));
+    candidates
+        .find_map(|path| probe_nvcc(&path))
+        .ok_or_else(|| "no nvcc 11.1 or later is on PATH or under CUDA_HOME".to_owned())
+});
+
+fn probe_nvcc(path: &Path) -> Option<Installed> {
+    let ask = |option| {
+        Some(
+            String::from_utf8_lossy(
+                &Command::new(path).arg(option).output().ok().filter(|out| out.status.success())?.stdout,
+            )
+            .into_owned(),
+        )
+    };
+    let banner = ask("--version")?;
+    let (major, minor) = banner.split_once("release ")?.1.split_once(',')?.0.split_once('.')?;
+    let architectures =
+        ask("--list-gpu-arch")?.lines().filter_map(|line| line.trim().strip_prefix("compute_")?.parse().ok()).collect();
+    Some(Installed {
+        tool: Tool::Nvcc(path.to_owned()),
+        version: (major.parse().ok()?, minor.parse().ok()?),
+        architectures,
+    })
+}
+
+impl fmt::Display for Installed {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let name = if matches!(self.tool, Tool::Nvrtc) { "NVRTC" } else { "nvcc" };
+        write!(f, "{name} {}.{}", self.version.0, self.version.1)
+    }
+}
+
+impl Installed {
+    /// Machine code loads on any driver of the compiler's major version or later. PTX, the only way to
+    /// a GPU newer than the compiler, needs a driver at least as new as the compiler.
+    fn for_device(&self, architecture: u32, driver: (u32, u32)) -> Result<Compiler, String> {
+        let nearest = self.architectures.iter().copied().filter(|&known| known <= architecture).max();
+        let Some(nearest) = nearest else { return Err(format!("{self} no longer supports sm_{architecture}")) };
+        let native = nearest == architecture;
+        if driver.0 < self.version.0 || (!native && driver < self.version) {
+            return Err(format!("{self} is newer than the driver, which has CUDA {}.{}", driver.0, driver.1));
+        }
+        Ok(Compiler { installed: self.clone(), architecture: nearest, native })
+    }
+}
+
+/// A compiler, set up for one device.
+pub struct Compiler {
+    installed: Installed,
+    architecture: u32,
+    native: bool,
+}
+
+impl Compiler {
+    /// NVRTC, else nvcc, or whichever `GPUARRAY_CUDA_COMPILER` names; or why neither will do.
+    pub fn find(architecture: u32, driver: (u32, u32)) -> Result<Compiler, String> {
+        let choice = env::var_os(CHOICE).unwrap_or_default().to_string_lossy().trim().to_lowercase();
+        let candidates = match choice.as_str() {
+            "" => &[&NVRTC, &NVCC][..],
+            "nvrtc" => &[&NVRTC],
+            "nvcc" => &[&NVCC],
+            _ => return Err(format!("{CHOICE} is `{choice}`, and must be `nvrtc` or `nvcc`")),
+        };
+        let mut reasons = Vec::new();
+        for candidate in candidates {
+            match candidate
+                .as_ref()
+                .map_err(String::clone)
+                .and_then(|installed| installed.for_device(architecture, driver))
+            {
+                Ok(compiler) => return Ok(compiler),
+                Err(reason) => reasons.push(reason),
+            }
+        }
+        Err(format!(
+            "the driver is there, but no CUDA compiler is: {}. Install the CUDA {} toolkit, or only its NVRTC \
+             library (NVIDIA's `nvidia-cuda-nvrtc` wheel) on the library path. NVIDIA's OpenCL needs neither",
+            reasons.join("; "),
+            driver.0,
+        ))
+    }
+
+    /// An image that the driver can load.
+    pub fn compile(&self, source: &str) -> Result<Vec<u8>> {
+        let architecture =
+            format!("--gpu-architecture={}_{}", if self.native { "sm" } else { "compute" }, self.architecture);
+        // The defaults already keep denormals, and round division and square roots correctly.
+        let options = [architecture, "--fmad=false".to_owned()];
+        match &self.installed.tool {
+            Tool::Nvrtc => nvrtc::compile(source, &options, self.native),
+            Tool::Nvcc(path) => self
+                .run_nvcc(path, source, &options)
+                .unwrap_or_else(|error| Err(Error::compile(format!("cannot run {}: {error}", path.display())))),
+        }
+    }
+
+    fn run_nvcc(&self, nvcc: &Path, source: &str, options: &[String]) -> std::io::Result<Result<Vec<u8>>> {
+        let folder = tempfile::tempdir()?;
+        let (input, output) = (folder.path().join("kernel.cu"), folder.path().join("kernel.out"));
+        fs::write(&input, source)?;
+        let kind = if self.native { "--cubin" } else { "--ptx" };
+        let run = Command::new(nvcc).arg(kind).args(options).arg("--output-file").arg(&output).arg(&input).output()?;
+        if !run.status.success() {
+            return Ok(Err(Error::compile(String::from_utf8_lossy(&[run.stdout, run.stderr].concat()))));
+        }
+        // The driver reads PTX up to a zero byte.
+        Ok(Ok([fs::read(output)?, vec![0]].concat()))
+    }
+}
+
+impl fmt::Display for Compiler {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.installed.fmt(f)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn plan(architecture: u32, driver: (u32, u32)) -> Result<(u32, bool), String> {
+        let installed = Installed { tool: Tool::Nvrtc, version: (12, 4), architectures: vec![75, 80, 90] };
+        installed.for_device(architecture, driver).map(|compiler| (compiler.architecture, compiler.native))
+    }
+
+    #[test]
+    fn a_known_gpu_gets_machine_code_even_from_a_newer_minor_version() {
+        assert_eq!(plan(90, (12, 0)), Ok((90, true)));
+    }
+
+    #[test]
+    fn a_newer_gpu_gets_ptx_if_the_driver_can_read_it() {
+        assert_eq!(plan(120, (13, 0)), Ok((90, false)));
+        assert!(plan(120, (12, 2)).unwrap_err().contains("newer than the driver"));
+    }
+
+    #[test]
+    fn an_old_driver_or_gpu_is_refused_with_the_reason() {
+        assert!(plan(90, (11, 8)).unwrap_err().contains("CUDA 11.8"));
+        assert!(plan(61, (12, 4)).unwrap_err().contains("sm_61"));
+    }
+}

@@ -1,0 +1,97 @@
+//! The CUDA backend of gpuarray. Depend on the `gpuarray` crate, which re-exports what is for users.
+//!
+//! The driver and the compiler are found when the program runs, so it builds and starts without them.
+
+mod compiler;
+mod driver;
+mod nvrtc;
+
+use std::ffi::c_void;
+use std::ops::Deref;
+use std::sync::Arc;
+
+use gpuarray_core::__backend::Storage;
+use gpuarray_core::{Buffer, Context, Device, DeviceInfo, Error, Result};
+
+#[doc(hidden)]
+pub use compiler::Compiler;
+use driver::{Allocation, Cuda};
+
+/// The usable CUDA devices, or why there are none and what to install.
+#[doc(hidden)]
+pub fn devices() -> Result<Vec<DeviceInfo>, String> {
+    let found: Vec<_> =
+        (0..driver::device_count()?).map(|ordinal| driver::describe(ordinal).map(|(info, _)| info)).collect();
+    match found.iter().any(Result::is_ok) {
+        true => Ok(found.into_iter().flatten().collect()),
+        false => found.into_iter().collect(),
+    }
+}
+
+/// A CUDA device, for arrays whose type names their backend and which give their raw handles.
+///
+/// It works in the device's primary context, as the CUDA runtime and most libraries do, on one stream
+/// of its own. It derefs to the same [`Device`] that `open_device("cuda:N")` gives.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct CudaContext(Device);
+
+impl CudaContext {
+    /// Opens the device with this CUDA ordinal.
+    pub fn new(ordinal: usize) -> Result<CudaContext> {
+        let name = format!("cuda:{ordinal}");
+        Device::shared(&name, || Cuda::open(ordinal).map_err(|reason| Error::unavailable(&name, reason)))
+            .map(CudaContext)
+    }
+
+    fn cuda(&self) -> &Cuda {
+        self.0.backend().expect("a CUDA context holds a CUDA device")
+    }
+
+    /// The `CUcontext`.
+    pub fn raw_context(&self) -> *mut c_void {
+        self.cuda().queue.raw_context()
+    }
+
+    /// The `CUstream` that work is submitted to. Work of your own on it stays in order with gpuarray's.
+    pub fn raw_stream(&self) -> *mut c_void {
+        self.cuda().queue.raw_stream()
+    }
+}
+
+impl Deref for CudaContext {
+    type Target = Device;
+
+    fn deref(&self) -> &Device {
+        &self.0
+    }
+}
+
+impl Context for CudaContext {
+    type Buffer = CudaBuffer;
+
+    fn device(&self) -> &Device {
+        &self.0
+    }
+}
+
+/// The memory of an array on a [`CudaContext`].
+#[derive(Debug)]
+pub struct CudaBuffer(Arc<Storage>);
+
+impl CudaBuffer {
+    /// The `CUdeviceptr` of the first element. It is valid until the array is next written through
+    /// gpuarray, or dropped. Write through it only if the buffer came from `buffer_mut`.
+    pub fn device_ptr(&self) -> u64 {
+        self.0.memory::<Allocation>().address
+    }
+}
+
+impl Buffer for CudaBuffer {
+    fn from_storage(storage: Arc<Storage>) -> CudaBuffer {
+        CudaBuffer(storage)
+    }
+
+    fn storage(&self) -> &Arc<Storage> {
+        &self.0
+    }
+}

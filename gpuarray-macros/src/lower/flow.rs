@@ -1,0 +1,390 @@
+//! Blocks, statements and control flow.
+
+use proc_macro2::TokenStream;
+use quote::{quote, quote_spanned};
+use syn::parse::ParseStream;
+use syn::punctuated::Punctuated;
+use syn::spanned::Spanned;
+use syn::visit::{self, Visit};
+use syn::{
+    BinOp, Block, Expr, ExprBinary, ExprIf, ExprMatch, Ident, Item, Label, Lifetime, Macro, Pat, RangeLimits, Result,
+    Stmt, Token, parse_quote_spanned,
+};
+
+use super::values::assigns;
+use super::{Exit, Local, Lowering, bare, refuse};
+
+fn macro_name(call: &Macro) -> String {
+    call.path.segments.last().map(|segment| segment.ident.to_string()).unwrap_or_default()
+}
+
+fn panics(call: &Macro) -> bool {
+    ["panic", "unreachable", "unimplemented", "todo"].contains(&macro_name(call).as_str())
+}
+
+/// Whether some `break` in `body` leaves the loop, or the block, that has `label`.
+fn breaks_out(body: &Block, label: Option<&Label>, is_loop: bool) -> bool {
+    struct Search<'a> {
+        label: Option<&'a Lifetime>,
+        innermost: bool,
+        found: bool,
+    }
+    impl Visit<'_> for Search<'_> {
+        fn visit_expr(&mut self, expr: &Expr) {
+            if let Expr::Break(exit) = expr {
+                self.found |= exit.label.as_ref().map_or(self.innermost, |label| Some(label) == self.label);
+            }
+            let innermost = self.innermost;
+            self.innermost &= !matches!(expr, Expr::Loop(_) | Expr::While(_) | Expr::ForLoop(_));
+            visit::visit_expr(self, expr);
+            self.innermost = innermost;
+        }
+    }
+    let mut search = Search { label: label.map(|label| &label.name), innermost: is_loop, found: false };
+    search.visit_block(body);
+    search.found
+}
+
+/// Whether the expression has type `!`, so that it may stand for a value of any type.
+fn diverges(expr: &Expr) -> bool {
+    match bare(expr) {
+        Expr::Return(_) | Expr::Break(_) | Expr::Continue(_) => true,
+        Expr::Macro(call) => panics(&call.mac),
+        Expr::Block(block) => block_diverges(&block.block) && !breaks_out(&block.block, block.label.as_ref(), false),
+        Expr::If(branch) => {
+            block_diverges(&branch.then_branch) && branch.else_branch.as_ref().is_some_and(|(_, other)| diverges(other))
+        }
+        Expr::Match(choice) => choice.arms.iter().all(|arm| diverges(&arm.body)),
+        Expr::Loop(repeat) => !breaks_out(&repeat.body, repeat.label.as_ref(), true),
+        _ => false,
+    }
+}
+
+fn block_diverges(block: &Block) -> bool {
+    block.stmts.iter().any(|stmt| match stmt {
+        Stmt::Expr(expr, _) => diverges(expr),
+        Stmt::Macro(call) => panics(&call.mac),
+        _ => false,
+    })
+}
+
+impl Lowering {
+    /// The value of a construct that steers, or that is run only for its effect.
+    pub(super) fn flow_value(&mut self, expr: &Expr) -> Result<TokenStream> {
+        let (rt, at) = (self.rt.clone(), expr.span());
+        match expr {
+            Expr::Block(block) if block.label.is_none() => self.block(&block.block, true),
+            Expr::Block(block) => self.enclosed(&block.label, false, true, |this, join| {
+                let value = this.block(&block.block, true)?;
+                Ok(quote!(let #join = #rt::Join::scope(); #join.set(#value);))
+            }),
+            Expr::If(branch) if branch.else_branch.is_some() => self.branch(branch, true),
+            Expr::Match(choice) => self.choice(choice, true),
+            Expr::Loop(repeat) => self.enclosed(&repeat.label, true, true, |this, join| {
+                let body = this.block(&repeat.body, false)?;
+                Ok(quote!(let #join = #rt::Join::repeat(); #body))
+            }),
+            Expr::Macro(call) if macro_name(&call.mac) == "matches" => self.choice(&matches_as_match(&call.mac)?, true),
+            Expr::If(_)
+            | Expr::While(_)
+            | Expr::ForLoop(_)
+            | Expr::Assign(_)
+            | Expr::Binary(_)
+            | Expr::Macro(_)
+            | Expr::Return(_)
+            | Expr::Break(_)
+            | Expr::Continue(_) => {
+                let (effect, value) = (self.effect(expr)?, if diverges(expr) { quote!(never) } else { quote!(unit) });
+                Ok(quote_spanned!(at=> { #effect #rt::#value() }))
+            }
+            _ => refuse(expr, "this cannot be used in a device closure; compute it in a `let` before the closure"),
+        }
+    }
+
+    /// The expression as statements, with its value thrown away.
+    fn effect(&mut self, expr: &Expr) -> Result<TokenStream> {
+        let (rt, expr) = (self.rt.clone(), bare(expr));
+        let tokens = match expr {
+            Expr::Block(block) if block.label.is_none() => self.block(&block.block, false)?,
+            Expr::Block(block) => self.enclosed(&block.label, false, false, |this, join| {
+                let body = this.block(&block.block, false)?;
+                Ok(quote!(let #join = #rt::Join::<()>::scope(); #body))
+            })?,
+            Expr::If(branch) => self.branch(branch, false)?,
+            Expr::Match(choice) => self.choice(choice, false)?,
+            Expr::Loop(repeat) => self.enclosed(&repeat.label, true, false, |this, join| {
+                let body = this.block(&repeat.body, false)?;
+                Ok(quote!(let #join = #rt::Join::<()>::repeat(); #body))
+            })?,
+            Expr::While(repeat) => self.enclosed(&repeat.label, true, false, |this, join| {
+                let (cond, body) = (this.value(&repeat.cond)?, this.block(&repeat.body, false)?);
+                Ok(quote!(let #join = #rt::Join::<()>::repeat(); #join.leave_unless(#cond); #body))
+            })?,
+            Expr::ForLoop(repeat) => {
+                let (range, item) = (self.range(&repeat.expr)?, self.fresh(repeat.pat.span()));
+                self.enclosed(&repeat.label, true, false, |this, join| {
+                    let (binding, body) =
+                        (this.bind_typed(&repeat.pat, None, quote!(#item), None)?, this.block(&repeat.body, false)?);
+                    Ok(quote!(let (#join, #item) = #range.begin(); #binding #body))
+                })?
+            }
+            Expr::Break(exit) => {
+                let (join, takes_value) = self.exit(expr, exit.label.as_ref())?;
+                self.leave(&join, exit.expr.as_deref(), takes_value)?
+            }
+            Expr::Continue(exit) => {
+                let (join, _) = self.exit(expr, exit.label.as_ref())?;
+                quote!(#join.again())
+            }
+            Expr::Return(exit) => {
+                let join = self.returns.get_or_insert_with(|| super::hidden("return", exit.span())).clone();
+                self.leave(&join, exit.expr.as_deref(), true)?
+            }
+            Expr::Assign(assign) => {
+                let value = self.value(&assign.right)?;
+                self.assignment(&assign.left, value)?
+            }
+            Expr::Binary(binary) if assigns(&binary.op) => self.compound_assignment(binary)?,
+            Expr::Macro(call) if macro_name(&call.mac) != "matches" => self.assertion(&call.mac)?,
+            _ => self.value(expr)?,
+        };
+        Ok(quote!(#tokens;))
+    }
+
+    fn either(&mut self, expr: &Expr, join: Option<&Ident>) -> Result<TokenStream> {
+        let Some(join) = join else { return self.effect(expr) };
+        let value = self.value(expr)?;
+        Ok(quote_spanned!(expr.span()=> #join.set(#value);))
+    }
+
+    pub(super) fn block(&mut self, block: &Block, valued: bool) -> Result<TokenStream> {
+        self.scoped(|this| {
+            let (mut stmts, mut tail) = (TokenStream::new(), None);
+            for (k, stmt) in block.stmts.iter().enumerate() {
+                match stmt {
+                    Stmt::Expr(expr, None) if valued && k + 1 == block.stmts.len() => tail = Some(this.value(expr)?),
+                    Stmt::Expr(expr, _) => stmts.extend(this.effect(expr)?),
+                    Stmt::Local(local) => stmts.extend(this.declaration(local)?),
+                    Stmt::Macro(call) => stmts.extend(
+                        this.effect(&Expr::Macro(syn::ExprMacro { attrs: Vec::new(), mac: call.mac.clone() }))?,
+                    ),
+                    Stmt::Item(item @ (Item::Const(_) | Item::Use(_) | Item::Type(_))) => stmts.extend(quote!(#item)),
+                    Stmt::Item(item) => {
+                        return refuse(
+                            item,
+                            "define this outside the closure; a function that it calls needs `#[device]`",
+                        );
+                    }
+                }
+            }
+            let (rt, none) = (&this.rt, if block_diverges(block) { quote!(never) } else { quote!(unit) });
+            let tail = tail.or_else(|| valued.then(|| quote_spanned!(block.span()=> #rt::#none())));
+            Ok(quote!({ #stmts #tail }))
+        })
+    }
+
+    fn declaration(&mut self, local: &syn::Local) -> Result<TokenStream> {
+        if let Some(attribute) = local.attrs.iter().find(|attribute| attribute.path().is_ident("cfg")) {
+            return refuse(attribute, "`#[cfg]` cannot be used in a device closure; put it on a `#[device]` function");
+        }
+        let (pattern, ty) =
+            if let Pat::Type(typed) = &local.pat { (&*typed.pat, Some(&*typed.ty)) } else { (&local.pat, None) };
+        let Some(init) = &local.init else {
+            let rt = &self.rt;
+            return self.bind_typed(pattern, ty, quote!(#rt::never()), Some(Local::Variable));
+        };
+        if let Some((token, _)) = &init.diverge {
+            return refuse(token, "`let .. else` cannot be used in a device closure; use `if` or `match`");
+        }
+        let (value, kind) = match (bare(&init.expr), self.local(&init.expr)) {
+            (Expr::Reference(reference), _) if reference.mutability.is_some() => {
+                (self.mutable_place(&reference.expr, false)?, Some(Local::Alias))
+            }
+            (Expr::Reference(_), _) => (self.value(&init.expr)?, Some(Local::Shared)),
+            (_, Some((name, kind @ (Local::Shared | Local::Alias | Local::Array)))) => (quote!(#name), Some(kind)),
+            _ => (self.value(&init.expr)?, None),
+        };
+        self.bind_typed(pattern, ty, value, kind)
+    }
+
+    /// A loop or labelled block, which `open` opens as `join` and fills.
+    fn enclosed(
+        &mut self,
+        label: &Option<Label>,
+        is_loop: bool,
+        takes_value: bool,
+        open: impl FnOnce(&mut Self, &Ident) -> Result<TokenStream>,
+    ) -> Result<TokenStream> {
+        let join = self.fresh(label.span());
+        self.exits.push(Exit {
+            label: label.as_ref().map(|label| label.name.ident.clone()),
+            join: join.clone(),
+            is_loop,
+            takes_value,
+        });
+        let opened = self.scoped(|this| open(this, &join));
+        self.exits.pop();
+        let opened = opened?;
+        Ok(quote!({ #opened; #join.end() }))
+    }
+
+    fn exit(&self, expr: &Expr, label: Option<&Lifetime>) -> Result<(Ident, bool)> {
+        let named = |exit: &&Exit| label.map_or(exit.is_loop, |label| exit.label.as_ref() == Some(&label.ident));
+        match self.exits.iter().rev().find(named).filter(|exit| exit.is_loop || matches!(expr, Expr::Break(_))) {
+            Some(exit) => Ok((exit.join.clone(), exit.takes_value)),
+            None => refuse(expr, "there is no such loop inside the closure"),
+        }
+    }
+
+    fn leave(&mut self, join: &Ident, value: Option<&Expr>, takes_value: bool) -> Result<TokenStream> {
+        let unit = parse_quote_spanned!(join.span()=> ());
+        let bring = self.either(value.unwrap_or(&unit), takes_value.then_some(join))?;
+        Ok(quote!({ #bring #join.leave() }))
+    }
+
+    fn branch(&mut self, branch: &ExprIf, valued: bool) -> Result<TokenStream> {
+        let (at, then, otherwise) =
+            (branch.if_token.span, &branch.then_branch, branch.else_branch.as_ref().map(|(_, other)| &**other));
+        if let Expr::Let(test) = bare(&branch.cond) {
+            let (pattern, value) = (&test.pat, &test.expr);
+            return self
+                .choice(&parse_quote_spanned!(at=> match (#value) { #pattern => #then, _ => { #otherwise } }), valued);
+        }
+        let (rt, cond, join) = (self.rt.clone(), self.value(&branch.cond)?, valued.then(|| self.fresh(at)));
+        let then = self.either(
+            &Expr::Block(syn::ExprBlock { attrs: Vec::new(), label: None, block: then.clone() }),
+            join.as_ref(),
+        )?;
+        let otherwise = otherwise
+            .map(|other| self.either(other, join.as_ref()))
+            .transpose()?
+            .map(|other| quote!(#rt::otherwise(); #other));
+        let opened = quote_spanned!(branch.cond.span()=> #rt::branch(#cond); #then #otherwise);
+        Ok(match join {
+            Some(join) => quote!({ let #join = #rt::Join::branches(); #opened #join.end() }),
+            None => quote!({ #opened #rt::end() }),
+        })
+    }
+
+    /// `a && b` is `if a { b } else { false }`, so a fault in `b` counts only if `b` is reached.
+    pub(super) fn short_circuit(&mut self, binary: &ExprBinary) -> Result<TokenStream> {
+        let (a, b, at) = (&binary.left, &binary.right, binary.op.span());
+        if let Expr::Let(test) = bare(a) {
+            return self.value(&Expr::Let(test.clone()));
+        }
+        let branch = match binary.op {
+            BinOp::And(_) => parse_quote_spanned!(at=> if (#a) { (#b) } else { false }),
+            _ => parse_quote_spanned!(at=> if (#a) { true } else { (#b) }),
+        };
+        self.branch(&branch, true)
+    }
+
+    /// Each arm tests its pattern, then its guard, and leaves the scope when it has run.
+    fn choice(&mut self, choice: &ExprMatch, valued: bool) -> Result<TokenStream> {
+        let (rt, at) = (self.rt.clone(), choice.match_token.span);
+        let (subject, whole, join) = (self.value(&choice.expr)?, self.fresh(choice.expr.span()), self.fresh(at));
+        let (mut arms, mut witness) = (TokenStream::new(), TokenStream::new());
+        for (k, arm) in choice.arms.iter().enumerate() {
+            let (pattern, guard) = (&arm.pat, arm.guard.as_ref().map(|_| quote!(if false)));
+            witness.extend(quote!(#pattern #guard => {}));
+            arms.extend(self.scoped(|this| {
+                let mut tests = Vec::new();
+                let bindings = this.destructure(pattern, quote!(#whole), None, Some(&mut tests))?;
+                // The match is exhaustive, so whatever reaches the last arm fits it.
+                if k + 1 == choice.arms.len() && arm.guard.is_none() {
+                    tests.clear();
+                }
+                tests.extend(arm.guard.as_ref().map(|(_, guard)| this.value(guard)).transpose()?);
+                let (body, ends) =
+                    (this.either(&arm.body, valued.then_some(&join))?, tests.iter().map(|_| quote!(#rt::end();)));
+                Ok(quote!({ #bindings #(#rt::branch(#tests);)* #body #join.leave(); #(#ends)* }))
+            })?);
+        }
+        let ty = (!valued).then(|| quote!(::<()>));
+        Ok(quote_spanned!(at=> {
+            let #whole = #subject;
+            #[allow(unused_variables)]
+            if false { match #whole.host() { #witness } }
+            let #join = #rt::Join #ty::scope();
+            #arms
+            #join.end()
+        }))
+    }
+
+    fn range(&mut self, expr: &Expr) -> Result<TokenStream> {
+        let (rt, at) = (self.rt.clone(), expr.span());
+        match bare(expr) {
+            Expr::Range(syn::ExprRange { start: Some(start), limits, end, .. }) => {
+                let (start, end) = (self.value(start)?, end.as_ref().map(|end| self.value(end)).transpose()?);
+                Ok(match (limits, end) {
+                    (_, None) => quote_spanned!(at=> #rt::Range::endless(#start)),
+                    (RangeLimits::HalfOpen(_), Some(end)) => quote_spanned!(at=> #rt::Range::exclusive(#start, #end)),
+                    (RangeLimits::Closed(_), Some(end)) => quote_spanned!(at=> #rt::Range::inclusive(#start, #end)),
+                })
+            }
+            Expr::MethodCall(call) if call.method == "rev" && call.args.is_empty() => {
+                let range = self.range(&call.receiver)?;
+                Ok(quote!(#range.rev()))
+            }
+            Expr::MethodCall(call) if call.method == "step_by" && call.args.len() == 1 => {
+                let (range, step, here) =
+                    (self.range(&call.receiver)?, self.value(&call.args[0])?, self.here(call.method.span()));
+                let name = self.fresh(call.args.span());
+                Ok(quote!(#range.step_by({ let #name = #step; #here #name })))
+            }
+            _ => refuse(
+                expr,
+                "a device `for` loop runs over a range, with `.rev()` and `.step_by(n)` if you like; write `for i in 0..a.len()` and index",
+            ),
+        }
+    }
+
+    /// `assert!` and its kin. Their text is the fault's message; format arguments are not computed.
+    fn assertion(&mut self, call: &Macro) -> Result<TokenStream> {
+        let (name, at) = (macro_name(call), call.path.span());
+        let operands = match name.as_str() {
+            _ if panics(call) => 0,
+            "assert" => 1,
+            "assert_eq" | "assert_ne" => 2,
+            // A closure computes what release mode does.
+            "debug_assert" | "debug_assert_eq" | "debug_assert_ne" => return Ok(quote!()),
+            _ => {
+                return refuse(
+                    &call.path,
+                    "a device closure can use `assert!`, `assert_eq!`, `assert_ne!`, `panic!`, `unreachable!` and `matches!`, but no other macro; write this out, or move it before the closure",
+                );
+            }
+        };
+        let args: Vec<Expr> =
+            call.parse_body_with(Punctuated::<Expr, Token![,]>::parse_terminated)?.into_iter().collect();
+        let (cond, text): (Expr, _) = match (&args[..], operands) {
+            (_, 0) => (parse_quote_spanned!(at=> false), quote!(::core::concat!("reached `", #name, "!`"))),
+            ([cond, ..], 1) => (cond.clone(), quote!(::core::concat!("assertion failed: ", ::core::stringify!(#cond)))),
+            ([a, b, ..], 2) => {
+                let op = if name == "assert_eq" { quote_spanned!(at=> ==) } else { quote_spanned!(at=> !=) };
+                (
+                    parse_quote_spanned!(at=> (#a) #op (#b)),
+                    quote!(::core::concat!("assertion failed: ", ::core::stringify!(#a #op #b))),
+                )
+            }
+            _ => return refuse(call, "this assertion lacks its condition"),
+        };
+        let message = args.get(operands).map_or(text, |format| quote!(#format));
+        let (rt, holds, cond, here) = (self.rt.clone(), self.fresh(cond.span()), self.value(&cond)?, self.here(at));
+        Ok(quote!({ let #holds = #cond; #here #rt::assert(#holds, #message) }))
+    }
+}
+
+fn matches_as_match(call: &Macro) -> Result<ExprMatch> {
+    call.parse_body_with(|input: ParseStream| {
+        let (value, _): (Expr, Token![,]) = (input.parse()?, input.parse()?);
+        let pattern = Pat::parse_multi_with_leading_vert(input)?;
+        let guard = input
+            .parse::<Option<Token![if]>>()?
+            .map(|_| input.parse::<Expr>())
+            .transpose()?
+            .map(|guard| quote!(if #guard));
+        input.parse::<Option<Token![,]>>()?;
+        Ok(parse_quote_spanned!(call.span()=> match (#value) { #pattern #guard => true, _ => false }))
+    })
+}

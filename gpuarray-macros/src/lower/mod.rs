@@ -1,0 +1,294 @@
+//! Rewrites the body of a closure or function into calls that trace it.
+//!
+//! Every expression becomes one that gives a `Val`. References are erased, except that a `&mut`
+//! keeps its place. `gpuarray_core::trace` explains the witnesses that give each `Val` its type.
+
+mod calls;
+mod flow;
+mod methods;
+mod patterns;
+mod values;
+
+use proc_macro2::{Span, TokenStream};
+use quote::{ToTokens, format_ident, quote, quote_spanned};
+use syn::ext::IdentExt;
+use syn::spanned::Spanned;
+use syn::{Block, Error, Expr, FnArg, Ident, Member, Pat, Result, ReturnType, Signature, Type, parse_quote_spanned};
+
+/// The path of the module that expansions call.
+pub fn runtime() -> TokenStream {
+    quote!(::gpuarray::__macros)
+}
+
+/// The lints that generated code would trip in the user's crate.
+pub fn lints() -> TokenStream {
+    quote!(
+        clippy::all,
+        clippy::pedantic,
+        clippy::nursery,
+        clippy::restriction,
+        unused_parens,
+        unused_braces,
+        unused_mut,
+        unreachable_code,
+        unreachable_patterns,
+        path_statements,
+        unused_must_use,
+        non_local_definitions
+    )
+}
+
+/// A name that the user's code cannot see, reported at `at`.
+pub fn hidden(name: &str, at: Span) -> Ident {
+    Ident::new(&format!("__{name}"), Span::mixed_site().located_at(at))
+}
+
+/// The twin that `value.name(..)` calls.
+pub fn method_twin(name: &Ident) -> Ident {
+    format_ident!("__device_method_{}", name.unraw(), span = name.span())
+}
+
+/// The twin that `Type::name(..)` calls.
+pub fn function_twin(name: &Ident) -> Ident {
+    format_ident!("__device_fn_{}", name.unraw(), span = name.span())
+}
+
+pub fn member_name(member: &Member) -> String {
+    match member {
+        Member::Named(name) => name.unraw().to_string(),
+        Member::Unnamed(index) => index.index.to_string(),
+    }
+}
+
+/// `T`, given `T`, `&T` or `&mut T`.
+pub fn referent(ty: &Type) -> &Type {
+    match ty {
+        Type::Reference(reference) => referent(&reference.elem),
+        Type::Group(group) => referent(&group.elem),
+        _ => ty,
+    }
+}
+
+/// An expression without the parentheses, visible or not, around it.
+fn bare(expr: &Expr) -> &Expr {
+    match expr {
+        Expr::Paren(inner) => bare(&inner.expr),
+        Expr::Group(inner) => bare(&inner.expr),
+        _ => expr,
+    }
+}
+
+fn starts_upper(name: &Ident) -> bool {
+    name.unraw().to_string().starts_with(char::is_uppercase)
+}
+
+fn refuse<T>(what: impl ToTokens, why: &str) -> Result<T> {
+    Err(Error::new_spanned(what, why))
+}
+
+/// What a name that the closure declares stands for.
+#[derive(Clone, Copy, PartialEq)]
+enum Local {
+    /// `let x`.
+    Value,
+    /// `let mut x`, or `let x;`.
+    Variable,
+    /// A `&T`.
+    Shared,
+    /// A `&mut T`.
+    Alias,
+    /// An array that `mapidx!` may write.
+    Array,
+}
+
+impl Local {
+    /// The kind of a binding of type `ty`, if that is a reference.
+    fn of_type(ty: &Type) -> Option<Local> {
+        match ty {
+            Type::Reference(reference) => {
+                Some(if reference.mutability.is_some() { Local::Alias } else { Local::Shared })
+            }
+            Type::Group(group) => Local::of_type(&group.elem),
+            _ => None,
+        }
+    }
+}
+
+/// A loop or labelled block that encloses the code being rewritten.
+struct Exit {
+    label: Option<Ident>,
+    join: Ident,
+    is_loop: bool,
+    takes_value: bool,
+}
+
+struct Lowering {
+    rt: TokenStream,
+    /// The names in scope, innermost last.
+    locals: Vec<(Ident, Local)>,
+    exits: Vec<Exit>,
+    /// Where `return` goes, once one is met.
+    returns: Option<Ident>,
+    /// Whether this is a closure, whose outside names may be variables, and not a function.
+    captures: bool,
+    /// The methods and associated functions that are called, which need fallback twins.
+    called: Vec<methods::Called>,
+    names: usize,
+}
+
+/// One parameter: its pattern, its type if it was written, and its kind if the pattern does not tell.
+struct Param<'a>(&'a Pat, Option<&'a Type>, Option<Local>);
+
+impl Lowering {
+    fn new(captures: bool) -> Lowering {
+        Lowering {
+            rt: runtime(),
+            locals: Vec::new(),
+            exits: Vec::new(),
+            returns: None,
+            captures,
+            called: Vec::new(),
+            names: 0,
+        }
+    }
+
+    fn fresh(&mut self, at: Span) -> Ident {
+        self.names += 1;
+        hidden(&self.names.to_string(), at)
+    }
+
+    fn local(&self, expr: &Expr) -> Option<(Ident, Local)> {
+        let Expr::Path(path) = bare(expr) else { return None };
+        let name = path.path.get_ident().filter(|_| path.qself.is_none())?;
+        let (_, kind) = self.locals.iter().rev().find(|(local, _)| local == name)?;
+        Some((variable(name), *kind))
+    }
+
+    /// Forgets the names that `inner` declares.
+    fn scoped<T>(&mut self, inner: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
+        let outer = self.locals.len();
+        let result = inner(self);
+        self.locals.truncate(outer);
+        result
+    }
+
+    /// `method`, called on the type of `witness`.
+    fn typed(&mut self, at: Span, witness: TokenStream, method: TokenStream) -> TokenStream {
+        let (of, rt) = (self.fresh(at), &self.rt);
+        quote_spanned!(at=> {
+            let #of = #rt::Of::witness();
+            if false { #of.is(#witness); }
+            #of.#method
+        })
+    }
+
+    /// Tells the tracer the line of `at`, for an operation that may fault.
+    fn here(&self, at: Span) -> TokenStream {
+        quote_spanned!(at=> ::gpuarray::__macros::here();)
+    }
+
+    /// The statements of a body whose arguments are in `__args`, ending in its value.
+    fn body(mut self, params: &[Param], result: Option<&Type>, body: &Expr) -> Result<TokenStream> {
+        let (args, rt, lints) = (hidden("args", Span::call_site()), runtime(), lints());
+        let mut bindings = TokenStream::new();
+        for (k, &Param(pattern, ty, kind)) in params.iter().enumerate() {
+            let (at, item) = (pattern.span(), hidden("item", pattern.span()));
+            let slots = (0..params.len()).map(|n| if n == k { quote!(#item) } else { quote!(_) });
+            let argument = self.typed(
+                at,
+                quote_spanned!(at=> { let (#(#slots,)*) = #args.host(); #item }),
+                quote!(val(#args.handles()[#k])),
+            );
+            bindings.extend(self.bind_typed(pattern, ty, argument, kind)?);
+        }
+        let mut value = self.value(body)?;
+        if let Some(join) = &self.returns {
+            value = quote!({ let #join = #rt::Join::scope(); #join.set(#value); #join.end() });
+        }
+        let (fallbacks, output) = (methods::fallbacks(&self.called), hidden("output", body.span()));
+        let ty = result.map(|ty| quote!(: #rt::Val<#ty>));
+        Ok(quote! {
+            #[allow(#lints)]
+            let #output #ty = {
+                #[allow(unused_imports)]
+                use #rt::Capture as _;
+                #fallbacks
+                #bindings
+                #value
+            };
+            #output.value()
+        })
+    }
+}
+
+/// The identifier that holds the local `name`. Only `self` cannot be declared with `let`.
+fn variable(name: &Ident) -> Ident {
+    if name == "self" { hidden("self", name.span()) } else { name.clone() }
+}
+
+fn written_type(output: &ReturnType) -> Option<&Type> {
+    if let ReturnType::Type(_, ty) = output { Some(ty) } else { None }
+}
+
+/// A closure from `Args` to `Val`, given a closure or the path of a `#[device]` function.
+pub fn closure(expr: &Expr, arity: Option<usize>) -> Result<TokenStream> {
+    closure_with(expr, arity, None)
+}
+
+/// Like [`closure`], for `mapidx!`: the index is followed by `arrays` writable arrays.
+pub fn writing_closure(expr: &Expr, arrays: usize) -> Result<TokenStream> {
+    closure_with(expr, Some(arrays + 1), Some(Local::Array))
+}
+
+fn closure_with(expr: &Expr, arity: Option<usize>, later_params: Option<Local>) -> Result<TokenStream> {
+    let args = hidden("args", Span::call_site());
+    let body = match bare(expr) {
+        Expr::Closure(closure) => {
+            let found = closure.inputs.len();
+            if let Some(arity) = arity.filter(|&arity| arity != found) {
+                return refuse(
+                    &closure.inputs,
+                    &format!("this closure is called with {arity} argument(s), and takes {found}"),
+                );
+            }
+            if let Some(token) = &closure.asyncness {
+                return refuse(token, "a device closure cannot be `async`");
+            }
+            let params = closure.inputs.iter().enumerate().map(|(k, input)| match input {
+                Pat::Type(typed) => Param(&typed.pat, Some(&typed.ty), None),
+                pattern => Param(pattern, None, later_params.filter(|_| k > 0)),
+            });
+            Lowering::new(true).body(&params.collect::<Vec<_>>(), written_type(&closure.output), &closure.body)?
+        }
+        Expr::Path(path) if later_params.is_none() => calls::by_name(path),
+        _ => return refuse(expr, "expected a closure, or the name of a `#[device]` function"),
+    };
+    Ok(quote!(|#args| { #body }))
+}
+
+/// The body of a function's twin, whose arguments are in `__args`.
+pub fn function(signature: &Signature, block: &Block) -> Result<TokenStream> {
+    let receiver = signature.receiver().map(|receiver| {
+        let (name, mutable) = (
+            Ident::new("self", receiver.self_token.span),
+            receiver.mutability.filter(|_| receiver.reference.is_none()),
+        );
+        Pat::Ident(syn::PatIdent { attrs: Vec::new(), by_ref: None, mutability: mutable, ident: name, subpat: None })
+    });
+    let params = signature.inputs.iter().filter_map(|input| match input {
+        FnArg::Receiver(this) => Some(Param(receiver.as_ref()?, None, Local::of_type(&this.ty))),
+        FnArg::Typed(typed) => Some(Param(&typed.pat, None, Local::of_type(&typed.ty))),
+    });
+    let (rt, call) = (runtime(), hidden("call", Span::call_site()));
+    let unit: Type = parse_quote_spanned!(signature.span()=> ());
+    let block = Expr::Block(syn::ExprBlock { attrs: Vec::new(), label: None, block: block.clone() });
+    let body = Lowering::new(false).body(
+        &params.collect::<Vec<_>>(),
+        written_type(&signature.output).or(Some(&unit)),
+        &block,
+    )?;
+    Ok(quote! {
+        let ::core::option::Option::Some(#call) = #rt::Call::enter() else { return #rt::never() };
+        #body
+    })
+}

@@ -1,0 +1,89 @@
+//! The OpenCL backend of gpuarray. Depend on the `gpuarray` crate, which re-exports what is for users.
+//!
+//! It needs OpenCL 1.2 or later, whose loader is found when the program runs.
+
+mod driver;
+mod platforms;
+
+use std::ffi::c_void;
+use std::ops::Deref;
+use std::sync::Arc;
+
+use gpuarray_core::__backend::Storage;
+use gpuarray_core::{Buffer, Context, Device, DeviceInfo, Error, Result};
+
+use driver::{Allocation, OpenCl};
+
+/// The usable devices of every platform, or why there are none and what to install.
+#[doc(hidden)]
+pub fn devices() -> Result<Vec<DeviceInfo>, String> {
+    Ok(platforms::all()?.iter().map(|found| found.info.clone()).collect())
+}
+
+/// An OpenCL device, for arrays whose type names their backend and which give their raw handles.
+///
+/// It derefs to the same [`Device`] that `open_device("opencl:N")` gives.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct OpenClContext(Device);
+
+impl OpenClContext {
+    /// Opens the device with this number. Devices are numbered through all platforms, in the loader's order.
+    pub fn new(number: usize) -> Result<OpenClContext> {
+        let name = format!("opencl:{number}");
+        let open =
+            || platforms::numbered(number).and_then(OpenCl::open).map_err(|reason| Error::unavailable(&name, reason));
+        Device::shared(&name, open).map(OpenClContext)
+    }
+
+    fn opencl(&self) -> &OpenCl {
+        self.0.backend().expect("an OpenCL context holds an OpenCL device")
+    }
+
+    /// The `cl_context`.
+    pub fn raw_context(&self) -> *mut c_void {
+        self.opencl().context.get()
+    }
+
+    /// The in-order `cl_command_queue` that work is submitted to.
+    pub fn raw_queue(&self) -> *mut c_void {
+        self.opencl().queue.get()
+    }
+}
+
+impl Deref for OpenClContext {
+    type Target = Device;
+
+    fn deref(&self) -> &Device {
+        &self.0
+    }
+}
+
+impl Context for OpenClContext {
+    type Buffer = OpenClBuffer;
+
+    fn device(&self) -> &Device {
+        &self.0
+    }
+}
+
+/// The memory of an array on an [`OpenClContext`].
+#[derive(Debug)]
+pub struct OpenClBuffer(Arc<Storage>);
+
+impl OpenClBuffer {
+    /// The `cl_mem`, whose first bytes are the elements. It is valid until the array is next written
+    /// through gpuarray, or dropped. Write through it only if the buffer came from `buffer_mut`.
+    pub fn raw_mem(&self) -> *mut c_void {
+        self.0.memory::<Allocation>().raw()
+    }
+}
+
+impl Buffer for OpenClBuffer {
+    fn from_storage(storage: Arc<Storage>) -> OpenClBuffer {
+        OpenClBuffer(storage)
+    }
+
+    fn storage(&self) -> &Arc<Storage> {
+        &self.0
+    }
+}

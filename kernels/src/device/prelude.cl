@@ -1,0 +1,108 @@
+// What the shared kernels need from OpenCL C 1.2. The host defines NVIDIA, KHR_SUBGROUPS or
+// INTEL_SUBGROUPS where threads can exchange registers by one of those means.
+
+#pragma OPENCL FP_CONTRACT OFF
+
+typedef char i8;
+typedef short i16;
+typedef int i32;
+typedef long i64;
+typedef uchar u8;
+typedef ushort u16;
+typedef uint u32;
+typedef ulong u64;
+typedef float f32;
+
+#ifdef cl_khr_fp64
+#pragma OPENCL EXTENSION cl_khr_fp64 : enable
+typedef double f64;
+#else
+// Only ever the unread field of an argument: the host refuses work that computes with it.
+typedef ulong f64;
+#endif
+
+#define KERNEL __kernel void
+#define DEVICE static inline __attribute__((always_inline))
+#define GLOBAL __global
+#define LOCAL __local
+#define BY_VALUE const
+#define ALIGNED(bytes) __attribute__((aligned(bytes)))
+#define CHECK_LAYOUT(T, size, align) typedef char layout_of_##T[sizeof(T) == size && __alignof__(T) == align ? 1 : -1]
+
+#define GROUP_ID get_group_id(0)
+#define GROUP_COUNT get_num_groups(0)
+#define GROUP_SIZE ((u32)get_local_size(0))
+#define THREAD_ID ((u32)get_local_id(0))
+#define GROUP_BARRIER() barrier(CLK_LOCAL_MEM_FENCE)
+
+#if defined(NVIDIA)
+#define WARP_SIZE 32u
+DEVICE u32 shuffle_down_word(u32 word, u32 by) {
+    u32 other;
+    asm volatile("shfl.sync.down.b32 %0, %1, %2, 31, 0xffffffff;" : "=r"(other) : "r"(word), "r"(by));
+    return other;
+}
+
+DEVICE f32 nvidia_atomic_add(GLOBAL f32 *place, f32 x) {
+    f32 old;
+    asm volatile("atom.global.add.f32 %0, [%1], %2;" : "=f"(old) : "l"(place), "f"(x) : "memory");
+    return old;
+}
+#define atomic_add_f32 nvidia_atomic_add
+#elif defined(KHR_SUBGROUPS) || defined(INTEL_SUBGROUPS)
+// The compiler chooses the size of a subgroup, and only the last of a group may be smaller.
+#define SUBGROUPS
+#ifdef KHR_SUBGROUPS
+#ifdef cl_khr_subgroups
+#pragma OPENCL EXTENSION cl_khr_subgroups : enable
+#endif
+#define read_lane sub_group_shuffle
+#else
+#define read_lane intel_sub_group_shuffle
+#endif
+#define shuffle_down_word(word, by) read_lane(word, min(get_sub_group_local_id() + by, get_sub_group_size() - 1))
+#else
+// Each thread is a warp of its own, so all of a reduction goes through local memory.
+#define WARP_SIZE 1u
+#define shuffle_down_word(word, by) (word)
+#endif
+
+#define f32_from_bits as_float
+#define f32_to_bits as_uint
+#define f64_from_bits as_double
+#define f64_to_bits as_ulong
+
+// Loading and storing halves needs no extension, though arithmetic on them would.
+DEVICE f32 f16_to_f32(u16 bits) {
+    return vload_half(0, (const half *)&bits);
+}
+
+DEVICE u16 f32_to_f16(f32 x) {
+    u16 bits;
+    vstore_half_rte(x, 0, (half *)&bits);
+    return bits;
+}
+
+#define count_ones_u32 popcount
+#define count_ones_u64 popcount
+#define leading_zeros_u32 clz
+#define leading_zeros_u64 clz
+#define mul_high_u32 mul_hi
+#define mul_high_u64 mul_hi
+#define mul_high_i64 mul_hi
+
+#define exchange_u32 atomic_xchg
+#define compare_swap_u32 atomic_cmpxchg
+#define atomic_add_i32 atomic_add
+#define atomic_add_u32 atomic_add
+#define atomic_min_i32 atomic_min
+#define atomic_min_u32 atomic_min
+#define atomic_max_i32 atomic_max
+#define atomic_max_u32 atomic_max
+
+#ifdef cl_khr_int64_base_atomics
+#pragma OPENCL EXTENSION cl_khr_int64_base_atomics : enable
+#define compare_swap_u64 atom_cmpxchg
+#define atomic_add_i64 atom_add
+#define atomic_add_u64 atom_add
+#endif

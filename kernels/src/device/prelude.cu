@@ -1,0 +1,80 @@
+// What the shared kernels need from CUDA. It includes no header, because NVRTC has none.
+
+typedef signed char i8;
+typedef short i16;
+typedef int i32;
+typedef long long i64;
+typedef unsigned char u8;
+typedef unsigned short u16;
+typedef unsigned int u32;
+typedef unsigned long long u64;
+typedef float f32;
+typedef double f64;
+
+#define KERNEL extern "C" __global__ __launch_bounds__(MAX_GROUP) void
+#define DEVICE static __device__ __forceinline__
+#define GLOBAL
+#define LOCAL __shared__
+#define ALIGNED(bytes) alignas(bytes)
+#define CHECK_LAYOUT(T, size, align) static_assert(sizeof(T) == size && alignof(T) == align, "layout of " #T)
+
+// Lets a kernel point into its arguments, and index them, without a copy in each thread.
+#if __CUDA_ARCH__ >= 700 && __CUDACC_VER_MAJOR__ >= 12
+#define BY_VALUE const __grid_constant__
+#else
+#define BY_VALUE const
+#endif
+
+#define GROUP_ID blockIdx.x
+#define GROUP_COUNT gridDim.x
+#define GROUP_SIZE blockDim.x
+#define THREAD_ID threadIdx.x
+#define GROUP_BARRIER() __syncthreads()
+
+#define WARP_SIZE 32u
+#define shuffle_down_word(word, by) __shfl_down_sync(0xffffffffu, word, by)
+
+#define f32_from_bits __uint_as_float
+#define f32_to_bits __float_as_uint
+#define f64_from_bits(bits) __longlong_as_double((i64)(bits))
+#define f64_to_bits(x) ((u64)__double_as_longlong(x))
+
+DEVICE f32 f16_to_f32(u16 bits) {
+    f32 x;
+    asm("cvt.f32.f16 %0, %1;" : "=f"(x) : "h"(bits));
+    return x;
+}
+
+DEVICE u16 f32_to_f16(f32 x) {
+    u16 bits;
+    asm("cvt.rn.f16.f32 %0, %1;" : "=h"(bits) : "f"(x));
+    return bits;
+}
+
+#define count_ones_u32 __popc
+#define count_ones_u64 __popcll
+#define leading_zeros_u32 __clz
+#define leading_zeros_u64 __clzll
+#define mul_high_u32 __umulhi
+#define mul_high_u64 __umul64hi
+#define mul_high_i64 __mul64hi
+
+#define exchange_u32 atomicExch
+#define compare_swap_u32 atomicCAS
+#define compare_swap_u64 atomicCAS
+#define atomic_add_i32 atomicAdd
+#define atomic_add_u32 atomicAdd
+#define atomic_add_i64(place, x) ((i64)atomicAdd((u64 *)(place), (u64)(x)))
+#define atomic_add_u64 atomicAdd
+#define atomic_add_f32 atomicAdd
+#if __CUDA_ARCH__ >= 600
+#define atomic_add_f64 atomicAdd
+#endif
+#define atomic_min_i32 atomicMin
+#define atomic_min_u32 atomicMin
+#define atomic_min_i64 atomicMin
+#define atomic_min_u64 atomicMin
+#define atomic_max_i32 atomicMax
+#define atomic_max_u32 atomicMax
+#define atomic_max_i64 atomicMax
+#define atomic_max_u64 atomicMax

@@ -1,0 +1,85 @@
+// Rust's scalar operations where C's differ, faults, and moving whole vectors. For CUDA and OpenCL.
+
+typedef u8 boolean;
+typedef u16 f16;
+typedef u16 bf16;
+
+DEVICE f32 bf16_to_f32(bf16 bits) {
+    return f32_from_bits((u32)bits << 16);
+}
+
+DEVICE bf16 f32_to_bf16(f32 x) {
+    const u32 bits = f32_to_bits(x);
+    const u32 nearest_even = bits + 0x7fffu + (bits >> 16 & 1u);
+    return (bf16)((x != x ? bits | 0x400000u : nearest_even) >> 16);
+}
+
+// `x as T`, where the floats `low` and `high` are T's least value and one more than its greatest.
+#define SATURATE(T, x, low, high, least, greatest) \
+    ((x) != (x) ? (T)0 : (x) <= (low) ? (least) : (x) >= (high) ? (greatest) : (T)(x))
+
+// An atomic operation that the device lacks, by compare-and-swap on the Word that holds the element.
+#define ATOMIC_UPDATE(name, T, Bits, Word, from_bits, to_bits, update)                                \
+    DEVICE T name(GLOBAL T *place, T x) {                                                             \
+        const u32 skipped = (u32)((size_t)place % sizeof(Word));                                      \
+        GLOBAL Word *word = (GLOBAL Word *)((GLOBAL u8 *)place - skipped);                            \
+        const Word mask = (Word)(Bits)~(Bits)0 << 8 * skipped;                                        \
+        for (Word seen = 0;;) {                                                                       \
+            const Word expected = seen;                                                               \
+            const T old = from_bits((Bits)(expected >> 8 * skipped));                                 \
+            const Word updated = (Word)(Bits)to_bits(update) << 8 * skipped;                          \
+            seen = compare_swap_##Word(word, expected, (expected & ~mask) | updated);                 \
+            if (seen == expected) return old;                                                         \
+        }                                                                                             \
+    }
+
+// A thread's first failed check. It is kept in registers and reported once, when the thread ends.
+typedef struct {
+    bool failed;
+    u32 site;
+    u64 index, len;
+} Fault;
+
+// A step's fault record. It holds a fault if its tag is the launch's.
+typedef struct {
+    u32 tag, site;
+    u64 index, len;
+} Status;
+
+// Takes no branch, so loads on either side of a check can be in flight together.
+DEVICE void check(Fault *fault, bool ok, u32 site, u64 index, u64 len) {
+    fault->site = fault->failed ? fault->site : site;
+    fault->index = fault->failed ? fault->index : index;
+    fault->len = fault->failed ? fault->len : len;
+    fault->failed = fault->failed | !ok;
+}
+
+DEVICE void report(const Fault *fault, GLOBAL Status *status, u32 tag) {
+    if (fault->failed && exchange_u32(&status->tag, tag) != tag) {
+        status->site = fault->site;
+        status->index = fault->index;
+        status->len = fault->len;
+    }
+}
+
+// WIDTH elements, which move between memory and registers in chunks of up to 16 bytes.
+#define VECTOR(Name, T, Chunk)                                 \
+    typedef union {                                            \
+        T lane[WIDTH];                                         \
+        Chunk chunk[WIDTH * sizeof(T) / sizeof(Chunk)];        \
+    } Name
+
+#define EACH(k, count) _Pragma("unroll") for (int k = 0; k < (int)(count); k++)
+
+// `lanes` is WIDTH, or 1 at the ragged end of an array.
+#define LOAD_VECTOR(vector, Chunk, from, lanes)                                              \
+    if (lanes == WIDTH) {                                                                    \
+        EACH(c, sizeof(vector) / sizeof(Chunk)) vector.chunk[c] = ((GLOBAL const Chunk *)(from))[c]; \
+    } else                                                                                   \
+        vector.lane[0] = *(from)
+
+#define STORE_VECTOR(vector, Chunk, to, lanes)                                               \
+    if (lanes == WIDTH) {                                                                    \
+        EACH(c, sizeof(vector) / sizeof(Chunk)) ((GLOBAL Chunk *)(to))[c] = vector.chunk[c]; \
+    } else                                                                                   \
+        *(to) = vector.lane[0]

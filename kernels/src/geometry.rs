@@ -1,0 +1,106 @@
+//! Sizes a launch, and packs its arguments as `device/indexing.cu` declares them.
+
+use gpuarray_core::__backend::Step;
+
+use crate::variant::Variant;
+use crate::{Exchange, Grid, Target};
+
+/// Any device takes this many groups, and it is enough to keep any device busy.
+const MAX_GROUPS: usize = 1 << 23;
+
+/// A warp adds up its rounds one after another, so this bounds how far a sum is from a pure tree.
+const MAX_ROUNDS: usize = 8;
+
+pub struct Geometry {
+    pub grid: Grid,
+    count: usize,
+    rounds: usize,
+    slots: usize,
+}
+
+impl Geometry {
+    pub fn of(step: &Step, variant: &Variant, target: &Target, group_size: usize) -> Geometry {
+        let (count, length) = (step.shape.count(), step.shape[variant.rank - 1]);
+        if !step.kernel.reduces() {
+            let slots = (length / variant.width).div_ceil(variant.unroll).max(1);
+            let threads = (count / length * slots).max(length % variant.width);
+            let groups = threads.div_ceil(group_size).min(if variant.wide { MAX_GROUPS } else { usize::MAX });
+            return Geometry { grid: Grid { groups, group_size }, count: threads, rounds: 1, slots };
+        }
+        let tiles = count.div_ceil(group_size * variant.width * variant.unroll);
+        let rounds = match target.exchange {
+            // A thread's rounds would lie side by side, which a GPU cannot coalesce.
+            Exchange::LocalMemory => 1,
+            // One group is slower than several, but saves the second launch.
+            _ if tiles <= MAX_ROUNDS => tiles,
+            // Several waves of groups keep the last, partly idle one short.
+            _ => (tiles / (32 * target.compute_units)).clamp(1, MAX_ROUNDS),
+        };
+        let rounds = rounds.max(tiles.div_ceil(MAX_GROUPS));
+        Geometry { grid: Grid { groups: tiles.div_ceil(rounds), group_size }, count, rounds, slots: 1 }
+    }
+
+    pub fn params(&self, step: &Step, variant: &Variant, tag: u32) -> Vec<u8> {
+        let size = params_size(step, variant);
+        let mut bytes = Vec::with_capacity(size);
+        bytes.extend_from_slice(&step.captures);
+        bytes.resize(captures_size(step), 0);
+        let mut push = |value: usize| match variant.wide {
+            true => bytes.extend_from_slice(&value.to_le_bytes()),
+            false => bytes.extend_from_slice(&(value as u32).to_le_bytes()),
+        };
+        [tag as usize, self.count, self.rounds].into_iter().for_each(&mut push);
+        for &value in [self.slots].iter().chain(step.shape.iter()) {
+            let (multiplier, shift) = if variant.wide || variant.rank == 1 { (0, 0) } else { reciprocal(value as u32) };
+            [value, multiplier as usize, shift as usize].into_iter().for_each(&mut push);
+        }
+        step.operands.iter().for_each(|operand| push(operand.layout.offset));
+        step.operands
+            .iter()
+            .flat_map(|operand| operand.layout.strides.iter())
+            .for_each(|&stride| push(stride as usize));
+        bytes.resize(size, 0);
+        bytes
+    }
+}
+
+/// C has no empty struct or array, so a kernel with no captures or no inputs has room for one.
+fn captures_size(step: &Step) -> usize {
+    step.captures.len().max(8)
+}
+
+pub fn params_size(step: &Step, variant: &Variant) -> usize {
+    let indices = 3 + 3 * (1 + variant.rank) + step.operands.len().max(1) * (1 + variant.rank);
+    captures_size(step) + (indices * if variant.wide { 8 } else { 4 }).next_multiple_of(8)
+}
+
+/// The most that a step's pointer arguments take, counting the fault record and spilled parameters.
+pub fn pointer_bytes(step: &Step) -> usize {
+    8 * (step.operands.len() + step.arrays.len() + step.outputs.len() + 2)
+}
+
+/// The `multiplier` and `shift` for which `(mul_high(n, multiplier) + n) >> shift` is `n / divisor`,
+/// for any `n` and `divisor` under 2^31: the fraction of `2^shift / divisor`, rounded up to 32 bits.
+fn reciprocal(divisor: u32) -> (u32, u32) {
+    let shift = divisor.next_power_of_two().ilog2();
+    let excess = (1u64 << shift) - u64::from(divisor);
+    (((excess << 32) / u64::from(divisor) + 1) as u32, shift)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::reciprocal;
+
+    #[test]
+    fn multiplying_by_the_reciprocal_divides_exactly() {
+        let top = (1u32 << 31) - 1;
+        for divisor in (1..2000).chain([16_382, 65_537, (1 << 30) + 1, top]) {
+            let (multiplier, shift) = reciprocal(divisor);
+            let last_multiple = top / divisor * divisor;
+            for n in [0, 1, divisor - 1, divisor, last_multiple - 1, last_multiple, top] {
+                let high = ((u64::from(n) * u64::from(multiplier)) >> 32) as u32;
+                assert_eq!((high + n) >> shift, n / divisor, "{n} / {divisor}");
+            }
+        }
+    }
+}

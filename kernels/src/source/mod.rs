@@ -1,0 +1,114 @@
+//! Assembles a kernel's source: the files in `device/`, around the parts that follow from its IR.
+
+mod access;
+mod function;
+mod scalar;
+mod types;
+
+use gpuarray_core::__backend::{Fused, Kernel, Scalar};
+use gpuarray_core::{Error, Result};
+
+use crate::variant::Variant;
+use crate::{Dialect, Exchange, Target};
+use types::Types;
+
+/// Appends a line to a `String`.
+macro_rules! emit {
+    ($out:expr, $($text:tt)*) => {{
+        let _ = std::fmt::Write::write_fmt(&mut $out, format_args!($($text)*));
+        $out.push('\n');
+    }};
+}
+use emit;
+
+/// The text of one kernel.
+pub struct Source {
+    /// A whole translation unit, in the target's dialect.
+    pub text: String,
+    /// The name of the kernel in it.
+    pub entry: &'static str,
+}
+
+/// What the generated parts of one kernel have in common.
+struct Unit<'a> {
+    kernel: &'a Kernel,
+    fused: &'a Fused,
+    variant: &'a Variant,
+    dialect: Dialect,
+    may_fault: bool,
+    types: Types,
+    /// The atomic operations that are used, each with the definition for a device that lacks it.
+    atomics: Vec<(Scalar, String)>,
+}
+
+impl Source {
+    pub(crate) fn new(kernel: &Kernel, variant: &Variant, target: &Target) -> Result<Source> {
+        let (fused, may_fault) = (&kernel.fuse(), kernel.summary().may_fault);
+        let mut unit = Unit {
+            kernel,
+            fused,
+            variant,
+            dialect: target.dialect,
+            may_fault,
+            types: Types::default(),
+            atomics: Vec::new(),
+        };
+        let (arguments, functions) = (unit.arguments(), unit.functions());
+        if let Some((scalar, _)) = unit.atomics.iter().find(|(scalar, _)| scalar.size() == 8 && !target.wide_atomics) {
+            return Err(Error::unsupported(format!(
+                "this device has no atomic operations on `{}`; use a 32-bit type",
+                scalar.name()
+            )));
+        }
+        let prelude = match target.dialect {
+            Dialect::Cuda => include_str!("../device/prelude.cu"),
+            Dialect::OpenCl => include_str!("../device/prelude.cl"),
+        };
+        let (entry, algorithm) = match kernel.reduces() {
+            true => ("reduce", include_str!("../device/reduce.cu")),
+            false => ("map", include_str!("../device/map.cu")),
+        };
+        let atomics: String = unit.atomics.iter().map(|(_, definition)| &**definition).collect();
+        let (scalars, indexing) = (include_str!("../device/scalars.cu"), include_str!("../device/indexing.cu"));
+        let parts = [
+            &unit.settings(target),
+            prelude,
+            scalars,
+            &unit.types.definitions,
+            &arguments,
+            indexing,
+            &atomics,
+            &functions,
+            algorithm,
+        ];
+        Ok(Source { text: parts.join("\n"), entry })
+    }
+}
+
+impl Unit<'_> {
+    fn settings(&self, target: &Target) -> String {
+        let variant = self.variant;
+        let exchange = match target.exchange {
+            Exchange::Nvidia => "NVIDIA",
+            Exchange::KhrSubgroups => "KHR_SUBGROUPS",
+            Exchange::IntelSubgroups => "INTEL_SUBGROUPS",
+            Exchange::LocalMemory => "NO_SHUFFLES",
+        };
+        let settings = [
+            (exchange, 1),
+            ("RANK", variant.rank),
+            ("INPUTS", self.kernel.inputs.len().max(1)),
+            ("WIDTH", variant.width),
+            ("UNROLL", variant.unroll),
+            ("LOG2_SPAN", (variant.width * variant.unroll).ilog2() as usize),
+            ("MAX_GROUP", variant.max_group),
+            ("WIDE", variant.wide.into()),
+            ("PARAMS_IN_BUFFER", variant.params_in_buffer.into()),
+            ("MAY_FAULT", self.may_fault.into()),
+            ("INHERITS_FAULT", self.kernel.inherits_fault.into()),
+        ];
+        let mut out = String::new();
+        settings.iter().for_each(|(name, value)| emit!(out, "#define {name} {value}"));
+        out
+    }
+}

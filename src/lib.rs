@@ -1,0 +1,24 @@
+#![doc = include_str!("../README.md")]
+
+mod choose;
+
+pub use choose::{device, devices, open_device};
+#[doc(hidden)]
+pub use gpuarray_core::__macros;
+pub use gpuarray_core::{
+    AssignAll, BackendKind, Buffer, Complex, Context, Device, DeviceBuffer, DeviceInfo, Element, Error, EvalAll, Expr,
+    Float, Func, GpuArray, Integer, Join, JoinRank, Lower, Number, Operand, Rank, Result, ScalarExpr, Stats, assign,
+    bf16, broadcast, device, eval, f16, from_fn, func, mapidx, mapreduce, math,
+};
+#[cfg(feature = "cuda")]
+pub use gpuarray_cuda::{CudaBuffer, CudaContext};
+#[cfg(feature = "opencl")]
+pub use gpuarray_opencl::{OpenClBuffer, OpenClContext};
+
+/// The names that most programs need: `use gpuarray::prelude::*`.
+pub mod prelude {
+    pub use gpuarray_core::{
+        Buffer, Complex, Context, Device, Element, Expr, Float, GpuArray, Integer, Join, Lower, Number, Operand, Rank,
+        bf16, broadcast, device, f16, from_fn, func, mapidx, mapreduce,
+    };
+}

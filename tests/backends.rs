@@ -1,0 +1,41 @@
+//! Runs the conformance suite on each backend. One that is absent is reported as ignored.
+//!
+//! `GPUARRAY_TEST_REQUIRE=opencl,cuda_source` makes the absence of those a failure instead.
+
+use gpuarray::Device;
+use libtest_mimic::{Arguments, Trial};
+
+#[cfg(all(feature = "cuda", feature = "cpu"))]
+#[path = "backends/compile_only.rs"]
+mod compile_only;
+
+fn by_name(name: &str) -> Result<Device, String> {
+    gpuarray::open_device(name).map_err(|error| error.to_string())
+}
+
+fn main() {
+    let devices = [
+        ("cpu", by_name("cpu")),
+        ("opencl", by_name("opencl")),
+        ("cuda", by_name("cuda")),
+        #[cfg(all(feature = "cuda", feature = "cpu"))]
+        ("cuda_source", compile_only::open()),
+    ];
+    let (mut arguments, required) =
+        (Arguments::from_args(), std::env::var("GPUARRAY_TEST_REQUIRE").unwrap_or_default());
+    let trials = devices.map(|(name, device)| {
+        let skipped = device.as_ref().err().filter(|_| !required.split(',').any(|required| required == name));
+        if let Some(reason) = skipped {
+            eprintln!("skipped {name}: {reason}");
+        }
+        let ignored = skipped.is_some();
+        Trial::test(format!("{name}_conforms"), move || {
+            gpuarray_conformance::assert_conforms(&device?);
+            Ok(())
+        })
+        .with_ignored_flag(ignored)
+    });
+    // The suite uses every core by itself.
+    arguments.test_threads = Some(1);
+    libtest_mimic::run(&arguments, trials.into()).exit();
+}

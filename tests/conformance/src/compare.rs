@@ -1,0 +1,110 @@
+//! How cases compare a device's results with the host's.
+
+use std::fmt::Debug;
+use std::panic::Location;
+
+use gpuarray::prelude::*;
+
+/// Why a case ended early.
+pub enum Stop {
+    Skip(String),
+    Fail(String),
+}
+
+pub type Check<T = ()> = Result<T, Stop>;
+
+impl From<gpuarray::Error> for Stop {
+    #[track_caller]
+    fn from(error: gpuarray::Error) -> Stop {
+        match error {
+            // A device says when it lacks `f64` or 64-bit atomics, and is not wrong to.
+            gpuarray::Error::Unsupported { message, .. } if message.contains(" has no ") => Stop::Skip(message),
+            error => failure(format!("unexpected error: {error}")),
+        }
+    }
+}
+
+#[track_caller]
+fn failure(what: String) -> Stop {
+    let at = Location::caller();
+    Stop::Fail(format!("{what} [{}:{}]", at.file(), at.line()))
+}
+
+#[track_caller]
+pub fn ensure(holds: bool, what: impl FnOnce() -> String) -> Check {
+    if holds { Ok(()) } else { Err(failure(what())) }
+}
+
+pub fn needs(present: bool, what: &str) -> Check {
+    if present { Ok(()) } else { Err(Stop::Skip(format!("it needs {what}"))) }
+}
+
+/// Skips a case that compares floats bit for bit on a device that says it cannot match Rust.
+pub fn needs_exact_floats(dev: &Device) -> Check {
+    needs(dev.info().keeps_denormals && dev.info().exact_division, "denormals and correctly rounded division")
+}
+
+/// Equality as `Debug` sees it: exact, with the two zeros apart and every NaN alike.
+#[track_caller]
+pub fn same<T: Debug>(found: T, expected: T) -> Check {
+    let (found, expected) = (format!("{found:?}"), format!("{expected:?}"));
+    ensure(found == expected, || format!("found {found}, expected {expected}"))
+}
+
+/// Runs `found` and compares each element as [`same`] does. `input` describes where one came from.
+#[track_caller]
+pub fn same_for<T: Element + Debug, const N: usize>(
+    found: &Expr<T, N>,
+    expected: &[T],
+    input: impl Fn(usize) -> String,
+) -> Check {
+    let found = found.to_vec()?;
+    same(found.len(), expected.len())?;
+    match found.iter().zip(expected).position(|(a, b)| format!("{a:?}") != format!("{b:?}")) {
+        Some(k) => Err(failure(format!("for {} found {:?}, expected {:?}", input(k), found[k], expected[k]))),
+        None => Ok(()),
+    }
+}
+
+#[track_caller]
+pub fn holds<T: Element + Debug, const N: usize>(found: &Expr<T, N>, expected: impl IntoIterator<Item = T>) -> Check {
+    let expected: Vec<T> = expected.into_iter().collect();
+    same_for(found, &expected, |k| format!("element {k} of {}", expected.len()))
+}
+
+/// Checks that a call failed, with each of `phrases` in its message.
+#[track_caller]
+pub fn fails<T>(outcome: gpuarray::Result<T>, phrases: &[&str]) -> Check {
+    let Err(error) = outcome else {
+        return Err(failure(format!("succeeded, but should have failed with {phrases:?}")));
+    };
+    ensure(phrases.iter().all(|phrase| error.to_string().contains(phrase)), || {
+        format!("failed with `{error}`, expected {phrases:?}")
+    })
+}
+
+#[track_caller]
+pub fn close(found: f64, expected: f64, relative: f64) -> Check {
+    ensure((found - expected).abs() <= relative * expected.abs(), || {
+        format!("found {found}, expected {expected} within {relative:e}")
+    })
+}
+
+pub fn vector<T: Element>(dev: &Device, data: &[T]) -> Check<GpuArray<T, 1>> {
+    Ok(GpuArray::from_slice(dev, [data.len()], data)?)
+}
+
+/// Checks that a closure gives on `dev` what it gives on the host, for each of `inputs`. A second
+/// closure may stand in on the host, where a debug build would panic on overflow.
+macro_rules! agrees {
+    ($dev:expr, $inputs:expr, $closure:expr) => {
+        agrees!($dev, $inputs, $closure, $closure)
+    };
+    ($dev:expr, $inputs:expr, $closure:expr, $on_host:expr) => {{
+        let inputs = $inputs;
+        let found = broadcast!($closure, $crate::compare::vector($dev, &inputs[..])?);
+        let expected: Vec<_> = inputs.iter().copied().map($on_host).collect();
+        $crate::compare::same_for(&found, &expected, |k| format!("{:?}", inputs[k]))
+    }};
+}
+pub(crate) use agrees;

@@ -1,0 +1,76 @@
+//! The cases, one file to a topic.
+
+/// A list of cases. `name<A, B>` is a generic case for each type, and `alone name` one that must have
+/// the device to itself.
+macro_rules! cases {
+    ($($($word:ident)+ $(<$($ty:ty),+>)?;)*) => {
+        pub fn cases() -> Vec<crate::Case> {
+            let mut all = Vec::new();
+            $(cases!(@add all $($word)+ $(: $($ty),+)?);)*
+            all
+        }
+    };
+    (@add $all:ident alone $name:ident) => {
+        $all.push(crate::groups::case(module_path!(), stringify!($name), $name, true))
+    };
+    (@add $all:ident $name:ident) => {
+        $all.push(crate::groups::case(module_path!(), stringify!($name), $name, false))
+    };
+    (@add $all:ident $name:ident: $($ty:ty),+) => {
+        $($all.push(crate::groups::case(module_path!(), concat!(stringify!($name), "<", stringify!($ty), ">"), $name::<$ty>, false));)+
+    };
+}
+
+fn case(module: &str, name: &str, run: fn(&gpuarray::Device) -> crate::Check, alone: bool) -> crate::Case {
+    let group = module.split_once("groups::").map_or(module, |(_, group)| group);
+    crate::Case { name: format!("{group}::{name}"), run, alone }
+}
+
+mod accuracy;
+mod broadcasting;
+mod casts;
+mod complex;
+mod constructors;
+mod control_flow;
+mod device_functions;
+mod faults;
+mod floats;
+mod integers;
+mod language;
+mod limits;
+mod reductions;
+mod safety;
+mod sizes;
+mod transfers;
+mod writes;
+
+pub fn all() -> Vec<crate::Case> {
+    let groups = [
+        sizes::cases,
+        transfers::cases,
+        constructors::cases,
+        integers::cases,
+        floats::cases,
+        accuracy::cases,
+        casts::cases,
+        complex::cases,
+        language::cases,
+        control_flow::cases,
+        device_functions::cases,
+        broadcasting::cases,
+        writes::cases,
+        reductions::cases,
+        faults::cases,
+        limits::cases,
+        safety::cases,
+    ];
+    groups.iter().flat_map(|cases| cases()).collect()
+}
+
+/// What nearly every case needs.
+mod prelude {
+    pub use gpuarray::prelude::*;
+
+    pub(crate) use crate::compare::*;
+    pub use crate::samples::*;
+}

@@ -1,0 +1,83 @@
+//! No size is special: not around a vector or a group, nor past 32 bits.
+
+use super::prelude::*;
+
+cases! {
+    offsets_past_31_bits;
+    indices_past_32_bits;
+    maps_at_awkward_lengths<u8, i16, f32, u64>;
+    narrow_and_wide_elements_mix;
+    rows_of_every_awkward_length;
+    shapes_that_overflow_are_refused;
+}
+
+fn offsets_past_31_bits(dev: &Device) -> Check {
+    let len = (1 << 31) + 1;
+    let info = dev.info();
+    needs(info.max_allocation.or(info.memory).is_none_or(|most| most > len + len / 64), "an allocation of over 2 GiB")?;
+    let mut bytes = GpuArray::<u8, 1>::zeros(dev, [len])?;
+    mapidx!([1], |_, bytes| bytes[1 << 31] = 9, &mut bytes)?;
+    same(bytes.argmax().get()?, 1 << 31)?;
+    bytes.assign(&bytes + 1)?;
+    holds(&from_fn!(dev, [3], |[k]| bytes[k << 30]), [1, 1, 10])
+}
+
+fn indices_past_32_bits(dev: &Device) -> Check {
+    needs(dev.info().is_gpu, "a GPU to be quick")?;
+    let (rows, columns) = (70_001, 65_537);
+    let positions = from_fn!(dev, [rows, columns], |[i, j]| i * columns + j);
+    let last = rows * columns - 1;
+    same(
+        (positions.argmax().get()?, u128::from(positions.sum().get()?)),
+        (last, last as u128 * (last as u128 + 1) / 2),
+    )?;
+    let mut seen = GpuArray::<u32, 1>::zeros(dev, [1])?;
+    mapidx!(
+        [last + 1],
+        |[k], seen| if k % (1 << 20) == 0 || k == last {
+            seen.atomic_add(0, 1);
+        },
+        &mut seen
+    )?;
+    holds(&seen, [(last >> 20) as u32 + 2])
+}
+
+fn maps_at_awkward_lengths<T: Number>(dev: &Device) -> Check {
+    for len in LENGTHS {
+        let (a, b) = (uniform::<T>(42, len, 0.0, 99.0), uniform::<T>(43, len, 0.0, 99.0));
+        let mut y = vector(dev, &b)?;
+        y.assign(vector(dev, &a)? + &y)?;
+        holds(&y, a.iter().zip(&b).map(|(&a, &b)| a + b))?;
+    }
+    Ok(())
+}
+
+fn narrow_and_wide_elements_mix(dev: &Device) -> Check {
+    for len in LENGTHS {
+        let (bytes, colours) = (random::<u8>(44, len), random::<Rgb>(45, len));
+        let (flags, wide) = gpuarray::eval(
+            broadcast!(|b, p| (p.g > 0.5, b as u64), vector(dev, &bytes)?, vector(dev, &colours)?).unzip(),
+        )?;
+        holds(&flags, colours.iter().map(|p| p.g > 0.5))?;
+        holds(&wide, bytes.iter().map(|&b| b.into()))?;
+    }
+    Ok(())
+}
+
+fn rows_of_every_awkward_length(dev: &Device) -> Check {
+    for columns in LENGTHS.into_iter().chain([4, 6, 16, 1024]).filter(|&columns| columns < 5000) {
+        let (top, side) = (GpuArray::<u32, 1>::arange(dev, columns)?, GpuArray::<u32, 1>::arange(dev, 5)?);
+        let table = (side.reshape([5, 1]) * columns as u32 + &top).eval()?;
+        holds(&table, 0..5 * columns as u32)?;
+        let mirrored = from_fn!(dev, [5, columns], |[i, j]| table[[4 - i, columns - 1 - j]]);
+        holds(&mirrored, (0..5 * columns as u32).rev())?;
+    }
+    Ok(())
+}
+
+fn shapes_that_overflow_are_refused(dev: &Device) -> Check {
+    fails(GpuArray::<u8, 2>::zeros(dev, [(1 << 62) + 1, 4]), &["too large", file!()])?;
+    fails(GpuArray::<u64, 1>::zeros(dev, [1 << 62]), &["more than 2^63 - 1 bytes"])?;
+    let long = from_fn!(dev, [1 << 40], |[k]| k);
+    fails((long.reshape([1 << 40, 1]) + &long).try_shape(), &["too large"])
+}
