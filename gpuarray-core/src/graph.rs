@@ -7,7 +7,7 @@ use crate::error::{Caller, place};
 use crate::layout::{Layout, Shape};
 use crate::runtime::Storage;
 use crate::trace::Closure;
-use crate::{Device, Error, Result};
+use crate::{Device, Error, Few, Result};
 
 /// The most nodes fused into one kernel. Each may take a pointer argument, and OpenCL promises room
 /// for only 128 of those. It also bounds how deep planning recurses.
@@ -30,7 +30,7 @@ pub(crate) enum NodeKind {
     Uniform(Vec<u8>),
     /// The offset that each element would have under a layout: an index, as a `u64`.
     Position(Layout),
-    Map(Closure, Vec<Arc<Node>>),
+    Map(Closure, Few<Arc<Node>>),
     /// A mask and its two sides.
     Select([Arc<Node>; 3]),
     Broadcast(Arc<Node>),
@@ -46,6 +46,8 @@ pub(crate) enum NodeKind {
 pub(crate) struct Reduction {
     pub input: Arc<Node>,
     pub combine: Closure,
+    /// Whether the elements may be combined in any order, which is a little faster.
+    pub commutes: bool,
     pub init: Option<Vec<u8>>,
     pub finish: Option<Closure>,
 }
@@ -113,13 +115,18 @@ impl Node {
     }
 
     /// For each axis, each element's index along it.
-    pub(crate) fn indices(shape: Shape) -> Vec<Arc<Node>> {
+    pub(crate) fn indices(shape: Shape) -> Few<Arc<Node>> {
         let along = |axis| Layout { offset: 0, strides: (0..shape.len()).map(|k| isize::from(k == axis)).collect() };
         (0..shape.len()).map(|axis| Node::new(shape, Type::U64, NodeKind::Position(along(axis)))).collect()
     }
 
     /// `closure` applied to operands that broadcast together.
-    pub(crate) fn map(closure: Closure, mut operands: Vec<Arc<Node>>, at: Caller) -> Result<Arc<Node>> {
+    pub(crate) fn map(
+        closure: Closure,
+        operands: impl IntoIterator<Item = Arc<Node>>,
+        at: Caller,
+    ) -> Result<Arc<Node>> {
+        let mut operands: Few<_> = operands.into_iter().collect();
         let ty = closure.result_type();
         check_element(ty, at)?;
         let shape = join(&mut operands, closure.arrays.len(), at)?;
@@ -149,10 +156,12 @@ impl Node {
 
 /// The shape that the operands broadcast to. Cuts off the heaviest until they fit in one kernel.
 fn join(operands: &mut [Arc<Node>], extra_weight: usize, at: Caller) -> Result<Shape> {
-    let mut shape = Shape::default();
+    let mut shape = operands[0].shape;
     for operand in operands.iter() {
         operand.check()?;
-        shape = shape.broadcast(&operand.shape, at)?;
+        if !operand.shape.fits(&shape) {
+            shape = shape.broadcast(&operand.shape, at)?;
+        }
     }
     while extra_weight + operands.iter().map(|operand| operand.weight).sum::<usize>() >= MAX_WEIGHT {
         let Some(heaviest) =

@@ -87,9 +87,6 @@ impl Shape {
 
     /// The shape that two operands broadcast to, by NumPy's rule.
     pub(crate) fn broadcast(&self, other: &Shape, at: Caller) -> Result<Shape> {
-        if other.is_empty() || self == other {
-            return Ok(*self);
-        }
         let rank = self.len().max(other.len());
         let length = |shape: &Shape, axis: usize| (axis + shape.len()).checked_sub(rank).map_or(1, |k| shape[k]);
         let joined = (0..rank).map(|axis| match (length(self, axis), length(other, axis)) {

@@ -36,6 +36,10 @@ pub use num_complex::Complex;
 pub use runtime::{BackendKind, Buffer, Context, Device, DeviceBuffer, DeviceInfo, Stats};
 pub use trace::Func;
 
+/// A list that is usually short, and is then kept inline. A small operation builds some twenty lists,
+/// and allocating them would take longer than all the rest of its planning.
+type Few<T, const INLINE: usize = 4> = smallvec::SmallVec<[T; INLINE]>;
+
 mod sealed {
     pub trait Sealed {}
 }

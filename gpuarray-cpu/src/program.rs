@@ -8,7 +8,7 @@ use gpuarray_core::__backend::{Kind, Scalar, Type};
 use rustc_hash::FxHashMap;
 
 use crate::instructions::{self, Instruction};
-use crate::machine::{FAULT, Machine, RESERVED, Register, by_size};
+use crate::machine::{ACTIVE, FAULT, Machine, RESERVED, Register, by_size};
 
 /// The registers that control flow keeps masks in say which lanes are waiting, or have jumped.
 pub enum Node {
@@ -314,8 +314,10 @@ impl Compiler<'_> {
         let result = to.clone();
         self.run(Box::new(move |machine| {
             for lane in 0..machine.lanes {
-                let from = &whole[position.in_lane(machine, lane)..];
-                to.iter().zip(from).for_each(|(&to, &from)| machine.set_bits(to, lane, machine.bits(from, lane)));
+                if machine.bits(ACTIVE, lane) != 0 {
+                    let from = &whole[position.in_lane(machine, lane)..];
+                    to.iter().zip(from).for_each(|(&to, &from)| machine.set_bits(to, lane, machine.bits(from, lane)));
+                }
             }
         }));
         result
@@ -357,13 +359,14 @@ impl Compiler<'_> {
     }
 }
 
-/// Reads one scalar for each lane from an array. Offsets are in bounds in inactive lanes too.
+/// Reads one scalar for each active lane from an array.
 fn gather(to: Register, array: usize, position: Position) -> Instruction {
     by_size!(to.size, SIZE => Box::new(move |machine| {
         let memory = machine.arrays[array];
         let (to, others) = machine.split::<[u8; SIZE]>(to);
         let (&(element, size), inner) = position.indices.split_first().expect("an element has an offset");
-        for (lane, (to, &element)) in to.iter_mut().zip(others.get::<u64>(element)).enumerate() {
+        let active = others.get::<u8>(ACTIVE);
+        for (lane, (to, &element)) in to.iter_mut().zip(others.get::<u64>(element)).enumerate().filter(|&(lane, _)| active[lane] != 0) {
             let within: usize = inner.iter().map(|&(index, stride)| others.get::<u64>(index)[lane] as usize * stride).sum();
             to.copy_from_slice(&memory.load(element as usize * size + position.fixed + within, SIZE).to_le_bytes()[..SIZE]);
         }

@@ -11,6 +11,7 @@ use cudarc::driver::sys::{self, CUdevice, CUdevice_attribute as Attribute, CUres
 use gpuarray_core::__backend::{Backend, Bytes, Launch, Memory, Storage};
 use gpuarray_core::{BackendKind, DeviceInfo, Error, Result};
 use gpuarray_kernels::{Compiled, Driver, Grid, Launcher, Source, Target};
+use smallvec::SmallVec;
 
 use crate::Compiler;
 
@@ -139,6 +140,8 @@ impl Queue {
 
 pub struct Allocation {
     pub address: u64,
+    /// Its address on the host too, if it is pinned host memory that kernels write to directly.
+    on_host: Option<usize>,
     queue: Queue,
 }
 
@@ -146,8 +149,13 @@ impl Drop for Allocation {
     fn drop(&mut self) {
         // A failure here means that the device is lost, which the next call reports.
         if self.queue.wait().is_ok() {
-            // SAFETY: the address came from `cuMemAlloc`, and the work that used it has ended.
-            unsafe { sys::cuMemFree_v2(self.address) };
+            // SAFETY: the address came from the matching call, and the work that used it has ended.
+            unsafe {
+                match self.on_host {
+                    Some(host) => sys::cuMemFreeHost(host as *mut c_void),
+                    None => sys::cuMemFree_v2(self.address),
+                }
+            };
         }
     }
 }
@@ -196,7 +204,7 @@ impl Backend for Cuda {
         let (mut address, mut free, mut total) = (0, 0, 0);
         // SAFETY: the context is current, and the pointer is to a live integer.
         match unsafe { call!(cuMemAlloc_v2(&mut address, bytes)) } {
-            Ok(()) => Ok(Box::new(Allocation { address, queue: self.queue })),
+            Ok(()) => Ok(Box::new(Allocation { address, on_host: None, queue: self.queue })),
             Err(Failure(_, CUresult::CUDA_ERROR_OUT_OF_MEMORY | CUresult::CUDA_ERROR_INVALID_VALUE)) => {
                 // SAFETY: as above.
                 unsafe { call!(cuMemGetInfo_v2(&mut free, &mut total)) }?;
@@ -204,6 +212,18 @@ impl Backend for Cuda {
             }
             Err(failure) => Err(failure.into()),
         }
+    }
+
+    /// A kernel writing to the host saves a copy, which takes as long as the launch.
+    fn allocate_for_reading(&self, bytes: usize) -> Result<Memory> {
+        self.queue.enter()?;
+        let (mut host, mut address) = (ptr::null_mut(), 0);
+        // SAFETY: the context is current, and the pointers are to live variables.
+        unsafe {
+            call!(cuMemHostAlloc(&mut host, bytes, sys::CU_MEMHOSTALLOC_DEVICEMAP))?;
+            call!(cuMemHostGetDevicePointer_v2(&mut address, host, 0))?;
+        }
+        Ok(Box::new(Allocation { address, on_host: Some(host as usize), queue: self.queue }))
     }
 
     fn upload(&self, to: &Storage, offset: usize, bytes: &Bytes) -> Result<()> {
@@ -220,6 +240,12 @@ impl Backend for Cuda {
     }
 
     fn download(&self, from: &Storage, offset: usize, bytes: &mut Bytes) -> Result<()> {
+        if let Some(host) = from.memory::<Allocation>().on_host {
+            self.queue.wait()?;
+            // SAFETY: `Storage` keeps the range inside the buffer, and the kernel that wrote it has ended.
+            unsafe { ptr::copy_nonoverlapping((host + offset) as *const _, bytes.as_mut_ptr(), bytes.len()) };
+            return Ok(());
+        }
         // SAFETY: `Storage` keeps the range inside the buffer, and `bytes` outlives the wait.
         unsafe {
             call!(cuMemcpyDtoHAsync_v2(
@@ -280,7 +306,7 @@ impl Driver for Cuda {
 
     fn launch(&self, function: &Function, grid: Grid, buffers: &[&Storage], params: &[u8]) -> Result<()> {
         let pointers = buffers.iter().map(|buffer| ptr::from_ref(address(buffer)).cast::<c_void>());
-        let mut arguments: Vec<*const c_void> = pointers.chain([params.as_ptr().cast()]).collect();
+        let mut arguments: SmallVec<[*const c_void; 8]> = pointers.chain([params.as_ptr().cast()]).collect();
         let (groups, threads, arguments) = (grid.groups as u32, grid.group_size as u32, arguments.as_mut_ptr().cast());
         // SAFETY: the launcher built the arguments for this kernel's source, whose accesses stay inside
         // the buffers. The driver copies as many as the kernel has, and writes to none.

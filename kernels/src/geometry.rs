@@ -1,6 +1,7 @@
 //! Sizes a launch, and packs its arguments as `device/indexing.cu` declares them.
 
 use gpuarray_core::__backend::Step;
+use smallvec::SmallVec;
 
 use crate::variant::Variant;
 use crate::{Exchange, Grid, Target};
@@ -8,8 +9,9 @@ use crate::{Exchange, Grid, Target};
 /// Any device takes this many groups, and it is enough to keep any device busy.
 const MAX_GROUPS: usize = 1 << 23;
 
-/// A warp adds up its rounds one after another, so this bounds how far a sum is from a pure tree.
-const MAX_ROUNDS: usize = 8;
+/// Up to this many rounds in one group take less time than a second launch. A warp adds up its rounds
+/// one after another, so this also bounds how far a sum is from a pure tree.
+const MAX_ROUNDS: usize = 4;
 
 pub struct Geometry {
     pub grid: Grid,
@@ -22,8 +24,11 @@ impl Geometry {
     pub fn of(step: &Step, variant: &Variant, target: &Target, group_size: usize) -> Geometry {
         let (count, length) = (step.shape.count(), step.shape[variant.rank - 1]);
         if !step.kernel.reduces() {
-            let slots = (length / variant.width).div_ceil(variant.unroll).max(1);
-            let threads = (count / length * slots).max(length % variant.width);
+            let vectors = length / variant.width;
+            let (slots, threads) = match variant.rank {
+                1 => (vectors.div_ceil(variant.unroll), vectors.div_ceil(variant.unroll).max(length % variant.width)),
+                _ => (vectors, (count / length).div_ceil(variant.unroll) * vectors),
+            };
             let groups = threads.div_ceil(group_size).min(if variant.wide { MAX_GROUPS } else { usize::MAX });
             return Geometry { grid: Grid { groups, group_size }, count: threads, rounds: 1, slots };
         }
@@ -31,35 +36,33 @@ impl Geometry {
         let rounds = match target.exchange {
             // A thread's rounds would lie side by side, which a GPU cannot coalesce.
             Exchange::LocalMemory => 1,
-            // One group is slower than several, but saves the second launch.
             _ if tiles <= MAX_ROUNDS => tiles,
-            // Several waves of groups keep the last, partly idle one short.
-            _ => (tiles / (32 * target.compute_units)).clamp(1, MAX_ROUNDS),
+            // Two rounds halve the partial results. With more, the groups that end last leave the device idle.
+            _ => (tiles / (16 * target.compute_units)).clamp(1, 2),
         };
         let rounds = rounds.max(tiles.div_ceil(MAX_GROUPS));
         Geometry { grid: Grid { groups: tiles.div_ceil(rounds), group_size }, count, rounds, slots: 1 }
     }
 
-    pub fn params(&self, step: &Step, variant: &Variant, tag: u32) -> Vec<u8> {
-        let size = params_size(step, variant);
-        let mut bytes = Vec::with_capacity(size);
-        bytes.extend_from_slice(&step.captures);
-        bytes.resize(captures_size(step), 0);
-        let mut push = |value: usize| match variant.wide {
-            true => bytes.extend_from_slice(&value.to_le_bytes()),
-            false => bytes.extend_from_slice(&(value as u32).to_le_bytes()),
+    pub fn params(&self, step: &Step, variant: &Variant, tag: u32) -> SmallVec<[u8; 256]> {
+        let mut bytes = SmallVec::from_elem(0, params_size(step, variant));
+        bytes[..step.captures.len()].copy_from_slice(&step.captures);
+        let mut fields = bytes[captures_size(step)..].as_chunks_mut::<4>().0.iter_mut();
+        let mut push = |value: usize| {
+            for half in &[value as u32, (value >> 32) as u32][..if variant.wide { 2 } else { 1 }] {
+                *fields.next().expect("`params_size` counts every field") = half.to_le_bytes();
+            }
         };
-        [tag as usize, self.count, self.rounds].into_iter().for_each(&mut push);
+        let rows = step.shape[..variant.rank - 1].iter().product();
+        [tag as usize, self.count, self.rounds, rows].into_iter().for_each(&mut push);
         for &value in [self.slots].iter().chain(step.shape.iter()) {
             let (multiplier, shift) = if variant.wide || variant.rank == 1 { (0, 0) } else { reciprocal(value as u32) };
             [value, multiplier as usize, shift as usize].into_iter().for_each(&mut push);
         }
         step.operands.iter().for_each(|operand| push(operand.layout.offset));
-        step.operands
-            .iter()
-            .flat_map(|operand| operand.layout.strides.iter())
-            .for_each(|&stride| push(stride as usize));
-        bytes.resize(size, 0);
+        for operand in &step.operands {
+            operand.layout.strides.iter().for_each(|&stride| push(stride as usize));
+        }
         bytes
     }
 }
@@ -70,7 +73,7 @@ fn captures_size(step: &Step) -> usize {
 }
 
 pub fn params_size(step: &Step, variant: &Variant) -> usize {
-    let indices = 3 + 3 * (1 + variant.rank) + step.operands.len().max(1) * (1 + variant.rank);
+    let indices = 4 + 3 * (1 + variant.rank) + step.operands.len().max(1) * (1 + variant.rank);
     captures_size(step) + (indices * if variant.wide { 8 } else { 4 }).next_multiple_of(8)
 }
 

@@ -5,6 +5,7 @@ use std::sync::{Arc, Mutex};
 use gpuarray_core::__backend::{Kernel, Launch, Storage, lock};
 use gpuarray_core::{Error, Result};
 use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
 
 use crate::geometry::{Geometry, pointer_bytes};
 use crate::variant::Variant;
@@ -95,7 +96,7 @@ impl<P> Launcher<P> {
     /// Submits a step. A reduction takes further launches until one group is left.
     pub fn run(&self, driver: &impl Driver<Program = P>, launch: &Launch) -> Result<()> {
         let (step, summary) = (launch.step, launch.step.kernel.summary());
-        let variant = Variant::of(launch, &summary, &self.target);
+        let variant = Variant::of(step, &summary, &self.target);
         let compiled = self.compiled(driver, launch, &variant)?;
         let geometry =
             Geometry::of(step, &variant, &self.target, variant.max_group.min(1 << compiled.max_group.ilog2()));
@@ -112,7 +113,7 @@ impl<P> Launcher<P> {
             spilled = Some(Storage::from_bytes(launch.device, &std::mem::take(&mut params))?);
         }
 
-        let mut buffers = Vec::with_capacity(pointer_bytes(step) / 8);
+        let mut buffers = SmallVec::<[&Storage; 8]>::new();
         buffers.extend(step.reads().map(|input| (launch.buffer)(input)));
         match partials.is_empty() {
             true => buffers.extend(step.outputs.iter().map(|&output| (launch.buffer)(output))),

@@ -2,13 +2,21 @@
 //! so a new size or stride compiles nothing.
 
 use gpuarray_core::__backend::ir::Summary;
-use gpuarray_core::__backend::{Input, Launch, Operand, Type};
+use gpuarray_core::__backend::{Input, Operand, Step, Type};
+use smallvec::SmallVec;
 
 use crate::{Exchange, Target, geometry};
 
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Access {
+    pub along: Along,
+    /// Whether every row is the same, so that a thread which takes several needs it once.
+    pub same_rows: bool,
+}
+
 /// How an input moves along a row.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Access {
+pub enum Along {
     /// One element after another, from an offset that whole vectors can be loaded at.
     Adjacent,
     /// Not at all.
@@ -19,7 +27,7 @@ pub enum Access {
 #[derive(Clone, Debug, PartialEq)]
 pub struct Variant {
     pub rank: usize,
-    pub access: Vec<Access>,
+    pub access: SmallVec<[Access; 8]>,
     /// The elements in a vector.
     pub width: usize,
     /// The vectors that a thread takes at a time.
@@ -34,7 +42,9 @@ pub struct Variant {
 /// The widest access that a thread can make.
 pub const CHUNK_BYTES: usize = 16;
 const MAX_VECTOR_BYTES: usize = 64;
-const GROUP_SIZE: usize = 256;
+const MAP_GROUP: usize = 256;
+/// Larger, because the last stage of a reduction is a single group.
+const REDUCE_GROUP: usize = 512;
 
 /// A body with more operations than this is bound by arithmetic, and copies of it only cost compile time.
 const LONG_BODY: usize = 400;
@@ -49,46 +59,52 @@ fn access(operand: &Operand, input: Input, width: usize) -> Access {
     let (&inner, outer) = operand.layout.strides.split_last().expect("a step has an axis");
     let aligned = operand.layout.offset.is_multiple_of(width)
         && outer.iter().all(|stride| stride.unsigned_abs().is_multiple_of(width));
-    match inner {
-        0 => Access::Repeated,
-        1 if aligned || input == Input::Position => Access::Adjacent,
-        _ => Access::Strided,
+    let along = match inner {
+        0 => Along::Repeated,
+        1 if aligned || input == Input::Position => Along::Adjacent,
+        _ => Along::Strided,
+    };
+    Access { along, same_rows: outer.iter().all(|&stride| stride == 0) }
+}
+
+/// The elements in a vector, and the vectors that a thread takes. The figures are the fastest on an H200.
+fn share_of_a_thread(step: &Step, summary: &Summary, result_bytes: usize) -> (usize, usize) {
+    let (kernel, inner) = (&step.kernel, step.shape.len() - 1);
+    // A body that writes must run exactly once for each index, and a long one gains nothing from company.
+    if kernel.writes_arrays() || summary.has_loops || summary.operations > LONG_BODY {
+        return (1, 1);
     }
+    let moves = |(_, operand): &(&Input, &Operand)| operand.buffer.is_some() && operand.layout.strides[inner] != 0;
+    let streamed = || kernel.inputs.iter().zip(&step.operands).filter(moves).map(|(input, _)| input.ty().size());
+    let written = kernel.result_types().map(Type::size).filter(|_| !kernel.reduces());
+    let largest = streamed().chain(written).max().unwrap_or(4);
+
+    // An indexed array is read one element at a time, which coalesces less the wider a thread's vector is.
+    let gathers = !step.arrays.is_empty();
+    let mut width = lanes_for(largest).div_ceil(if gathers { 2 } else { 1 });
+    if inner > 0 {
+        width = width.min(1 << step.shape[inner].trailing_zeros());
+    }
+    let bytes = width * streamed().sum::<usize>().max(largest);
+    let unroll = if kernel.reduces() {
+        (64 / bytes).min(32 / width).min(1024 / (width * result_bytes))
+    } else if inner > 0 && step.shape[..inner].iter().product::<usize>() < 32 {
+        // A last band that is not full repeats a row, which few rows would feel.
+        1
+    } else if gathers {
+        (8 / width).min(64 / bytes)
+    } else {
+        (16 / bytes).min(4)
+    };
+    (width, 1 << unroll.max(1).ilog2())
 }
 
 impl Variant {
-    pub fn of(launch: &Launch, summary: &Summary, target: &Target) -> Variant {
-        let (step, kernel) = (launch.step, &launch.step.kernel);
-        let (rank, length) = (step.shape.len(), step.shape[step.shape.len() - 1]);
-        let streamed = || {
-            let moving = kernel
-                .inputs
-                .iter()
-                .zip(&step.operands)
-                .filter(|(_, operand)| operand.buffer.is_some() && operand.layout.strides[rank - 1] != 0);
-            moving.map(|(input, _)| input.ty().size())
-        };
+    pub fn of(step: &Step, summary: &Summary, target: &Target) -> Variant {
+        let (kernel, rank) = (&step.kernel, step.shape.len());
         let results: usize = kernel.result_types().map(Type::size).sum();
-        let written = kernel.result_types().map(Type::size).filter(|_| !kernel.reduces());
-        let largest = streamed().chain(written).max().unwrap_or(4);
-
-        // A body that writes must run exactly once for each index, and a long one gains nothing from company.
-        let single = step.outputs.is_empty() || summary.has_loops || summary.operations > LONG_BODY;
-        // Indexed arrays are read one element at a time, which coalesces only if neighbouring threads
-        // take neighbouring elements.
-        let gathers = !step.arrays.is_empty();
-        let mut width = if single || gathers { 1 } else { lanes_for(largest) };
-        if rank > 1 {
-            width = width.min(1 << length.trailing_zeros());
-        }
-
-        let bytes = width * streamed().sum::<usize>().max(largest);
-        let unroll = match (single, kernel.reduces()) {
-            (true, _) => 1,
-            (false, true) => (64 / bytes).min(32 / width).min(1024 / (width * results)),
-            (false, false) if rank > 1 && length < 4 * width => 1,
-            (false, false) => (16 / bytes).min(4),
-        };
+        let (width, unroll) = share_of_a_thread(step, summary, results);
+        let group_size = if kernel.reduces() { REDUCE_GROUP } else { MAP_GROUP };
 
         // Without a warp size that is known, each thread may need a place in local memory.
         let threads_per_place = if target.exchange == Exchange::Nvidia { 32 } else { 1 };
@@ -104,11 +120,10 @@ impl Variant {
                 .map(|(operand, &input)| access(operand, input, width))
                 .collect(),
             width,
-            unroll: 1 << unroll.max(1).ilog2(),
-            max_group: 1 << GROUP_SIZE.min(target.max_group).min(by_memory).max(1).ilog2(),
+            unroll,
+            max_group: 1 << group_size.min(target.max_group).min(by_memory).max(1).ilog2(),
             wide: beyond_31_bits(step.shape.count())
-                || step.operands.iter().any(|operand| beyond_31_bits(operand.layout.last(&step.shape)))
-                || step.arrays.iter().any(|&array| beyond_31_bits((launch.buffer)(array).len())),
+                || step.operands.iter().any(|operand| beyond_31_bits(operand.layout.last(&step.shape))),
             params_in_buffer: false,
         };
         variant.params_in_buffer =

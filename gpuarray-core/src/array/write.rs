@@ -200,7 +200,7 @@ impl<'a, A, const N: usize> Indexed<'a, A, N> {
             let sources = self.arrays.iter().map(|array| array.parts());
             let arrays =
                 sources.map(|(node, device)| Handle::array(Source { node: node.clone(), device: device.clone() }));
-            body(Args::from_handles([index_argument(indices)].into_iter().chain(arrays).collect()));
+            body(Args::from_handles([index_argument(indices, &shape)].into_iter().chain(arrays)));
         });
         let root =
             Node::new(shape, Type::BOOL, NodeKind::Map(check_captures(closure, &device, at)?, Node::indices(shape)));

@@ -76,6 +76,11 @@ impl Scalar {
         if self.is_signed() { ((bits << spare) as i64 >> spare) as i128 } else { (bits << spare >> spare) as i128 }
     }
 
+    /// The bits of the scalar that `bytes` starts with.
+    pub fn read(self, bytes: &[u8]) -> u64 {
+        bytes[..self.size()].iter().rev().fold(0, |bits, &byte| bits << 8 | u64::from(byte))
+    }
+
     pub const fn name(self) -> &'static str {
         ["bool", "i8", "i16", "i32", "i64", "u8", "u16", "u32", "u64", "f16", "bf16", "f32", "f64"][self as usize]
     }

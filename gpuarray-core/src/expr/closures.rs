@@ -11,7 +11,7 @@ use crate::error::Caller;
 use crate::graph::{Node, NodeKind, check_element, check_same_device};
 use crate::layout::Shape;
 use crate::trace::{Append, Args, Closure, Func, Handle, Sym, Val};
-use crate::{Context, Device, Element, Expr, Result};
+use crate::{Context, Device, Element, Expr, Few, Result};
 
 /// Checks that the arrays which a closure captured are on `device`.
 pub(crate) fn check_captures(closure: Result<Closure>, device: &Device, at: Caller) -> Result<Closure> {
@@ -22,14 +22,14 @@ pub(crate) fn check_captures(closure: Result<Closure>, device: &Device, at: Call
 
 /// The operands of `broadcast!` so far: their element types as the tuple `A`, and their rank `R`.
 pub struct Operands<A, R, C> {
-    nodes: Result<Vec<Arc<Node>>>,
+    nodes: Result<Few<Arc<Node>>>,
     context: Option<C>,
     types: PhantomData<(A, R)>,
 }
 
 impl<C: Context> Operands<(), Unranked, C> {
     pub fn none() -> Self {
-        Operands { nodes: Ok(Vec::new()), context: None, types: PhantomData }
+        Operands { nodes: Ok(Few::new()), context: None, types: PhantomData }
     }
 }
 
@@ -73,7 +73,8 @@ impl<A: Element, R, C: Context> Operands<A, R, C> {
 }
 
 /// The `[usize; N]` that a closure of the index receives, from one parameter for each axis.
-pub(crate) fn index_argument(indices: &[Sym]) -> Handle {
+pub(crate) fn index_argument(indices: &[Sym], shape: &Shape) -> Handle {
+    indices.iter().zip(shape.iter()).for_each(|(index, &len)| index.promise((0, len as i128 - 1)));
     match indices.len() {
         0 => Handle::Unit,
         rank => Sym::make(Type::indices(rank), indices.iter().copied()).into(),
@@ -90,7 +91,7 @@ pub fn from_fn<T: Element, const N: usize, C: Context>(
     let node = Shape::new(&shape, at).and_then(|shape| {
         check_element(T::TYPE, at)?;
         let closure = Closure::trace(&[Type::U64; N], at, |indices| {
-            body(Args::from_handles(vec![index_argument(indices)])).0.sym()
+            body(Args::from_handles([index_argument(indices, &shape)])).0.sym()
         });
         Ok(Node::new(
             shape,
@@ -107,6 +108,6 @@ impl<T: Element, const N: usize, C: Context> Expr<T, N, C> {
     pub fn map<U: Element>(&self, f: Func<(T,), U>) -> Expr<U, N, C> {
         let at = Location::caller();
         let closure = check_captures(f.closure, self.context.device(), at);
-        self.derive(closure.and_then(|closure| Node::map(closure, vec![self.node.clone()], at)))
+        self.derive(closure.and_then(|closure| Node::map(closure, [self.node.clone()], at)))
     }
 }

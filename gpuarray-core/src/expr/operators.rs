@@ -23,12 +23,12 @@ fn binary<O: 'static, L: Element + DeviceOp<O, R>, R: Element>(
     let closure = Closure::builtin::<(O, L, R)>("", &[L::TYPE, R::TYPE], at, |args| {
         L::trace(Val::new(args[0]), Val::new(args[1])).0.sym()
     })?;
-    Node::map(closure, vec![left, right], at)
+    Node::map(closure, [left, right], at)
 }
 
 fn unary<O: 'static, T: Element + DeviceOp<O, ()>>(operand: Arc<Node>, at: Caller) -> Result<Arc<Node>> {
     let closure = Closure::builtin::<(O, T)>("", &[T::TYPE], at, |args| T::trace(Val::new(args[0]), unit()).0.sym())?;
-    Node::map(closure, vec![operand], at)
+    Node::map(closure, [operand], at)
 }
 
 macro_rules! array_on_the_left {

@@ -16,7 +16,7 @@ use crate::ir::{Binary, Math};
 use crate::layout::Shape;
 use crate::trace::op::arithmetic;
 use crate::trace::{Closure, Func, Sym};
-use crate::{Context, Element, Error, Expr, Float, Number, Result};
+use crate::{Context, Element, Error, Expr, Few, Float, Number, Result};
 
 /// Converts a number, or both parts of a complex one, to the type `to`.
 fn convert(x: Sym, to: Type) -> Sym {
@@ -52,21 +52,26 @@ struct Recipe<'a> {
     /// From one element of each operand to an accumulator.
     lift: &'a dyn Fn(&[Sym]) -> Sym,
     combine: &'a dyn Fn(Sym, Sym) -> Sym,
+    commutes: bool,
     finish: &'a dyn Fn(Sym) -> Sym,
 }
 
 impl Recipe<'_> {
-    fn build<K: 'static>(&self, operands: Vec<Arc<Node>>, at: Caller) -> Result<Arc<Node>> {
+    fn build<K: 'static>(&self, operands: &[Arc<Node>], at: Caller) -> Result<Arc<Node>> {
         struct Lift;
         struct Combine;
         struct Finish;
 
-        let params: Vec<Type> = operands.iter().map(|operand| operand.ty).collect();
-        let input = Node::map(Closure::builtin::<(K, Lift)>(self.name, &params, at, self.lift)?, operands, at)?;
+        let params: Few<Type> = operands.iter().map(|operand| operand.ty).collect();
+        let input =
+            Node::map(Closure::builtin::<(K, Lift)>(self.name, &params, at, self.lift)?, operands.iter().cloned(), at)?;
         let combine =
             Closure::builtin::<(K, Combine)>(self.name, &[input.ty; 2], at, |args| (self.combine)(args[0], args[1]))?;
         let finish = Closure::builtin::<(K, Finish)>(self.name, &[input.ty], at, |args| (self.finish)(args[0]))?;
-        Ok(reduction(finish.result_type(), Reduction { input, combine, init: None, finish: Some(finish) }))
+        Ok(reduction(
+            finish.result_type(),
+            Reduction { input, combine, commutes: self.commutes, init: None, finish: Some(finish) },
+        ))
     }
 }
 
@@ -98,7 +103,13 @@ impl<T: Element, const N: usize, C: Context> Expr<T, N, C> {
         let build = || {
             Ok(reduction(
                 T::TYPE,
-                Reduction { input: self.node.clone(), combine: combine?, init: Some(packed(&init)), finish: None },
+                Reduction {
+                    input: self.node.clone(),
+                    combine: combine?,
+                    commutes: false,
+                    init: Some(packed(&init)),
+                    finish: None,
+                },
             ))
         };
         self.reduced(|| checked, build)
@@ -111,10 +122,11 @@ impl<T: Element, const N: usize, C: Context> Expr<T, N, C> {
             name,
             lift: &|args| convert(args[0], accumulator(U::TYPE)),
             combine: &|a, b| arithmetic(op, a, b),
+            commutes: true,
             finish: &|total| convert(total, U::TYPE),
         };
         let at = Location::caller();
-        self.reduced(|| Ok(empty), || recipe.build::<T>(vec![self.node.clone()], at))
+        self.reduced(|| Ok(empty), || recipe.build::<T>(&[self.node.clone()], at))
     }
 
     #[track_caller]
@@ -131,10 +143,11 @@ impl<T: Element, const N: usize, C: Context> Expr<T, N, C> {
             name: "mean",
             lift: &|args| convert(args[0], accumulator(T::TYPE)),
             combine: &|a, b| arithmetic(Binary::Add, a, b),
+            commutes: true,
             finish: &|sum| convert(divide(sum), T::TYPE),
         };
         let at = Location::caller();
-        self.reduced(|| Ok(empty), || recipe.build::<T>(vec![self.node.clone()], at))
+        self.reduced(|| Ok(empty), || recipe.build::<T>(&[self.node.clone()], at))
     }
 
     #[track_caller]
@@ -145,6 +158,7 @@ impl<T: Element, const N: usize, C: Context> Expr<T, N, C> {
                 arithmetic(Binary::Mul, convert(args[0], accumulator(T::TYPE)), convert(args[1], accumulator(T::TYPE)))
             },
             combine: &|a, b| arithmetic(Binary::Add, a, b),
+            commutes: true,
             finish: &|sum| convert(sum, T::TYPE),
         };
         let at = Location::caller();
@@ -160,7 +174,7 @@ impl<T: Element, const N: usize, C: Context> Expr<T, N, C> {
         });
         self.reduced(
             || other.clone().map(|_| pack::zeroed()),
-            || recipe.build::<T>(vec![self.node.clone(), other.clone()?], at),
+            || recipe.build::<T>(&[self.node.clone(), other.clone()?], at),
         )
     }
 
@@ -212,10 +226,15 @@ impl<T: Number, const N: usize, C: Context> Expr<T, N, C> {
 
     #[track_caller]
     fn extreme(&self, name: &'static str, pick: fn(Sym, Sym) -> Sym) -> Expr<T, 0, C> {
-        let recipe =
-            Recipe { name, lift: &|args| args[0].widen(), combine: &pick, finish: &|best| convert(best, T::TYPE) };
+        let recipe = Recipe {
+            name,
+            lift: &|args| args[0].widen(),
+            combine: &pick,
+            commutes: false,
+            finish: &|best| convert(best, T::TYPE),
+        };
         let at = Location::caller();
-        self.reduced(|| self.needs_elements(name, at), || recipe.build::<T>(vec![self.node.clone()], at))
+        self.reduced(|| self.needs_elements(name, at), || recipe.build::<T>(&[self.node.clone()], at))
     }
 
     #[track_caller]
@@ -226,9 +245,10 @@ impl<T: Number, const N: usize, C: Context> Expr<T, N, C> {
             name,
             lift: &|args| Sym::tuple([args[0].widen(), args[1].cast(if narrow { Scalar::U32 } else { Scalar::U64 })]),
             combine: &|a, b| (as_good(a.part(0), b.part(0)) | a.part(0).is_nan()).select(a, b),
+            commutes: false,
             finish: &|best| best.part(1).cast(Scalar::U64),
         };
-        let (at, operands) = (Location::caller(), vec![self.node.clone(), Node::flat_index(self.node.shape)]);
+        let (at, operands) = (Location::caller(), &[self.node.clone(), Node::flat_index(self.node.shape)]);
         let build =
             || if narrow { recipe.build::<(T, u32)>(operands, at) } else { recipe.build::<(T, u64)>(operands, at) };
         self.reduced(|| self.needs_elements(name, at), build)
@@ -265,6 +285,7 @@ impl<T: Float, const N: usize, C: Context> Expr<T, N, C> {
                 Sym::tuple([x.like(1.0), x, x.like(0.0), x.like(0.0)])
             },
             combine: &merge_moments,
+            commutes: true,
             finish: &|moments| {
                 let [_, pivot, offset, squares] = moments.parts();
                 // An infinite or NaN element shows in the mean, even where it is the only one.
@@ -273,7 +294,7 @@ impl<T: Float, const N: usize, C: Context> Expr<T, N, C> {
             },
         };
         let at = Location::caller();
-        self.reduced(|| Ok(T::nan()), || recipe.build::<T>(vec![self.node.clone()], at))
+        self.reduced(|| Ok(T::nan()), || recipe.build::<T>(&[self.node.clone()], at))
     }
 }
 

@@ -9,10 +9,10 @@ use crate::error::place;
 use crate::graph::{Node, check_same_device};
 use crate::plan::Plan;
 use crate::runtime::{Storage, execute};
-use crate::{Buffer, Context, Device, Element, Error, Expr, GpuArray, Result};
+use crate::{Buffer, Context, Device, Element, Error, Expr, Few, GpuArray, Result};
 
 /// Submits the work that `roots` need, as one plan, and gives the memory that each will be in.
-fn store(device: &Device, roots: &[&Node]) -> Result<Vec<Arc<Storage>>> {
+fn store(device: &Device, roots: &[&Node]) -> Result<Few<Arc<Storage>>> {
     roots.iter().try_for_each(|root| root.check())?;
     execute(device, Plan::new(roots))
 }
@@ -54,8 +54,12 @@ impl<T: Element, const N: usize, C: Context> Expr<T, N, C> {
 impl<T: Element, C: Context> Expr<T, 0, C> {
     /// Computes the one element and brings it to the host.
     pub fn get(&self) -> Result<T> {
-        let mut value = [pack::zeroed()];
-        self.stored()?.read(0, &mut value)?;
+        self.node.check()?;
+        let (device, mut plan, mut value) = (self.context.device(), Plan::new(&[&self.node]), [pack::zeroed()]);
+        if let unplaced @ None = &mut plan.slots[plan.results[0]].storage {
+            *unplaced = Some(Arc::new(Storage::mailbox(device, T::TYPE)?));
+        }
+        execute(device, plan)?[0].read(0, &mut value)?;
         Ok(value[0])
     }
 }

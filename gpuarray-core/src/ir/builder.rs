@@ -3,6 +3,8 @@
 use super::{Binary, Compare, Function, Label, Op, Part, Place, Root, Stmt, Unary, Value, Var};
 use crate::element::{Scalar, Type, cast_bits};
 
+const ROOM: usize = 16;
+
 /// The head of a block that is still being filled.
 pub(crate) enum Opening {
     Then(Value),
@@ -11,22 +13,23 @@ pub(crate) enum Opening {
     Scope(Label),
 }
 
-enum Known {
-    Nothing,
-    Bits(u64),
-    Parts(Vec<Value>),
-}
-
 #[derive(Default)]
 pub(crate) struct Builder {
     /// Its `body` is the innermost open block.
     pub function: Function,
     outer: Vec<(Opening, Vec<Stmt>)>,
-    known: Vec<Known>,
+    definitions: Vec<Option<Op>>,
     labels: u32,
 }
 
 impl Builder {
+    /// A builder with room for a typical closure, which is traced on every call.
+    pub fn with_room() -> Builder {
+        let function =
+            Function { values: Vec::with_capacity(ROOM), body: Vec::with_capacity(ROOM), ..Function::default() };
+        Builder { function, definitions: Vec::with_capacity(ROOM), ..Builder::default() }
+    }
+
     pub fn push(&mut self, stmt: Stmt) {
         self.function.body.push(stmt);
     }
@@ -37,28 +40,30 @@ impl Builder {
             Folded::Const(bits) => Op::Const(bits),
             Folded::No => op,
         };
-        let known = match &op {
-            Op::Const(bits) => Known::Bits(*bits),
-            Op::Make(parts) => Known::Parts(parts.clone()),
-            _ => Known::Nothing,
-        };
-        let value = self.declare(ty, known);
+        let value = self.declare(ty, Some(op.clone()));
         self.push(Stmt::Let(value, op));
         value
     }
 
-    fn declare(&mut self, ty: Type, known: Known) -> Value {
+    fn declare(&mut self, ty: Type, definition: Option<Op>) -> Value {
         self.function.values.push(ty);
-        self.known.push(known);
-        Value(self.known.len() as u32 - 1)
+        self.definitions.push(definition);
+        Value(self.definitions.len() as u32 - 1)
+    }
+
+    /// An operation that `value` is the result of, unless it was inlined.
+    pub fn definition(&self, value: Value) -> Option<&Op> {
+        self.definitions[value.0 as usize].as_ref()
+    }
+
+    /// Notes that `value` equals the result of `op`, which says more than the operation that defines it.
+    pub fn describe(&mut self, value: Value, op: Op) {
+        self.definitions[value.0 as usize] = Some(op);
     }
 
     /// The bits of a value that is a constant.
     pub fn bits(&self, value: Value) -> Option<u64> {
-        match self.known[value.0 as usize] {
-            Known::Bits(bits) => Some(bits),
-            _ => None,
-        }
+        if let Op::Const(bits) = self.definition(value)? { Some(*bits) } else { None }
     }
 
     /// Folds just enough that literals need no `f64`, and that a literal index or divisor needs no check.
@@ -87,8 +92,8 @@ impl Builder {
             }
             Op::Binary(Binary::And, a, b) => Some(Folded::Const(self.bits(a)? & self.bits(b)?)),
             Op::Load(Place { root: Root::Value(whole), ref path }) => {
-                let part = path.iter().try_fold(whole, |whole, part| match (&self.known[whole.0 as usize], part) {
-                    (Known::Parts(parts), Part::Fixed(k)) => Some(parts[*k as usize]),
+                let part = path.iter().try_fold(whole, |whole, part| match (self.definition(whole)?, part) {
+                    (Op::Make(parts), Part::Fixed(k)) => Some(parts[*k as usize]),
                     _ => None,
                 });
                 part.map(Folded::To)
@@ -113,7 +118,7 @@ impl Builder {
 
     /// Field or item `k` of a value.
     pub fn part(&mut self, whole: Value, k: usize) -> Value {
-        self.load(Place { root: Root::Value(whole), path: vec![Part::Fixed(k as u32)] })
+        self.load(Place { root: Root::Value(whole), path: smallvec::smallvec![Part::Fixed(k as u32)] })
     }
 
     pub fn var(&mut self, ty: Type) -> Var {
@@ -135,10 +140,11 @@ impl Builder {
         (opening, std::mem::replace(&mut self.function.body, outer))
     }
 
-    /// Ends the first branch of an `if` and opens the second.
-    pub fn otherwise(&mut self) {
+    /// Ends the first branch of an `if` and opens the second. Gives the condition.
+    pub fn otherwise(&mut self) -> Value {
         let (Opening::Then(cond), then) = self.leave() else { unreachable!("`else` follows `if`") };
         self.open(Opening::Otherwise(cond, then));
+        cond
     }
 
     pub fn close(&mut self) {
@@ -204,7 +210,7 @@ impl Renaming<'_> {
                     return false;
                 }
                 Stmt::Let(value, op) => {
-                    let renamed = builder.declare(self.callee.ty(*value), Known::Nothing);
+                    let renamed = builder.declare(self.callee.ty(*value), None);
                     self.values[value.0 as usize] = renamed;
                     *value = renamed;
                     match op {

@@ -16,6 +16,7 @@ use rustc_hash::FxHashSet;
 
 pub(crate) use builder::{Builder, Opening};
 
+use crate::Few;
 use crate::element::{Element, Scalar, Type};
 
 /// What a failed check leaves behind: its site (0 for none), then the index and length it names.
@@ -145,12 +146,12 @@ pub enum Part {
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Place {
     pub root: Root,
-    pub path: Vec<Part>,
+    pub path: Few<Part, 2>,
 }
 
 impl From<Root> for Place {
     fn from(root: Root) -> Place {
-        Place { root, path: Vec::new() }
+        Place { root, path: Few::new() }
     }
 }
 
@@ -174,7 +175,7 @@ pub enum Op {
     /// The same bits, as another scalar of the same size.
     Bitcast(Value),
     /// A record or array, from all its parts.
-    Make(Vec<Value>),
+    Make(Few<Value>),
     /// An array of one repeated item.
     Repeat(Value),
     Load(Place),

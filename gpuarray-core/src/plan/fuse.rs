@@ -65,7 +65,7 @@ impl Kernel {
 
     /// Which terms count whatever the masks say: all but those that only feed a side of a `select`.
     fn unconditional(&self) -> Vec<bool> {
-        let mut always = vec![self.results.is_empty(); self.terms.len()];
+        let mut always = vec![self.writes_arrays(); self.terms.len()];
         self.results.iter().for_each(|&term| always[term as usize] = true);
         for (k, term) in self.terms.iter().enumerate().rev() {
             let operands = self.operands_of(term);
@@ -115,7 +115,7 @@ fn select(builder: &mut Builder, args: &[Value], faults: &[Option<Value>]) -> Va
     }
     if faults[1].or(faults[2]).is_some() {
         let zeros = [Scalar::U32, Scalar::U64, Scalar::U64].map(|scalar| builder.constant(scalar, 0));
-        let none = builder.define(FAULT, Op::Make(zeros.to_vec()));
+        let none = builder.define(FAULT, Op::Make(zeros[..].into()));
         let chosen = builder.define(FAULT, Op::Select(args[0], faults[1].unwrap_or(none), faults[2].unwrap_or(none)));
         raise(builder, chosen);
     }

@@ -7,6 +7,7 @@ use std::ptr;
 
 use super::Planner;
 use super::step::{Input, Operand, Reducer, Step, Term};
+use crate::Few;
 use crate::graph::{Node, NodeKind};
 use crate::layout::{Layout, Shape, merge_axes};
 use crate::trace::Closure;
@@ -22,9 +23,9 @@ struct View<'g> {
 struct Lowering<'p, 'g> {
     planner: &'p mut Planner,
     step: Step,
-    views: Vec<View<'g>>,
+    views: Few<View<'g>, 2>,
     /// The term of each node that is already lowered under a chain of views.
-    done: Vec<(&'g Node, Option<usize>, u32)>,
+    done: Few<(&'g Node, Option<usize>, u32), 8>,
     missing: Vec<&'g Node>,
 }
 
@@ -32,13 +33,14 @@ struct Lowering<'p, 'g> {
 /// with the nodes that must be stored first.
 pub(super) fn lower<'g>(planner: &mut Planner, roots: &[&'g Node]) -> Result<Step, Vec<&'g Node>> {
     let mut lowering =
-        Lowering { planner, step: Step::default(), views: Vec::new(), done: Vec::new(), missing: Vec::new() };
+        Lowering { planner, step: Step::default(), views: Few::new(), done: Few::new(), missing: Vec::new() };
     for root in roots {
         if let NodeKind::Reduce(reduction) = &root.kind {
             let combine = lowering.bind(&reduction.combine);
             reduction.init.iter().for_each(|init| lowering.capture(init));
             let finish = reduction.finish.as_ref().map(|finish| lowering.bind(finish));
-            lowering.step.kernel.reducers.push(Reducer { combine, has_init: reduction.init.is_some(), finish });
+            let (commutes, has_init) = (reduction.commutes, reduction.init.is_some());
+            lowering.step.kernel.reducers.push(Reducer { combine, commutes, has_init, finish });
         }
     }
     for root in roots {

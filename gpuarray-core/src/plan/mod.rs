@@ -12,6 +12,7 @@ use rustc_hash::FxHashMap;
 pub use fuse::{Fold, Fused};
 pub use step::{Input, Kernel, Operand, Step};
 
+use crate::Few;
 use crate::element::Type;
 use crate::graph::{MAX_WEIGHT, Node, NodeKind};
 use crate::runtime::Storage;
@@ -26,44 +27,45 @@ pub(crate) struct Slot {
 
 #[derive(Default)]
 pub(crate) struct Plan {
-    pub slots: Vec<Slot>,
-    pub steps: Vec<Step>,
+    pub slots: Few<Slot>,
+    pub steps: Few<Step, 1>,
     /// The slot of each root.
-    pub results: Vec<usize>,
+    pub results: Few<usize>,
 }
 
 impl Plan {
     /// The plan that stores each of `roots`, none of which has failed.
     pub fn new(roots: &[&Node]) -> Plan {
         let mut planner = Planner::default();
-        planner.store(roots);
-        planner.plan.results = roots.iter().map(|root| planner.buffer(root).expect("every root is stored")).collect();
+        match roots {
+            [root] if root.storage().is_none() && root.shape.count() > 0 => {
+                planner.add_last_step(root, |step, slots| step.outputs.push(add_slot(slots, root)));
+                planner.plan.results.push(planner.plan.slots.len() - 1);
+            }
+            _ => {
+                planner.store(roots);
+                let slot = |root: &&Node| planner.buffer(root).expect("every root is stored");
+                planner.plan.results = roots.iter().map(slot).collect();
+            }
+        }
         planner.plan
     }
 
     /// The plan that runs a map, which is not empty, for its writes. That map is the last step.
     pub fn for_effects(root: &Node) -> Plan {
         let mut planner = Planner::default();
-        loop {
-            match lower::lower(&mut planner, &[root]) {
-                Err(missing) => planner.store(&missing),
-                Ok(mut step) => {
-                    step.kernel.results.clear();
-                    planner.plan.steps.push(step);
-                    return planner.plan;
-                }
-            }
-        }
+        planner.add_last_step(root, |step, _| step.kernel.results.clear());
+        planner.plan
     }
 
     pub fn slot_of(&self, storage: &Arc<Storage>) -> Option<usize> {
         self.slots.iter().position(|slot| slot.storage.as_ref().is_some_and(|held| Arc::ptr_eq(held, storage)))
     }
+}
 
-    fn add_slot(&mut self, node: &Node) -> usize {
-        self.slots.push(Slot { ty: node.ty, count: node.shape.count(), storage: node.storage().cloned() });
-        self.slots.len() - 1
-    }
+fn add_slot(slots: &mut Few<Slot>, node: &Node) -> usize {
+    slots.push(Slot { ty: node.ty, count: node.shape.count(), storage: node.storage().cloned() });
+    slots.len() - 1
 }
 
 /// What the step that computes `node` iterates over.
@@ -107,8 +109,21 @@ impl Planner {
     /// The slot that holds `node`, if it is an array or an earlier step computes it.
     fn buffer(&mut self, node: &Node) -> Option<usize> {
         match node.storage() {
-            Some(storage) => Some(self.plan.slot_of(storage).unwrap_or_else(|| self.plan.add_slot(node))),
+            Some(storage) => Some(self.plan.slot_of(storage).unwrap_or_else(|| add_slot(&mut self.plan.slots, node))),
             None => self.stored.get(&ptr::from_ref(node)).copied(),
+        }
+    }
+
+    /// Adds the steps that `root` needs, then its own, which `place` says where to write.
+    fn add_last_step(&mut self, root: &Node, place: impl FnOnce(&mut Step, &mut Few<Slot>)) {
+        loop {
+            match lower::lower(self, &[root]) {
+                Err(missing) => self.store(&missing),
+                Ok(mut step) => {
+                    place(&mut step, &mut self.plan.slots);
+                    return self.plan.steps.push(step);
+                }
+            }
         }
     }
 
@@ -127,8 +142,9 @@ impl Planner {
                     continue;
                 }
             };
-            let slot =
-                |node: &&Node| *self.stored.entry(ptr::from_ref(*node)).insert_entry(self.plan.add_slot(node)).get();
+            let slot = |node: &&Node| {
+                *self.stored.entry(ptr::from_ref(*node)).insert_entry(add_slot(&mut self.plan.slots, node)).get()
+            };
             let outputs = group.iter().map(slot).collect();
             self.plan.steps.extend(step.map(|step| Step { outputs, ..step }));
         }

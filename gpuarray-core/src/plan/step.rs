@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use crate::Few;
 use crate::element::{Scalar, Type};
 use crate::ir::{Interned, Summary};
 use crate::layout::{Layout, Shape};
@@ -13,13 +14,13 @@ pub struct Step {
     /// What the step iterates over. It is not empty, and has at least one axis.
     pub shape: Shape,
     /// Where each of the kernel's inputs lies.
-    pub operands: Vec<Operand>,
+    pub operands: Few<Operand, 3>,
     /// The buffers that closures index, in the order of [`Fused::arrays`](super::Fused::arrays).
     pub arrays: Vec<usize>,
     /// The dense buffer that each result goes to. A step with none is run for its writes to `arrays`.
-    pub outputs: Vec<usize>,
+    pub outputs: Few<usize>,
     /// The values of [`Fused::captures`](super::Fused::captures), each starting at a multiple of 8 bytes.
-    pub captures: Vec<u8>,
+    pub captures: Few<u8, 32>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -32,15 +33,15 @@ pub struct Operand {
 /// The part of a step that decides its code: no sizes, addresses or captured values.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Kernel {
-    pub inputs: Vec<Input>,
+    pub inputs: Few<Input>,
     /// In an order in which they can be computed.
-    pub(crate) terms: Vec<Term>,
+    pub(crate) terms: Few<Term>,
     /// The arguments of all the calls, as term numbers.
-    pub(crate) args: Vec<u32>,
+    pub(crate) args: Few<u32>,
     /// The term that each output is, or is reduced from.
-    pub(crate) results: Vec<u32>,
+    pub(crate) results: Few<u32>,
     /// One for each result, or none for a map.
-    pub(crate) reducers: Vec<Reducer>,
+    pub(crate) reducers: Few<Reducer, 1>,
     /// Whether the fault record already holds any fault of the inputs, and must be heeded. A loop
     /// fed with a failed step's leavings might never end.
     pub inherits_fault: bool,
@@ -72,6 +73,7 @@ pub(crate) enum Term {
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Reducer {
     pub combine: Interned,
+    pub commutes: bool,
     pub has_init: bool,
     pub finish: Option<Interned>,
 }
@@ -85,6 +87,16 @@ impl Reducer {
 impl Kernel {
     pub fn reduces(&self) -> bool {
         !self.reducers.is_empty()
+    }
+
+    /// Whether it reduces, and the order of the elements affects nothing but rounding.
+    pub fn commutes(&self) -> bool {
+        self.reduces() && self.reducers.iter().all(|reducer| reducer.commutes)
+    }
+
+    /// Whether it is run for its writes to the arrays that it indexes, and gives no result.
+    pub fn writes_arrays(&self) -> bool {
+        self.results.is_empty()
     }
 
     /// The terms that `term` is computed from.
@@ -141,7 +153,7 @@ impl Step {
     /// buffers `partials`. The reductions' captures and arrays come first, so it keeps a prefix of them.
     pub fn over_partials(&self, count: usize, partials: Range<usize>) -> Step {
         let (kernel, shape) = (&self.kernel, [count].into_iter().collect());
-        let results: Vec<u32> = (0..kernel.reducers.len() as u32).collect();
+        let results: Few<u32> = (0..kernel.reducers.len() as u32).collect();
         let inits = kernel.reducers.iter().filter(|reducer| reducer.has_init).map(Reducer::accumulator);
         let padded = |ty: Type| ty.size().next_multiple_of(8);
         let captured: usize =
@@ -150,7 +162,7 @@ impl Step {
             kernel: Kernel {
                 inputs: kernel.result_types().map(Input::Element).collect(),
                 terms: results.iter().map(|&k| Term::Input(k)).collect(),
-                args: Vec::new(),
+                args: Few::new(),
                 results,
                 reducers: kernel.reducers.clone(),
                 inherits_fault: kernel.summary().may_fault && kernel.reducer_functions().any(|f| f.summary.has_loops),
@@ -159,7 +171,7 @@ impl Step {
             operands: partials.map(|buffer| Operand { buffer: Some(buffer), layout: Layout::dense(&shape) }).collect(),
             arrays: self.arrays[..kernel.reducer_functions().map(|f| f.arrays.len()).sum()].to_vec(),
             outputs: self.outputs.clone(),
-            captures: self.captures[..captured + inits.map(padded).sum::<usize>()].to_vec(),
+            captures: self.captures[..captured + inits.map(padded).sum::<usize>()].into(),
         }
     }
 

@@ -18,11 +18,11 @@ fn plus() -> Closure {
 }
 
 fn add(a: &Arc<Node>, b: &Arc<Node>) -> Arc<Node> {
-    Node::map(plus(), vec![a.clone(), b.clone()], Location::caller()).unwrap()
+    Node::map(plus(), [a.clone(), b.clone()], Location::caller()).unwrap()
 }
 
 fn sum(input: &Arc<Node>) -> Arc<Node> {
-    let reduction = Reduction { input: input.clone(), combine: plus(), init: None, finish: None };
+    let reduction = Reduction { input: input.clone(), combine: plus(), commutes: true, init: None, finish: None };
     Node::new(Shape::default(), Type::U64, NodeKind::Reduce(Box::new(reduction)))
 }
 

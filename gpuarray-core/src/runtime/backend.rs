@@ -17,6 +17,11 @@ pub trait Backend: Any + Send + Sync {
 
     fn allocate(&self, bytes: usize) -> Result<Memory>;
 
+    /// Memory for a small result that the host is about to read, which may be placed so that is quick.
+    fn allocate_for_reading(&self, bytes: usize) -> Result<Memory> {
+        self.allocate(bytes)
+    }
+
     /// Returns once `bytes` has been read.
     fn upload(&self, to: &Storage, offset: usize, bytes: &Bytes) -> Result<()>;
 

@@ -42,6 +42,8 @@ pub(super) struct State {
     pub pool: Mutex<Pool>,
     /// Fault records that are free, each with the last tag that it was given.
     pub spare_records: Mutex<Vec<(Memory, u32)>>,
+    /// Blocks from `Backend::allocate_for_reading` that are free.
+    pub spare_mailboxes: Mutex<Vec<Memory>>,
     lost: OnceLock<Error>,
     launches: AtomicU64,
     compiles: AtomicU64,
@@ -109,6 +111,7 @@ impl Device {
             pool: Mutex::new(Pool::new(backend.info())),
             backend: Box::new(backend),
             spare_records: Mutex::default(),
+            spare_mailboxes: Mutex::default(),
             lost: OnceLock::new(),
             launches: AtomicU64::new(0),
             compiles: AtomicU64::new(0),

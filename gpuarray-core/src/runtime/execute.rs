@@ -5,10 +5,10 @@ use std::sync::Arc;
 use super::fault::{Status, bounded, pending_marks};
 use super::{Device, Launch, Storage};
 use crate::plan::{Plan, Slot, Step};
-use crate::{Result, lock};
+use crate::{Few, Result, lock};
 
 /// Submits the plan's steps without waiting for them, and gives the memory of its results.
-pub(crate) fn execute(device: &Device, mut plan: Plan) -> Result<Vec<Arc<Storage>>> {
+pub(crate) fn execute(device: &Device, mut plan: Plan) -> Result<Few<Arc<Storage>>> {
     run_steps(device, &mut plan, &[])?;
     plan.results.iter().map(|&slot| allocate(device, &mut plan.slots[slot]).cloned()).collect()
 }
@@ -39,7 +39,7 @@ fn run_steps(device: &Device, plan: &mut Plan, written: &[Arc<Storage>]) -> Resu
         for slot in step.reads().chain(step.outputs.iter().copied()) {
             allocate(device, &mut slots[slot])?;
         }
-        run_step(device, step, slots, if step.outputs.is_empty() { written } else { &[] })?;
+        run_step(device, step, slots, if step.kernel.writes_arrays() { written } else { &[] })?;
         step.reads().filter(|&slot| last_reader.get(slot) == Some(&k)).for_each(|slot| slots[slot].storage = None);
     }
     Ok(())

@@ -7,7 +7,7 @@ use std::sync::{Arc, Mutex};
 use super::fault::Status;
 use super::{Device, Memory};
 use crate::element::pack::{self, Bytes};
-use crate::element::{Element, Scalar, Type};
+use crate::element::{Element, MAX_ELEMENT_BYTES, Scalar, Type};
 use crate::{Error, Result, lock};
 
 /// The device memory of an array. Only gpuarray's backends implement this trait.
@@ -44,6 +44,8 @@ pub(super) enum Home {
     Pool(usize),
     /// To the spare fault records, having carried this tag.
     Records(u32),
+    /// To the spare mailboxes.
+    Mailboxes,
 }
 
 /// One allocation, which goes back to the pool when it is dropped.
@@ -75,15 +77,17 @@ impl Storage {
         Ok(Storage::from_memory(device, device.take_block(asked)?, ty, count, Home::Pool(asked)))
     }
 
+    /// Room for one element that the host will read at once, and no array will keep.
+    pub(crate) fn mailbox(device: &Device, ty: Type) -> Result<Storage> {
+        let spare = lock(&device.0.spare_mailboxes).pop();
+        let memory =
+            spare.map_or_else(|| device.call(|backend| backend.allocate_for_reading(MAX_ELEMENT_BYTES)), Ok)?;
+        Ok(Storage::from_memory(device, memory, ty, 1, Home::Mailboxes))
+    }
+
     /// The bytes that the elements take.
     pub fn bytes(&self) -> usize {
         self.len * self.ty.size()
-    }
-
-    /// The number of elements.
-    #[allow(clippy::len_without_is_empty)]
-    pub fn len(&self) -> usize {
-        self.len
     }
 
     /// A buffer that holds `bytes`.
@@ -162,6 +166,7 @@ impl Drop for Storage {
             (Some(memory), &Home::Records(tag)) if tag < u32::MAX => {
                 lock(&self.device.0.spare_records).push((memory, tag))
             }
+            (Some(memory), Home::Mailboxes) => lock(&self.device.0.spare_mailboxes).push(memory),
             _ => {}
         }
     }

@@ -1,17 +1,15 @@
 //! Control flow: branches, loops, calls, and the ways out of them.
 
+use std::cell::Cell;
 use std::marker::PhantomData;
 
 use super::tracer::with;
 use super::{Handle, Sym, Traceable, Val};
 use crate::element::{Integer, Scalar, Type};
-use crate::ir::{Label, Opening, Root, Stmt};
+use crate::ir::{Label, Op, Opening, Root, Stmt, Value};
 
 fn open(opening: Opening) {
-    with(|tracer| {
-        tracer.enter_block();
-        tracer.builder.open(opening);
-    });
+    with(|tracer| tracer.open(opening));
 }
 
 /// Opens `if cond {`.
@@ -21,19 +19,12 @@ pub fn branch(cond: Val<bool>) {
 
 /// `} else {`.
 pub fn otherwise() {
-    with(|tracer| {
-        tracer.leave_block();
-        tracer.builder.otherwise();
-        tracer.enter_block();
-    });
+    with(|tracer| tracer.otherwise());
 }
 
 /// Closes the innermost branch, loop or scope.
 pub fn end() {
-    with(|tracer| {
-        tracer.builder.close();
-        tracer.leave_block();
-    });
+    with(|tracer| tracer.close());
 }
 
 /// `assert!(cond)`.
@@ -45,6 +36,8 @@ pub fn assert(cond: Val<bool>, message: &'static str) {
 pub struct Join<T> {
     label: Label,
     slot: Handle,
+    /// The last two values that were set.
+    latest: Cell<[Option<Value>; 2]>,
     value: PhantomData<fn() -> T>,
 }
 
@@ -57,7 +50,7 @@ impl<T: Traceable> Join<T> {
     /// For the branches of an `if`, which need no block of their own to leave.
     pub fn branches() -> Join<T> {
         let (label, slot) = label_and_slot(T::TRACED);
-        Join { label, slot, value: PhantomData }
+        Join { label, slot, latest: Cell::default(), value: PhantomData }
     }
 
     /// Opens a block that [`Join::leave`] can leave.
@@ -76,7 +69,9 @@ impl<T: Traceable> Join<T> {
 
     pub fn set(&self, value: Val<T>) {
         if T::TRACED.is_some() {
-            self.slot.store(value.0.sym());
+            let value = value.0.sym();
+            self.slot.store(value);
+            self.latest.set([self.latest.get()[1], Some(value.0)]);
         }
     }
 
@@ -99,8 +94,12 @@ impl<T: Traceable> Join<T> {
 
     /// Closes the block, and gives the value that was set.
     pub fn end(self) -> Val<T> {
-        end();
-        Val::new(self.slot).value()
+        let (cond, joined) = (with(|tracer| tracer.close()), Val::new(self.slot).value());
+        if let (Some(cond), [Some(then), Some(otherwise)]) = (cond, self.latest.get()) {
+            let value = joined.0.sym().0;
+            with(|tracer| tracer.builder.describe(value, Op::Select(cond, then, otherwise)));
+        }
+        joined
     }
 }
 
@@ -154,11 +153,20 @@ struct Steps {
     /// A `u64`, at least 1.
     stride: Sym,
     descending: bool,
+    /// A range that holds every value visited.
+    within: (i128, i128),
 }
 
 impl Steps {
-    fn new(any: Sym, first: Sym, last: Sym) -> Steps {
-        Steps { any, first, last, stride: Sym::bits(Scalar::U64, 1), descending: false }
+    fn new(any: Sym, first: Sym, last: Sym, greatest: i128) -> Steps {
+        Steps {
+            any,
+            first,
+            last,
+            stride: Sym::bits(Scalar::U64, 1),
+            descending: false,
+            within: (first.range().0, greatest),
+        }
     }
 
     fn advance(&self, from: Sym, by: Sym) -> Sym {
@@ -170,16 +178,14 @@ impl Steps {
 impl Span {
     fn steps(self) -> Steps {
         match self {
-            Span::Plain(start, end) => Steps::new(start.lt(end), start, end - 1),
+            Span::Plain(start, end) => Steps::new(start.lt(end), start, end - 1, end.range().1 - 1),
             Span::Stepped(steps) => steps,
         }
     }
 
     fn step_by(self, step: Sym) -> Span {
         let steps = self.steps();
-        let moves = step.ne(0);
-        moves.or_fault("assertion failed: step != 0");
-        let step = moves.select(step, 1);
+        let step = step.ne(0).or_fault("assertion failed: step != 0").select(step, 1);
         let distance = if steps.descending { steps.first - steps.last } else { steps.last - steps.first };
         let count = distance.unsigned().cast(Scalar::U64) / steps.stride / step;
         // If the new stride overflows, only `first` is visited and any stride will do.
@@ -192,6 +198,7 @@ impl Span {
             Span::Plain(start, end) => {
                 let (next, join) = (Handle::variable(start), Join::repeat());
                 let item = next.sym();
+                item.promise((start.range().0, item.range().1));
                 join.leave_unless(Val::new(item.lt(end)));
                 next.store(item + 1);
                 (join, item)
@@ -200,6 +207,7 @@ impl Span {
                 let (next, more, join) = (Handle::variable(steps.first), Handle::variable(steps.any), Join::repeat());
                 join.leave_unless(Val::new(more));
                 let item = next.sym();
+                item.promise(steps.within);
                 more.store(item.ne(steps.last));
                 next.store(steps.advance(item, steps.stride));
                 (join, item)
@@ -217,7 +225,7 @@ impl<T: Integer> Range<T> {
     /// `start..=end`.
     pub fn inclusive(start: Val<T>, end: Val<T>) -> Range<T> {
         let (first, last) = (start.0.sym(), end.0.sym());
-        Range(Span::Stepped(Steps::new(first.le(last), first, last)), PhantomData)
+        Range(Span::Stepped(Steps::new(first.le(last), first, last, last.range().1)), PhantomData)
     }
 
     /// `start..`.

@@ -14,7 +14,7 @@ use crate::element::{Element, Type, for_tuples};
 use crate::error::Caller;
 use crate::graph::Node;
 use crate::ir::Interned;
-use crate::{Device, Result};
+use crate::{Device, Few, Result};
 
 /// An array that a closure indexes.
 #[derive(Clone)]
@@ -92,24 +92,24 @@ impl<A: Element, R: Element> Func<A, R> {
     #[doc(hidden)]
     #[track_caller]
     pub fn trace(body: &mut dyn FnMut(Args<A>) -> Val<R>) -> Func<A, R> {
-        let params: Vec<Type> = (0..A::TYPE.part_count()).map(|k| A::TYPE.part(k).0).collect();
+        let params: Few<Type> = (0..A::TYPE.part_count()).map(|k| A::TYPE.part(k).0).collect();
         let closure = Closure::trace(&params, Location::caller(), |args| {
-            body(Args::from_handles(args.iter().map(|&arg| arg.into()).collect())).0.sym()
+            body(Args::from_handles(args.iter().map(|&arg| arg.into()))).0.sym()
         });
         Func { closure, signature: PhantomData }
     }
 }
 
 /// The arguments of a call, whose types are those of the tuple `A`.
-pub struct Args<A>(Vec<Handle>, PhantomData<fn() -> A>);
+pub struct Args<A>(Few<Handle>, PhantomData<fn() -> A>);
 
 impl<A> Args<A> {
-    pub(crate) fn from_handles(handles: Vec<Handle>) -> Args<A> {
-        Args(handles, PhantomData)
+    pub(crate) fn from_handles(handles: impl IntoIterator<Item = Handle>) -> Args<A> {
+        Args(handles.into_iter().collect(), PhantomData)
     }
 
     pub fn new(_types: &Of<A>, handles: &[Handle]) -> Args<A> {
-        Args::from_handles(handles.to_vec())
+        Args::from_handles(handles.iter().copied())
     }
 
     pub fn host(&self) -> A {

@@ -11,6 +11,7 @@ mod flow;
 mod func;
 pub mod methods;
 pub mod op;
+mod ranges;
 mod sym;
 mod tracer;
 mod val;

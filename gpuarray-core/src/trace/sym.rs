@@ -158,16 +158,25 @@ impl Sym {
         Sym::define(then.ty(), Op::Select(self.0, then.0, otherwise.beside(then).0))
     }
 
-    /// Records a fault with Rust's panic message unless this value is true.
-    pub fn or_fault(self, message: &'static str) {
-        with(|tracer| tracer.check(self.0, Cause::Panic(message), None));
+    /// Records a fault with Rust's panic message unless this value is true, and gives it back.
+    pub fn or_fault(self, message: &'static str) -> Sym {
+        Sym(with(|tracer| tracer.check(self.0, Cause::Panic(message), None)))
     }
 
-    /// Records a fault unless this index is less than `len`, and returns whether it is.
+    /// Records a fault unless this index is less than `len`, and gives whether it is.
     pub fn check_below(self, len: Sym, axis: Option<usize>) -> Sym {
         let ok = self.lt(len);
-        with(|tracer| tracer.check(ok.0, Cause::Index { axis }, Some((self.0, len.0))));
-        ok
+        Sym(with(|tracer| tracer.check(ok.0, Cause::Index { axis }, Some((self.0, len.0)))))
+    }
+
+    /// The least and greatest that this integer can be.
+    pub fn range(self) -> (i128, i128) {
+        with(|tracer| tracer.prove(|prover| prover.range(self.0)))
+    }
+
+    /// Promises that this integer is in `range` for the rest of the block. Checks rely on it.
+    pub fn promise(self, range: (i128, i128)) {
+        with(|tracer| tracer.facts.add(self.0, range));
     }
 }
 

@@ -3,13 +3,14 @@
 use std::cell::RefCell;
 use std::panic::Location;
 
+use super::ranges::{Facts, Prover};
 use super::{Closure, Source, Sym};
 use crate::element::{Element, Scalar, Type, pack};
 use crate::error::{Caller, place};
-use crate::ir::{Binary, Builder, Op, Place, Stmt, Value};
+use crate::ir::{Binary, Builder, Op, Opening, Place, Stmt, Value};
 use crate::layout::Axes;
 use crate::runtime::site::{self, Cause, Site};
-use crate::{Error, Result};
+use crate::{Error, Few, Result};
 
 const MAX_OPERATIONS: usize = 100_000;
 const MAX_CALL_DEPTH: usize = 64;
@@ -23,9 +24,12 @@ pub(super) struct Tracer {
     pub sources: Vec<Source>,
     /// For each of them, the captures that hold its lengths.
     pub extents: Vec<Axes<u32>>,
-    /// The bytes of the variables in scope, and that figure at each enclosing block and call.
+    /// What is known of values at this point of the recording.
+    pub facts: Facts,
+    /// The bytes of the variables in scope.
     locals: usize,
-    outer_locals: Vec<usize>,
+    /// For each enclosing block and call, `locals` and the mark of `facts` when it was entered.
+    outer: Vec<(usize, usize)>,
     depth: usize,
     captures: Vec<u8>,
     /// For each capture, where its bytes start and the address of the variable that it came from.
@@ -63,8 +67,8 @@ pub(super) fn record(params: &[Type], at: Caller, body: impl FnOnce(&[Sym]) -> O
         }
     }
 
-    let mut builder = Builder::default();
-    let args: Vec<Sym> = params.iter().map(|&ty| Sym(builder.param(ty))).collect();
+    let mut builder = Builder::with_room();
+    let args: Few<Sym> = params.iter().map(|&ty| Sym(builder.param(ty))).collect();
     OPEN.with_borrow_mut(|open| open.push(Tracer::new(builder, at)));
     let _close = Close;
     let result = body(&args);
@@ -79,7 +83,8 @@ impl Tracer {
             sources: Vec::new(),
             extents: Vec::new(),
             locals: 0,
-            outer_locals: Vec::new(),
+            facts: Facts::default(),
+            outer: Vec::new(),
             depth: 0,
             captures: Vec::new(),
             captured: Vec::new(),
@@ -134,12 +139,49 @@ impl Tracer {
         }
     }
 
-    pub fn enter_block(&mut self) {
-        self.outer_locals.push(self.locals);
+    /// Asks what is known of the values so far.
+    pub fn prove<R>(&mut self, question: impl FnOnce(&mut Prover) -> R) -> R {
+        question(&mut Prover::new(&self.builder, &mut self.facts, &|k| &self.captures[self.captured[k as usize].0..]))
     }
 
-    pub fn leave_block(&mut self) {
-        self.locals = self.outer_locals.pop().expect("a block is open");
+    fn enter_block(&mut self) {
+        self.outer.push((self.locals, self.facts.mark()));
+    }
+
+    fn leave_block(&mut self) {
+        let (locals, facts) = self.outer.pop().expect("a block is open");
+        self.locals = locals;
+        self.facts.forget(facts);
+    }
+
+    pub fn open(&mut self, opening: Opening) {
+        self.enter_block();
+        if let Opening::Then(cond) = opening {
+            self.prove(|prover| prover.assume(cond, true));
+        }
+        self.builder.open(opening);
+    }
+
+    /// Ends the first branch of an `if` and opens the second.
+    pub fn otherwise(&mut self) {
+        self.leave_block();
+        let cond = self.builder.otherwise();
+        self.enter_block();
+        self.prove(|prover| prover.assume(cond, false));
+    }
+
+    /// Closes the innermost block, and gives its condition if it is an `if`.
+    pub fn close(&mut self) -> Option<Value> {
+        self.builder.close();
+        self.leave_block();
+        let Some(Stmt::If { cond, then, otherwise }) = self.builder.function.body.last() else { return None };
+        // What comes after an `if` is not reached through a branch that jumps.
+        let jumps = |block: &[Stmt]| block.iter().any(|stmt| matches!(stmt, Stmt::Break(_) | Stmt::Continue(_)));
+        let (cond, then_jumps) = (*cond, jumps(then));
+        if then_jumps != jumps(otherwise) {
+            self.prove(|prover| prover.assume(cond, !then_jumps));
+        }
+        Some(cond)
     }
 
     /// Whether a `#[device]` call may be traced. Refusing after any error ends runaway recursion at once.
@@ -194,9 +236,10 @@ impl Tracer {
     }
 
     /// Records a fault at the current line unless `ok`. `range` is the index and length to report.
-    pub fn check(&mut self, ok: Value, cause: Cause, range: Option<(Value, Value)>) {
-        if self.builder.bits(ok) == Some(1) {
-            return;
+    /// Gives `ok` back, as a constant if it is sure to hold.
+    pub fn check(&mut self, ok: Value, cause: Cause, range: Option<(Value, Value)>) -> Value {
+        if self.prove(|prover| prover.range(ok)) == (1, 1) {
+            return self.builder.constant(Scalar::Bool, 1);
         }
         let site = Site { cause, at: self.here };
         let number = self.sites.iter().position(|known| *known == site).unwrap_or_else(|| {
@@ -213,5 +256,6 @@ impl Tracer {
         let zero = self.builder.constant(Scalar::U64, 0);
         let (index, len) = range.unwrap_or((zero, zero));
         self.builder.push(Stmt::Check { ok, site, index, len });
+        ok
     }
 }

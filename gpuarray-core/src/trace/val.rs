@@ -353,7 +353,7 @@ pub fn constant<T: Element>(value: &T) -> Val<T> {
 
     fn bake(ty: Type, bytes: &[u8]) -> Sym {
         match ty.scalar() {
-            Some(scalar) => Sym::bits(scalar, scalar_bits(scalar, bytes)),
+            Some(scalar) => Sym::bits(scalar, scalar.read(bytes)),
             None => Sym::make(ty, (0..ty.part_count()).map(|k| ty.part(k)).map(|(ty, at)| bake(ty, &bytes[at..]))),
         }
     }
@@ -364,10 +364,6 @@ pub fn constant<T: Element>(value: &T) -> Val<T> {
     let mut bytes = Vec::new();
     pack::append(value, &mut bytes);
     Val::new(bake(T::TYPE, &bytes))
-}
-
-fn scalar_bits(scalar: Scalar, bytes: &[u8]) -> u64 {
-    bytes[..scalar.size()].iter().rev().fold(0, |bits, &byte| bits << 8 | u64::from(byte))
 }
 
 /// `()`.

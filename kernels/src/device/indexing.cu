@@ -12,6 +12,7 @@ typedef struct {
     index_t tag;
     index_t count;  // threads with work in a map; elements in a reduction
     index_t rounds; // of a reduction
+    index_t rows;
     Divisor slots;  // threads that share a row of a map
     Divisor extent[RANK];
     index_t offset[INPUTS];
@@ -34,7 +35,7 @@ typedef struct {
 
 #define BEGIN_KERNEL()                 \
     PARAMS p = PARAMS_ADDRESS;         \
-    Fault own_fault = {0, ~0u, 0, 0};  \
+    Fault own_fault = {false, true, ~0u, 0, 0}; \
     Fault *fault = &own_fault;         \
     INHERIT_FAULT()
 
@@ -48,13 +49,6 @@ typedef struct {
 #define END_KERNEL() report(fault, status, (u32)p->tag)
 #else
 #define END_KERNEL()
-#endif
-
-#if WIDE
-#define POSITION(offset) (offset)
-#else
-// Tells the compiler that an index plus a little still fits 32 bits, so it checks bounds in 32.
-#define POSITION(offset) ((u64)((offset) & 0x7fffffffu))
 #endif
 
 DEVICE index_t divide(index_t n, Divisor by) {

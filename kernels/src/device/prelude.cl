@@ -37,9 +37,9 @@ typedef ulong f64;
 
 #if defined(NVIDIA)
 #define WARP_SIZE 32u
-DEVICE u32 shuffle_down_word(u32 word, u32 by) {
+DEVICE u32 read_lane(u32 word, u32 lane) {
     u32 other;
-    asm volatile("shfl.sync.down.b32 %0, %1, %2, 31, 0xffffffff;" : "=r"(other) : "r"(word), "r"(by));
+    asm volatile("shfl.sync.idx.b32 %0, %1, %2, 31, 0xffffffff;" : "=r"(other) : "r"(word), "r"(lane));
     return other;
 }
 
@@ -60,11 +60,10 @@ DEVICE f32 nvidia_atomic_add(GLOBAL f32 *place, f32 x) {
 #else
 #define read_lane intel_sub_group_shuffle
 #endif
-#define shuffle_down_word(word, by) read_lane(word, min(get_sub_group_local_id() + by, get_sub_group_size() - 1))
 #else
 // Each thread is a warp of its own, so all of a reduction goes through local memory.
 #define WARP_SIZE 1u
-#define shuffle_down_word(word, by) (word)
+#define read_lane(word, lane) (word)
 #endif
 
 #define f32_from_bits as_float

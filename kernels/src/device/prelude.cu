@@ -32,7 +32,7 @@ typedef double f64;
 #define GROUP_BARRIER() __syncthreads()
 
 #define WARP_SIZE 32u
-#define shuffle_down_word(word, by) __shfl_down_sync(0xffffffffu, word, by)
+#define read_lane(word, lane) __shfl_sync(0xffffffffu, word, lane)
 
 #define f32_from_bits __uint_as_float
 #define f32_to_bits __float_as_uint

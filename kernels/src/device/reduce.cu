@@ -1,10 +1,13 @@
 // Reduces a whole array with an operator that need only be associative.
 //
-// Every combination joins two neighbouring runs of elements, left before right, so order is kept and
-// no neutral element is needed. Each warp owns one stretch of the array and takes it in rounds. In a
-// round, each thread folds SPAN adjacent elements as a tree in its registers, and shuffles fold the
-// warp's. The warps of a group then fold through local memory. With one group, that is the result;
-// with more, each leaves a partial result, and the host launches this kernel again over those.
+// Each warp owns one stretch of the array and takes it in rounds. In a round it loads UNROLL rows of
+// one vector to a thread, fully coalesced; each thread folds its vectors as trees in registers, and
+// shuffles fold the warp's. The warps of a group then fold through local memory. With one group, that
+// is the result; with more, each leaves a partial result, and this kernel is launched again over those.
+//
+// Every combination joins two neighbouring runs of elements, left before right, so order is kept and no
+// neutral element is needed. Only where the operator COMMUTES does each thread keep a total of its own
+// through the rounds, which leaves all the shuffles to the end.
 
 #define SPAN (WIDTH * UNROLL)
 
@@ -13,16 +16,24 @@
 #define WARP_ID get_sub_group_id()
 #define WARP_COUNT get_num_sub_groups()
 #define LANE_ID get_sub_group_local_id()
-#define LANE_COUNT get_sub_group_size()
+#define LANES get_sub_group_size()
 #define MAX_WARPS MAX_GROUP
 #else
 #define WARP_STRIDE WARP_SIZE
 #define WARP_ID (THREAD_ID / WARP_SIZE)
 #define WARP_COUNT (GROUP_SIZE / WARP_SIZE)
 #define LANE_ID (THREAD_ID % WARP_SIZE)
-#define LANE_COUNT WARP_SIZE
+#define LANES WARP_SIZE
 #define MAX_WARPS (MAX_GROUP / WARP_SIZE)
 #endif
+
+// The elements between one vector of a thread and its next.
+#define SPACING (LANES * WIDTH)
+
+// Pairs off the first `count` of `run`, `levels` times over.
+#define FOLD_PAIRS(run, count, levels)                                                             \
+    EACH(level, levels) EACH(k, (count) / 2)                                                       \
+        if (k < (count) / 2 >> level) run[k] = combine(IN_SCOPE, run[2 * k], run[2 * k + 1])
 
 DEVICE void load_at(SCOPE, Inputs *in, index_t at, int lanes) {
     const index_t row = RANK == 1 ? 0 : divide(at, p->extent[RANK - 1]);
@@ -30,61 +41,105 @@ DEVICE void load_at(SCOPE, Inputs *in, index_t at, int lanes) {
     load(IN_SCOPE, in, &start, at - start.output, lanes);
 }
 
-DEVICE Results fold_span(SCOPE, index_t at) {
-    Inputs in[UNROLL];
-    Results run[SPAN];
-    EACH(k, UNROLL) load_at(IN_SCOPE, &in[k], at + k * WIDTH, WIDTH);
-    EACH(k, SPAN) run[k] = element(IN_SCOPE, &in[k / WIDTH], k % WIDTH);
-    EACH(level, LOG2_SPAN) EACH(k, SPAN / 2) {
-        if (k < SPAN / 2 >> level) run[k] = combine(IN_SCOPE, run[2 * k], run[2 * k + 1]);
-    }
-    return run[0];
+DEVICE Results element_at(SCOPE, index_t at) {
+    Inputs in;
+    load_at(IN_SCOPE, &in, at, 1);
+    return element(IN_SCOPE, &in, 0);
 }
 
-// The last elements of the array, of which there are fewer than SPAN.
-DEVICE Results fold_tail(SCOPE, index_t first) {
-    Results total = {0};
-    _Pragma("unroll 1") for (index_t at = first; at < p->count; at++) {
-        Inputs in;
-        load_at(IN_SCOPE, &in, at, 1);
-        const Results next = element(IN_SCOPE, &in, 0);
-        if (at == first) total = next;
-        else total = combine(IN_SCOPE, total, next);
-    }
-    return total;
-}
-
-DEVICE Results shuffle_down(Results own, u32 by) {
+DEVICE Results read_results(Results own, u32 from_lane) {
     union {
         u32 word[(sizeof(Results) + 3) / 4];
         Results results;
     } parts = {{0}};
     parts.results = own;
-    EACH(k, sizeof(parts.word) / 4) parts.word[k] = shuffle_down_word(parts.word[k], by);
+    EACH(k, sizeof(parts.word) / 4) parts.word[k] = read_lane(parts.word[k], from_lane < LANES ? from_lane : LANE_ID);
     return parts.results;
+}
+
+// Folds every `nearest`th lane, across `width` lanes of which the first `holders` have a value.
+DEVICE Results fold_lanes(SCOPE, Results own, u32 nearest, u32 width, index_t holders) {
+    for (u32 by = nearest; by < width; by *= 2) {
+        const Results right = read_results(own, LANE_ID + by);
+        if (LANE_ID + by < holders) own = combine(IN_SCOPE, own, right);
+    }
+    return own;
+}
+
+// The lanes that have a vector in the row that starts at element `row`.
+DEVICE index_t holders_in(PARAMS p, index_t row) {
+    const index_t vectors = row < p->count ? (p->count - row + WIDTH - 1) / WIDTH : 0;
+    return vectors < LANES ? vectors : LANES;
+}
+
+// Folds UNROLL rows across the warp in order, with UNROLL - 1 more shuffles than one row would take.
+// At each level two lanes trade halves of their rows, until lane `l` holds a piece of row `l % UNROLL`.
+DEVICE Results fold_rows(SCOPE, Results *run) {
+    EACH(level, LOG2_UNROLL) EACH(k, UNROLL / 2) if (k < UNROLL / 2 >> level) {
+        const bool upper = LANE_ID >> level & 1;
+        Results left = run[2 * k], right = run[2 * k + 1], traded = right;
+        if (upper) traded = left;
+        traded = read_results(traded, LANE_ID ^ 1u << level);
+        if (upper) left = traded;
+        else right = traded;
+        run[k] = combine(IN_SCOPE, left, right);
+    }
+    return fold_lanes(IN_SCOPE, fold_lanes(IN_SCOPE, run[0], UNROLL, LANES, LANES), 1, UNROLL, UNROLL);
+}
+
+DEVICE Results whole_round(SCOPE, index_t start) {
+    const index_t at = start + LANE_ID * WIDTH;
+    Inputs in[UNROLL];
+    Results run[SPAN];
+    Fault attempt = attempt_after(fault);
+    EACH(k, UNROLL) load_at(IN_SCOPE, &in[k], at + k * SPACING, WIDTH);
+    EACH(k, SPAN) run[k] = element(BUFFER_ARGUMENTS p, &attempt, &in[k / WIDTH], k % WIDTH);
+    if (MAY_FAULT && attempt.failed) {
+        _Pragma("unroll 1") for (u32 k = 0; k < SPAN; k++) element_at(IN_SCOPE, at + k / WIDTH * SPACING + k % WIDTH);
+    }
+    FOLD_PAIRS(run, SPAN, LOG2_WIDTH);
+    if (!COMMUTES && LANES > 1) return fold_rows(IN_SCOPE, run);
+    FOLD_PAIRS(run, UNROLL, LOG2_UNROLL);
+    return run[0];
+}
+
+// The same, a row and an element at a time, where the array ends inside the round.
+DEVICE Results ragged_round(SCOPE, index_t start) {
+    Results total = {0};
+    _Pragma("unroll 1") for (u32 k = 0; k < UNROLL; k++) {
+        const index_t row = start + k * SPACING, at = row + LANE_ID * WIDTH;
+        Results own = {0};
+        _Pragma("unroll 1") for (u32 lane = 0; lane < WIDTH && at + lane < p->count; lane++) {
+            const Results next = element_at(IN_SCOPE, at + lane);
+            if (lane == 0) own = next;
+            else own = combine(IN_SCOPE, own, next);
+        }
+        if (!COMMUTES) own = fold_lanes(IN_SCOPE, own, 1, LANES, holders_in(p, row));
+        if (k == 0) total = own;
+        else if ((COMMUTES || LANE_ID == 0) && at < p->count) total = combine(IN_SCOPE, total, own);
+    }
+    return total;
 }
 
 KERNEL reduce(BUFFER_PARAMETERS PARAMS_ARGUMENT) {
     BEGIN_KERNEL();
     LOCAL Results of_warp[MAX_WARPS];
-    const u32 warp = WARP_ID, lane = LANE_ID, lanes = LANE_COUNT;
+    const u32 warp = WARP_ID, lane = LANE_ID;
     const index_t per_warp = p->rounds * SPAN * WARP_STRIDE;
     const index_t warp_start = (index_t)GROUP_ID * GROUP_SIZE * p->rounds * SPAN + warp * per_warp;
+    const bool rows_can_trade = LANES == 1 || ((LANES & (LANES - 1)) == 0 && LANES >= UNROLL);
 
-    // Only lane 0's total counts. Threads past the end still take part in the shuffles.
+    // In the end only lane 0's total counts.
     Results total = {0};
     _Pragma("unroll 1") for (index_t turn = 0; turn < p->rounds; turn++) {
-        const index_t at = warp_start + (turn * lanes + lane) * SPAN;
+        const index_t start = warp_start + turn * LANES * SPAN;
         Results own = {0};
-        if (at + SPAN <= p->count) own = fold_span(IN_SCOPE, at);
-        else if (SPAN > 1) own = fold_tail(IN_SCOPE, at);
-        for (u32 by = 1; by < lanes; by *= 2) {
-            const Results right = shuffle_down(own, by);
-            if (lane + by < lanes && at + by * SPAN < p->count) own = combine(IN_SCOPE, own, right);
-        }
+        if (rows_can_trade && start + LANES * SPAN <= p->count) own = whole_round(IN_SCOPE, start);
+        else if (start < p->count) own = ragged_round(IN_SCOPE, start);
         if (turn == 0) total = own;
-        else if (lane == 0 && at < p->count) total = combine(IN_SCOPE, total, own);
+        else if ((COMMUTES || lane == 0) && start + lane * WIDTH < p->count) total = combine(IN_SCOPE, total, own);
     }
+    if (COMMUTES) total = fold_lanes(IN_SCOPE, total, 1, LANES, holders_in(p, warp_start));
 
     for (u32 by = 1; by < WARP_COUNT; by *= 2) {
         if (lane == 0 && (warp & (2 * by - 1)) == by) of_warp[warp] = total;

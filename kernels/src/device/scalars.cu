@@ -36,6 +36,8 @@ DEVICE bf16 f32_to_bf16(f32 x) {
 // A thread's first failed check. It is kept in registers and reported once, when the thread ends.
 typedef struct {
     bool failed;
+    // Whether to keep the rest, which takes several instructions for each check.
+    bool detailed;
     u32 site;
     u64 index, len;
 } Fault;
@@ -48,10 +50,23 @@ typedef struct {
 
 // Takes no branch, so loads on either side of a check can be in flight together.
 DEVICE void check(Fault *fault, bool ok, u32 site, u64 index, u64 len) {
-    fault->site = fault->failed ? fault->site : site;
-    fault->index = fault->failed ? fault->index : index;
-    fault->len = fault->failed ? fault->len : len;
+    if (fault->detailed) {
+        fault->site = fault->failed ? fault->site : site;
+        fault->index = fault->failed ? fault->index : index;
+        fault->len = fault->failed ? fault->len : len;
+    }
     fault->failed = fault->failed | !ok;
+}
+
+// The fault's site: 0 for none, and otherwise never 0, even if it was not kept.
+DEVICE u32 site_of(const Fault *fault) {
+    return !fault->failed ? 0u : fault->detailed ? fault->site : ~0u;
+}
+
+// For a first attempt at work that can be done again: it notes only whether a check failed.
+DEVICE Fault attempt_after(const Fault *fault) {
+    const Fault attempt = {fault->failed, false, ~0u, 0, 0};
+    return attempt;
 }
 
 DEVICE void report(const Fault *fault, GLOBAL Status *status, u32 tag) {

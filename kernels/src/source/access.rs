@@ -4,7 +4,7 @@
 use gpuarray_core::__backend::{Input, Type};
 
 use super::{Unit, emit};
-use crate::variant::{Access, CHUNK_BYTES};
+use crate::variant::{Along, CHUNK_BYTES};
 
 impl Unit<'_> {
     /// The types of the kernel's outputs.
@@ -88,23 +88,20 @@ impl Unit<'_> {
         self.vectors(out, "Inputs", &inputs.iter().map(|input| input.ty()).collect::<Vec<_>>());
         emit!(*out, "DEVICE void load(SCOPE, Inputs *in, const Row *start, index_t column, int lanes) {{");
         for (k, (input, access)) in inputs.iter().zip(&self.variant.access).enumerate() {
-            let offset = match access {
-                Access::Adjacent => format!("start->input[{k}] + column + lane"),
-                Access::Repeated => format!("start->input[{k}]"),
-                Access::Strided => format!("start->input[{k}] + (column + lane) * p->stride[{k}][RANK - 1]"),
+            let row = if access.same_rows { format!("p->offset[{k}]") } else { format!("start->input[{k}]") };
+            let offset = match access.along {
+                Along::Adjacent => format!("{row} + column + lane"),
+                Along::Repeated => row.clone(),
+                Along::Strided => format!("{row} + (column + lane) * p->stride[{k}][RANK - 1]"),
             };
-            match (input, access) {
-                (Input::Element(ty), Access::Adjacent) => {
-                    emit!(
-                        *out,
-                        "    LOAD_VECTOR(in->m{k}, {}, input{k} + (start->input[{k}] + column), lanes);",
-                        self.chunk(*ty)
-                    )
+            match (input, access.along) {
+                (Input::Element(ty), Along::Adjacent) => {
+                    emit!(*out, "    LOAD_VECTOR(in->m{k}, {}, input{k} + ({row} + column), lanes);", self.chunk(*ty))
                 }
                 (Input::Element(_), _) => {
                     emit!(*out, "    EACH(lane, lanes) in->m{k}.lane[lane] = input{k}[{offset}];")
                 }
-                (Input::Position, _) => emit!(*out, "    EACH(lane, lanes) in->m{k}.lane[lane] = POSITION({offset});"),
+                (Input::Position, _) => emit!(*out, "    EACH(lane, lanes) in->m{k}.lane[lane] = {offset};"),
             }
         }
         emit!(*out, "}}\n");

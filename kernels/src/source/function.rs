@@ -115,7 +115,7 @@ impl Body<'_, '_> {
             Stmt::SetFault(value) => {
                 let value = self.name(*value);
                 self.line(&format!(
-                    "{{ const Fault saved = {{{value}.m0 != 0, {value}.m0, {value}.m1, {value}.m2}}; *fault = saved; }}"
+                    "{{ const Fault saved = {{{value}.m0 != 0, fault->detailed, {value}.m0, {value}.m1, {value}.m2}}; *fault = saved; }}"
                 ));
             }
         }
@@ -125,7 +125,7 @@ impl Body<'_, '_> {
         let mut text = match place.root {
             Root::Value(value) => self.name(value).to_owned(),
             Root::Var(var) => format!("var{}", var.0),
-            Root::Element { array, offset } => format!("array{array}[(index_t){}]", self.name(offset)),
+            Root::Element { array, offset } => format!("array{array}[{}]", self.name(offset)),
         };
         let mut ty = self.function.root_type(place.root);
         for part in &place.path {
@@ -194,9 +194,9 @@ impl Body<'_, '_> {
                 if !self.unit.atomics.iter().any(|(_, known)| *known == definition) {
                     self.unit.atomics.push((scalar, definition));
                 }
-                format!("fault->failed ? {1} : {call}(array{array} + (index_t){0}, {1})", name(offset), name(value))
+                format!("fault->failed ? {1} : {call}(array{array} + {0}, {1})", name(offset), name(value))
             }
-            Op::Fault => "{fault->failed ? fault->site : 0u, fault->index, fault->len}".to_owned(),
+            Op::Fault => "{site_of(fault), fault->index, fault->len}".to_owned(),
             Op::Const(_) | Op::Capture(_) | Op::Repeat(_) => unreachable!("`define` handles these"),
         }
     }

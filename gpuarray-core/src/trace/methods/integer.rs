@@ -7,29 +7,24 @@ use crate::trace::flow::iterate;
 
 /// `/` or `%`, with Rust's two panics.
 pub(in crate::trace) fn divide(op: Binary, a: Sym, b: Sym) -> Sym {
-    let fits = !overflows_division(a, b);
-    let quotient = wrapping_divide(op, a, b);
-    fits.or_fault(if op == Binary::Div {
-        "attempt to divide with overflow"
-    } else {
-        "attempt to calculate the remainder with overflow"
-    });
-    quotient
+    let message = match op {
+        Binary::Div => "attempt to divide with overflow",
+        _ => "attempt to calculate the remainder with overflow",
+    };
+    divide_where(division_fits(a, b).or_fault(message), op, a, b)
 }
 
-fn overflows_division(a: Sym, b: Sym) -> Sym {
-    if a.scalar().is_signed() { b.eq(u64::MAX) & a.eq(a.limits().0) } else { Sym::boolean(false) }
+fn division_fits(a: Sym, b: Sym) -> Sym {
+    if a.scalar().is_signed() { b.ne(u64::MAX) | a.ne(a.limits().0) } else { Sym::boolean(true) }
 }
 
-/// `MIN / -1` wraps to `MIN` with nothing left over, which is what dividing by 1 gives.
-fn wrapping_divide(op: Binary, a: Sym, b: Sym) -> Sym {
-    let nonzero = b.ne(0);
-    nonzero.or_fault(if op == Binary::Div {
-        "attempt to divide by zero"
-    } else {
-        "attempt to calculate the remainder with a divisor of zero"
-    });
-    a.binary(op, (nonzero & !overflows_division(a, b)).select(b, 1))
+/// Unless it `fits`, this is `MIN / -1`, which wraps to `MIN` with nothing left over, as if by 1.
+fn divide_where(fits: Sym, op: Binary, a: Sym, b: Sym) -> Sym {
+    let message = match op {
+        Binary::Div => "attempt to divide by zero",
+        _ => "attempt to calculate the remainder with a divisor of zero",
+    };
+    a.binary(op, (b.ne(0).or_fault(message) & fits).select(b, 1))
 }
 
 /// `<<` or `>>` by a count of any integer type, masked as in release mode.
@@ -113,8 +108,7 @@ fn reverse(x: Sym, group: u32) -> Sym {
 }
 
 fn logarithm(x: Sym, base: Sym) -> Sym {
-    let usable = base.ge(2);
-    usable.or_fault("base of integer logarithm must be at least 2");
+    let usable = base.ge(2).or_fault("base of integer logarithm must be at least 2");
     x.gt(0).or_fault("argument of integer logarithm must be positive");
     let base = usable.select(base, 2);
     iterate([Sym::bits(Scalar::U32, 0), x], |[_, x]| x.ge(base), |[digits, x]| [digits + 1, x / base])[0]
@@ -174,8 +168,8 @@ pub(super) fn method(name: &str, args: &[Sym]) -> Option<Sym> {
         "wrapping_add" | "wrapping_add_signed" | "wrapping_add_unsigned" => x + y.cast(scalar),
         "wrapping_sub" | "wrapping_sub_signed" | "wrapping_sub_unsigned" => x - y.cast(scalar),
         "wrapping_mul" => x * y,
-        "wrapping_div" => wrapping_divide(Div, x, y),
-        "wrapping_rem" => wrapping_divide(Rem, x, y),
+        "wrapping_div" => divide_where(division_fits(x, y), Div, x, y),
+        "wrapping_rem" => divide_where(division_fits(x, y), Rem, x, y),
         "wrapping_neg" => -x,
         "wrapping_shl" => shift(Shl, x, y),
         "wrapping_shr" => shift(Shr, x, y),

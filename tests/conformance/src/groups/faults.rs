@@ -53,22 +53,13 @@ fn each_kind_of_panic_is_an_error_with_its_line(dev: &Device) -> Check {
             },
             &b
         );
-        (found.to_vec(), closure_line + 3 + u32::from(kind))
+        (found.to_vec(), closure_line)
     };
-    for (kind, phrase) in [
-        "min <= max",
-        "assertion failed: x > 0",
-        "x must be \"one\" */",
-        "unreachable",
-        "NaN",
-        "logarithm",
-        "step != 0",
-    ]
-    .into_iter()
-    .enumerate()
-    {
-        let (outcome, line) = chosen(kind as u8);
-        fails(outcome, &[phrase, &here(line)])?;
+    let phrases =
+        ["min <= max", "failed: x > 0", "x must be \"one\" */", "unreachable", "NaN", "logarithm", "step != 0"];
+    for ((kind, phrase), lines_down) in (0..).zip(phrases).zip([3, 5, 9, 12, 13, 14, 16]) {
+        let (outcome, line) = chosen(kind);
+        fails(outcome, &[phrase, &here(line + lines_down)])?;
     }
     same(chosen(7).0?, vec![1, 0])
 }

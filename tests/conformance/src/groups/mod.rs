@@ -27,6 +27,7 @@ fn case(module: &str, name: &str, run: fn(&gpuarray::Device) -> crate::Check, al
 }
 
 mod accuracy;
+mod bounds;
 mod broadcasting;
 mod casts;
 mod complex;
@@ -61,6 +62,7 @@ pub fn all() -> Vec<crate::Case> {
         writes::cases,
         reductions::cases,
         faults::cases,
+        bounds::cases,
         limits::cases,
         safety::cases,
     ];
