@@ -92,11 +92,15 @@ pub fn device() -> Result<Device> {
 fn best() -> Result<Device> {
     let (mut reasons, mut last_resort) = (Vec::new(), None);
     for (backend, name) in BACKENDS {
+        // OpenCL on a CPU is slower to start than our own backend, so it serves only if that is left out.
+        if backend == BackendKind::OpenCl && list(backend, name).is_ok_and(|all| !all.iter().any(|info| info.is_gpu)) {
+            last_resort = Some(name);
+            continue;
+        }
         match open_device(name) {
-            Ok(device) if device.info().is_gpu || backend == BackendKind::Cpu => return Ok(device),
-            Ok(device) => last_resort = Some(device),
+            Ok(device) => return Ok(device),
             Err(error) => reasons.push(error.to_string()),
         }
     }
-    last_resort.ok_or_else(|| Error::unavailable("any", reasons.join("; ")))
+    last_resort.map_or_else(|| Err(Error::unavailable("any", reasons.join("; "))), open_device)
 }

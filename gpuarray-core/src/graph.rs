@@ -79,6 +79,7 @@ impl NodeKind {
 }
 
 impl Node {
+    #[inline]
     pub(crate) fn new(shape: Shape, ty: Type, kind: NodeKind) -> Arc<Node> {
         let arrays = if let NodeKind::Map(closure, _) = &kind { closure.arrays.len() } else { 0 };
         let weight = 1 + arrays + kind.operands().iter().map(|operand| operand.weight).sum::<usize>();
@@ -91,6 +92,7 @@ impl Node {
         Node::new(Shape::default(), ty, NodeKind::Failed(error))
     }
 
+    #[inline]
     pub(crate) fn check(&self) -> Result<()> {
         match &self.kind {
             NodeKind::Failed(error) => Err(error.clone()),
@@ -126,7 +128,8 @@ impl Node {
         operands: impl IntoIterator<Item = Arc<Node>>,
         at: Caller,
     ) -> Result<Arc<Node>> {
-        let mut operands: Few<_> = operands.into_iter().collect();
+        let (given, mut operands) = (operands, Few::new());
+        given.into_iter().for_each(|operand| operands.push(operand));
         let ty = closure.result_type();
         check_element(ty, at)?;
         let shape = join(&mut operands, closure.arrays.len(), at)?;
@@ -134,6 +137,7 @@ impl Node {
     }
 
     pub(crate) fn select(mut operands: [Arc<Node>; 3], at: Caller) -> Result<Arc<Node>> {
+        check_element(operands[1].ty, at)?;
         let shape = join(&mut operands, 0, at)?;
         Ok(Node::new(shape, operands[1].ty, NodeKind::Select(operands)))
     }

@@ -69,7 +69,7 @@ impl<'a> Tree<'a> {
     pub fn total(&mut self) -> Result<Columns, Fault> {
         for level in 0.. {
             if self.len(level) == 1 && (level + 1..self.levels.len()).all(|higher| self.len(higher) == 0) {
-                return Ok(self.levels[level].iter_mut().map(|column| column.drain(..).collect()).collect());
+                return Ok(self.levels[level].iter_mut().map(std::mem::take).collect());
             }
             self.pair_off(level)?;
             let (lower, higher) = self.levels.split_at_mut(level + 1);

@@ -72,7 +72,10 @@ fn describe(platform: &Platform, device: Device, number: usize) -> Result<Option
     let nvidia = has("cl_nv_device_attribute_query")
         && has("cl_nv_compiler_options")
         && device.compute_capability_major_nv()? >= 3;
+    let is_gpu = device.dev_type()? & CL_DEVICE_TYPE_GPU != 0;
     let exchange = match () {
+        // A CPU only imitates shuffles, with barriers, and PoCL 7.1 crashes on those of a padded struct.
+        () if !is_gpu => Exchange::LocalMemory,
         () if nvidia => Exchange::Nvidia,
         () if has("cl_khr_subgroup_shuffle") && has("cl_khr_subgroups") && version >= (2, 0) => Exchange::KhrSubgroups,
         () if has("cl_intel_subgroups") => Exchange::IntelSubgroups,
@@ -81,14 +84,14 @@ fn describe(platform: &Platform, device: Device, number: usize) -> Result<Option
     let shuffles = match exchange {
         Exchange::Nvidia => "warp shuffles",
         Exchange::KhrSubgroups | Exchange::IntelSubgroups => "subgroups",
-        Exchange::LocalMemory => "no subgroups",
+        Exchange::LocalMemory => "no shuffles",
     };
 
     let driver = format!("{}, OpenCL {}.{}, {shuffles}", platform.name()?, version.0, version.1);
     let mut info =
         DeviceInfo::new(format!("opencl:{number}"), device.name()?.trim().to_owned(), driver, BackendKind::OpenCl);
     let floats = device.single_fp_config()?;
-    info.is_gpu = device.dev_type()? & CL_DEVICE_TYPE_GPU != 0;
+    info.is_gpu = is_gpu;
     info.memory = Some(device.global_mem_size()? as usize);
     info.max_allocation = Some(device.max_mem_alloc_size()? as usize);
     info.has_f64 = has("cl_khr_fp64");

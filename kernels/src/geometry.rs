@@ -44,17 +44,11 @@ impl Geometry {
         Geometry { grid: Grid { groups: tiles.div_ceil(rounds), group_size }, count, rounds, slots: 1 }
     }
 
-    pub fn params(&self, step: &Step, variant: &Variant, tag: u32) -> SmallVec<[u8; 256]> {
-        let mut bytes = SmallVec::from_elem(0, params_size(step, variant));
-        bytes[..step.captures.len()].copy_from_slice(&step.captures);
-        let mut fields = bytes[captures_size(step)..].as_chunks_mut::<4>().0.iter_mut();
-        let mut push = |value: usize| {
-            for half in &[value as u32, (value >> 32) as u32][..if variant.wide { 2 } else { 1 }] {
-                *fields.next().expect("`params_size` counts every field") = half.to_le_bytes();
-            }
-        };
+    pub fn params(&self, step: &Step, variant: &Variant) -> Params {
+        let mut bytes = vec![0; captures_size(step)];
+        let mut push = |value: usize| bytes.extend_from_slice(&value.to_le_bytes()[..if variant.wide { 8 } else { 4 }]);
         let rows = step.shape[..variant.rank - 1].iter().product();
-        [tag as usize, self.count, self.rounds, rows].into_iter().for_each(&mut push);
+        [0, self.count, self.rounds, rows].into_iter().for_each(&mut push);
         for &value in [self.slots].iter().chain(step.shape.iter()) {
             let (multiplier, shift) = if variant.wide || variant.rank == 1 { (0, 0) } else { reciprocal(value as u32) };
             [value, multiplier as usize, shift as usize].into_iter().for_each(&mut push);
@@ -63,6 +57,20 @@ impl Geometry {
         for operand in &step.operands {
             operand.layout.strides.iter().for_each(|&stride| push(stride as usize));
         }
+        bytes.resize(params_size(step, variant), 0);
+        Params(bytes)
+    }
+}
+
+/// A launch's `Params`, with the captures and the tag, which come first, left as zeros.
+pub struct Params(Vec<u8>);
+
+impl Params {
+    #[inline]
+    pub fn filled(&self, step: &Step, tag: u32) -> SmallVec<[u8; 128]> {
+        let mut bytes = SmallVec::from_slice(&self.0);
+        bytes[..step.captures.len()].copy_from_slice(&step.captures);
+        bytes[captures_size(step)..][..4].copy_from_slice(&tag.to_le_bytes());
         bytes
     }
 }

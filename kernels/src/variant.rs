@@ -3,7 +3,6 @@
 
 use gpuarray_core::__backend::ir::Summary;
 use gpuarray_core::__backend::{Input, Operand, Step, Type};
-use smallvec::SmallVec;
 
 use crate::{Exchange, Target, geometry};
 
@@ -27,7 +26,7 @@ pub enum Along {
 #[derive(Clone, Debug, PartialEq)]
 pub struct Variant {
     pub rank: usize,
-    pub access: SmallVec<[Access; 8]>,
+    pub access: Vec<Access>,
     /// The elements in a vector.
     pub width: usize,
     /// The vectors that a thread takes at a time.

@@ -82,8 +82,8 @@ fn assign_nodes(destinations: &mut [&mut dyn Destination], sources: Vec<Arc<Node
             plan.slots[output].storage = Some(destination.storage().clone());
         }
     }
-    let stored = execute(&device, plan)?;
-    destinations.iter_mut().zip(stored).for_each(|(destination, storage)| destination.replace(storage));
+    execute(&device, &mut plan)?;
+    destinations.iter_mut().enumerate().for_each(|(k, destination)| destination.replace(plan.result(k)));
     Ok(())
 }
 
@@ -189,9 +189,9 @@ impl<'a, A, const N: usize> Indexed<'a, A, N> {
         Indexed { shape: self.shape, arrays: self.arrays, params: PhantomData }
     }
 
-    /// Traces the closure and submits it.
+    /// Traces the closure and submits it. Its value, such as an atomic operation's, is ignored.
     #[track_caller]
-    pub fn run(mut self, body: impl FnOnce(Args<A>) -> Val<()>) -> Result<()> {
+    pub fn run<R>(mut self, body: impl FnOnce(Args<A>) -> Val<R>) -> Result<()> {
         let at = Location::caller();
         let shape = Shape::new(&self.shape, at)?;
         let device = self.arrays[0].parts().1.clone();
@@ -208,6 +208,6 @@ impl<'a, A, const N: usize> Indexed<'a, A, N> {
             return device.check_not_lost();
         }
         let written: Vec<_> = self.arrays.iter().map(|array| array.storage().clone()).collect();
-        execute_effects(&device, Plan::for_effects(&root), &written)
+        execute_effects(&device, &mut Plan::for_effects(&root), &written)
     }
 }

@@ -57,14 +57,17 @@ struct Recipe<'a> {
 }
 
 impl Recipe<'_> {
-    fn build<K: 'static>(&self, operands: &[Arc<Node>], at: Caller) -> Result<Arc<Node>> {
+    fn build<K: 'static>(&self, operands: &[&Arc<Node>], at: Caller) -> Result<Arc<Node>> {
         struct Lift;
         struct Combine;
         struct Finish;
 
         let params: Few<Type> = operands.iter().map(|operand| operand.ty).collect();
-        let input =
-            Node::map(Closure::builtin::<(K, Lift)>(self.name, &params, at, self.lift)?, operands.iter().cloned(), at)?;
+        let input = Node::map(
+            Closure::builtin::<(K, Lift)>(self.name, &params, at, self.lift)?,
+            operands.iter().copied().cloned(),
+            at,
+        )?;
         let combine =
             Closure::builtin::<(K, Combine)>(self.name, &[input.ty; 2], at, |args| (self.combine)(args[0], args[1]))?;
         let finish = Closure::builtin::<(K, Finish)>(self.name, &[input.ty], at, |args| (self.finish)(args[0]))?;
@@ -126,7 +129,7 @@ impl<T: Element, const N: usize, C: Context> Expr<T, N, C> {
             finish: &|total| convert(total, U::TYPE),
         };
         let at = Location::caller();
-        self.reduced(|| Ok(empty), || recipe.build::<T>(&[self.node.clone()], at))
+        self.reduced(|| Ok(empty), || recipe.build::<T>(&[&self.node], at))
     }
 
     #[track_caller]
@@ -147,7 +150,7 @@ impl<T: Element, const N: usize, C: Context> Expr<T, N, C> {
             finish: &|sum| convert(divide(sum), T::TYPE),
         };
         let at = Location::caller();
-        self.reduced(|| Ok(empty), || recipe.build::<T>(&[self.node.clone()], at))
+        self.reduced(|| Ok(empty), || recipe.build::<T>(&[&self.node], at))
     }
 
     #[track_caller]
@@ -172,10 +175,7 @@ impl<T: Element, const N: usize, C: Context> Expr<T, N, C> {
             }
             Ok(other)
         });
-        self.reduced(
-            || other.clone().map(|_| pack::zeroed()),
-            || recipe.build::<T>(&[self.node.clone(), other.clone()?], at),
-        )
+        self.reduced(|| other.clone().map(|_| pack::zeroed()), || recipe.build::<T>(&[&self.node, &other.clone()?], at))
     }
 
     fn needs_elements<U>(&self, name: &str, at: Caller) -> Result<U> {
@@ -234,7 +234,7 @@ impl<T: Number, const N: usize, C: Context> Expr<T, N, C> {
             finish: &|best| convert(best, T::TYPE),
         };
         let at = Location::caller();
-        self.reduced(|| self.needs_elements(name, at), || recipe.build::<T>(&[self.node.clone()], at))
+        self.reduced(|| self.needs_elements(name, at), || recipe.build::<T>(&[&self.node], at))
     }
 
     #[track_caller]
@@ -248,7 +248,7 @@ impl<T: Number, const N: usize, C: Context> Expr<T, N, C> {
             commutes: false,
             finish: &|best| best.part(1).cast(Scalar::U64),
         };
-        let (at, operands) = (Location::caller(), &[self.node.clone(), Node::flat_index(self.node.shape)]);
+        let (at, operands) = (Location::caller(), &[&self.node, &Node::flat_index(self.node.shape)]);
         let build =
             || if narrow { recipe.build::<(T, u32)>(operands, at) } else { recipe.build::<(T, u64)>(operands, at) };
         self.reduced(|| self.needs_elements(name, at), build)
@@ -289,12 +289,12 @@ impl<T: Float, const N: usize, C: Context> Expr<T, N, C> {
             finish: &|moments| {
                 let [_, pivot, offset, squares] = moments.parts();
                 // An infinite or NaN element shows in the mean, even where it is the only one.
-                let spoiled = (pivot + offset) * 0;
+                let spoiled = (pivot + offset) * pivot.like(0.0);
                 convert(last((squares + spoiled) / Sym::argument(freedom, squares)), T::TYPE)
             },
         };
         let at = Location::caller();
-        self.reduced(|| Ok(T::nan()), || recipe.build::<T>(&[self.node.clone()], at))
+        self.reduced(|| Ok(T::nan()), || recipe.build::<T>(&[&self.node], at))
     }
 }
 

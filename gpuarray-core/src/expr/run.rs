@@ -9,17 +9,20 @@ use crate::error::place;
 use crate::graph::{Node, check_same_device};
 use crate::plan::Plan;
 use crate::runtime::{Storage, execute};
-use crate::{Buffer, Context, Device, Element, Error, Expr, Few, GpuArray, Result};
+use crate::{Buffer, Context, Device, Element, Error, Expr, GpuArray, Result};
 
-/// Submits the work that `roots` need, as one plan, and gives the memory that each will be in.
-fn store(device: &Device, roots: &[&Node]) -> Result<Few<Arc<Storage>>> {
+/// Submits the work that `roots` need, as one plan, and hands that to `take` for its results.
+#[inline]
+fn store<R>(device: &Device, roots: &[&Node], take: impl FnOnce(&Plan) -> R) -> Result<R> {
     roots.iter().try_for_each(|root| root.check())?;
-    execute(device, Plan::new(roots))
+    let mut plan = Plan::new(roots);
+    execute(device, &mut plan)?;
+    Ok(take(&plan))
 }
 
 impl<T: Element, const N: usize, C: Context> Expr<T, N, C> {
     pub(super) fn stored(&self) -> Result<Arc<Storage>> {
-        Ok(store(self.context.device(), &[&self.node])?.remove(0))
+        store(self.context.device(), &[&self.node], |plan| plan.result(0))
     }
 
     /// Computes the expression into an array. A whole array, or a reshape of one, shares its memory.
@@ -59,7 +62,8 @@ impl<T: Element, C: Context> Expr<T, 0, C> {
         if let unplaced @ None = &mut plan.slots[plan.results[0]].storage {
             *unplaced = Some(Arc::new(Storage::mailbox(device, T::TYPE)?));
         }
-        execute(device, plan)?[0].read(0, &mut value)?;
+        execute(device, &mut plan)?;
+        plan.result(0).read(0, &mut value)?;
         Ok(value[0])
     }
 }
@@ -108,8 +112,7 @@ macro_rules! eval_all {
             fn eval_all(self) -> Result<Self::Arrays> {
                 let device = self.0.root().1;
                 $(check_same_device(device, self.$k.root().1, Location::caller())?;)+
-                let stored = store(device, &[$(self.$k.root().0),+])?;
-                Ok(($(self.$k.to_array(stored[$k].clone()),)+))
+                store(device, &[$(self.$k.root().0),+], |plan| ($(self.$k.to_array(plan.result($k)),)+))
             }
         }
     };

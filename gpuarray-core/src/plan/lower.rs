@@ -5,8 +5,8 @@
 
 use std::ptr;
 
-use super::Planner;
 use super::step::{Input, Operand, Reducer, Step, Term};
+use super::{Planner, Slot};
 use crate::Few;
 use crate::graph::{Node, NodeKind};
 use crate::layout::{Layout, Shape, merge_axes};
@@ -21,19 +21,24 @@ struct View<'g> {
 }
 
 struct Lowering<'p, 'g> {
-    planner: &'p mut Planner,
-    step: Step,
+    planner: &'p Planner,
+    slots: &'p mut Few<Slot>,
+    step: &'p mut Step,
     views: Few<View<'g>, 2>,
     /// The term of each node that is already lowered under a chain of views.
     done: Few<(&'g Node, Option<usize>, u32), 8>,
     missing: Vec<&'g Node>,
 }
 
-/// The step that computes `roots`, which are all maps of one shape or all reductions over one. Fails
-/// with the nodes that must be stored first.
-pub(super) fn lower<'g>(planner: &mut Planner, roots: &[&'g Node]) -> Result<Step, Vec<&'g Node>> {
-    let mut lowering =
-        Lowering { planner, step: Step::default(), views: Few::new(), done: Few::new(), missing: Vec::new() };
+/// Fills in an empty `step` to compute `roots`, which are all maps of one shape or all reductions over
+/// one. Fails with the nodes that must be stored first.
+pub(super) fn lower<'g>(
+    planner: &Planner,
+    slots: &mut Few<Slot>,
+    roots: &[&'g Node],
+    step: &mut Step,
+) -> Result<(), Vec<&'g Node>> {
+    let mut lowering = Lowering { planner, slots, step, views: Few::new(), done: Few::new(), missing: Vec::new() };
     for root in roots {
         if let NodeKind::Reduce(reduction) = &root.kind {
             let combine = lowering.bind(&reduction.combine);
@@ -47,19 +52,22 @@ pub(super) fn lower<'g>(planner: &mut Planner, roots: &[&'g Node]) -> Result<Ste
         let term = lowering.term(super::mapped(root), None);
         lowering.step.kernel.results.push(term);
     }
-    let Lowering { mut step, missing, .. } = lowering;
+    let missing = std::mem::take(&mut lowering.missing);
     if !missing.is_empty() {
         return Err(missing);
     }
+    let step = &mut *lowering.step;
     step.shape = merge_axes(&super::mapped(roots[0]).shape, &mut step.operands, |operand| &mut operand.layout);
-    Ok(step)
+    Ok(())
 }
 
 impl<'g> Lowering<'_, 'g> {
     fn capture(&mut self, bytes: &[u8]) {
-        let captures = &mut self.step.captures;
-        captures.extend_from_slice(bytes);
-        captures.resize(captures.len().next_multiple_of(8), 0);
+        if !bytes.is_empty() {
+            let captures = &mut self.step.captures;
+            captures.extend_from_slice(bytes);
+            captures.resize(captures.len().next_multiple_of(8), 0);
+        }
     }
 
     fn bind(&mut self, closure: &'g Closure) -> crate::ir::Interned {
@@ -73,7 +81,7 @@ impl<'g> Lowering<'_, 'g> {
 
     /// The buffer that holds `node`. If there is none yet, this step will be thrown away.
     fn buffer(&mut self, node: &'g Node) -> usize {
-        self.planner.buffer(node).unwrap_or_else(|| {
+        self.planner.buffer(self.slots, node).unwrap_or_else(|| {
             self.missing.push(node);
             0
         })
@@ -125,7 +133,7 @@ impl<'g> Lowering<'_, 'g> {
                 }
                 let (function, all_args) = (self.bind(closure), &mut self.step.kernel.args);
                 let first = all_args.len() as u32;
-                all_args.extend_from_slice(&args[..operands.len()]);
+                args[..operands.len()].iter().for_each(|&arg| all_args.push(arg));
                 self.push(Term::Call(function, first..first + operands.len() as u32))
             }
             NodeKind::Failed(_) => unreachable!("a failed operand fails whatever is built on it"),
@@ -158,7 +166,7 @@ impl<'g> Lowering<'_, 'g> {
             };
             (layout, views) = (seen, view.outer);
         }
-        let (operand, step) = (Operand { buffer, layout }, &mut self.step);
+        let (operand, step) = (Operand { buffer, layout }, &mut *self.step);
         let k = step.operands.iter().position(|known| *known == operand).unwrap_or_else(|| {
             step.operands.push(operand);
             step.kernel.inputs.push(input);

@@ -36,31 +36,42 @@ pub(crate) struct Plan {
 impl Plan {
     /// The plan that stores each of `roots`, none of which has failed.
     pub fn new(roots: &[&Node]) -> Plan {
-        let mut planner = Planner::default();
+        let (mut plan, mut planner) = (Plan::default(), Planner::default());
         match roots {
             [root] if root.storage().is_none() && root.shape.count() > 0 => {
-                planner.add_last_step(root, |step, slots| step.outputs.push(add_slot(slots, root)));
-                planner.plan.results.push(planner.plan.slots.len() - 1);
+                planner.add_last_step(&mut plan, root);
+                let (slot, last) = (add_slot(&mut plan.slots, root), plan.steps.len() - 1);
+                plan.steps[last].outputs.push(slot);
+                plan.results.push(slot);
             }
             _ => {
-                planner.store(roots);
-                let slot = |root: &&Node| planner.buffer(root).expect("every root is stored");
-                planner.plan.results = roots.iter().map(slot).collect();
+                planner.store(&mut plan, roots);
+                let slot = |root: &&Node| planner.buffer(&mut plan.slots, root).expect("every root is stored");
+                plan.results = roots.iter().map(slot).collect();
             }
         }
-        planner.plan
+        plan
     }
 
     /// The plan that runs a map, which is not empty, for its writes. That map is the last step.
     pub fn for_effects(root: &Node) -> Plan {
-        let mut planner = Planner::default();
-        planner.add_last_step(root, |step, _| step.kernel.results.clear());
-        planner.plan
+        let mut plan = Plan::default();
+        Planner::default().add_last_step(&mut plan, root).kernel.results.clear();
+        plan
+    }
+
+    /// The memory of result `k`, once the plan has been executed.
+    pub fn result(&self, k: usize) -> Arc<Storage> {
+        self.slots[self.results[k]].storage.clone().expect("an executed plan holds its results")
     }
 
     pub fn slot_of(&self, storage: &Arc<Storage>) -> Option<usize> {
-        self.slots.iter().position(|slot| slot.storage.as_ref().is_some_and(|held| Arc::ptr_eq(held, storage)))
+        find_slot(&self.slots, storage)
     }
+}
+
+fn find_slot(slots: &[Slot], storage: &Arc<Storage>) -> Option<usize> {
+    slots.iter().position(|slot| slot.storage.as_ref().is_some_and(|held| Arc::ptr_eq(held, storage)))
 }
 
 fn add_slot(slots: &mut Few<Slot>, node: &Node) -> usize {
@@ -96,7 +107,6 @@ fn into_passes<'g>(nodes: &[&'g Node]) -> Vec<Vec<&'g Node>> {
 
 #[derive(Default)]
 struct Planner {
-    plan: Plan,
     /// The slot of each node that an earlier step computes.
     stored: FxHashMap<*const Node, usize>,
 }
@@ -107,46 +117,45 @@ impl Planner {
     }
 
     /// The slot that holds `node`, if it is an array or an earlier step computes it.
-    fn buffer(&mut self, node: &Node) -> Option<usize> {
+    fn buffer(&self, slots: &mut Few<Slot>, node: &Node) -> Option<usize> {
         match node.storage() {
-            Some(storage) => Some(self.plan.slot_of(storage).unwrap_or_else(|| add_slot(&mut self.plan.slots, node))),
+            Some(storage) => Some(find_slot(slots, storage).unwrap_or_else(|| add_slot(slots, node))),
             None => self.stored.get(&ptr::from_ref(node)).copied(),
         }
     }
 
-    /// Adds the steps that `root` needs, then its own, which `place` says where to write.
-    fn add_last_step(&mut self, root: &Node, place: impl FnOnce(&mut Step, &mut Few<Slot>)) {
-        loop {
-            match lower::lower(self, &[root]) {
-                Err(missing) => self.store(&missing),
-                Ok(mut step) => {
-                    place(&mut step, &mut self.plan.slots);
-                    return self.plan.steps.push(step);
-                }
-            }
+    /// Adds the step that computes `group`, with no outputs yet, or gives the nodes that it must wait for.
+    fn try_step<'g>(&self, plan: &mut Plan, group: &[&'g Node]) -> Result<(), Vec<&'g Node>> {
+        plan.steps.push(Step::default());
+        let step = plan.steps.last_mut().expect("a step was just added");
+        lower::lower(self, &mut plan.slots, group, step).inspect_err(|_| drop(plan.steps.pop()))
+    }
+
+    /// Adds the steps that `root` needs, then its own.
+    fn add_last_step<'p>(&mut self, plan: &'p mut Plan, root: &Node) -> &'p mut Step {
+        while let Err(missing) = self.try_step(plan, &[root]) {
+            self.store(plan, &missing);
         }
+        plan.steps.last_mut().expect("a step was just added")
     }
 
     /// Adds the steps that store `nodes`. It keeps its own stack, so a chain may be any length.
-    fn store(&mut self, nodes: &[&Node]) {
+    fn store(&mut self, plan: &mut Plan, nodes: &[&Node]) {
         let mut pending = into_passes(nodes);
         pending.reverse();
         while let Some(mut group) = pending.pop() {
             group.retain(|node| node.storage().is_none() && !self.is_stored(node));
-            let Some(first) = group.first() else { continue };
-            let step = match (first.shape.count() > 0).then(|| lower::lower(self, &group)).transpose() {
-                Ok(step) => step,
-                Err(missing) => {
-                    pending.push(group);
-                    pending.extend(into_passes(&missing));
-                    continue;
-                }
-            };
-            let slot = |node: &&Node| {
-                *self.stored.entry(ptr::from_ref(*node)).insert_entry(add_slot(&mut self.plan.slots, node)).get()
-            };
-            let outputs = group.iter().map(slot).collect();
-            self.plan.steps.extend(step.map(|step| Step { outputs, ..step }));
+            let has_step = group.first().is_some_and(|first| first.shape.count() > 0);
+            if has_step && let Err(missing) = self.try_step(plan, &group) {
+                pending.push(group);
+                pending.extend(into_passes(&missing));
+                continue;
+            }
+            for node in group {
+                let slot = add_slot(&mut plan.slots, node);
+                self.stored.insert(node, slot);
+                plan.steps.last_mut().filter(|_| has_step).into_iter().for_each(|step| step.outputs.push(slot));
+            }
         }
     }
 }

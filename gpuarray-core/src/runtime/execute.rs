@@ -4,25 +4,26 @@ use std::sync::Arc;
 
 use super::fault::{Status, bounded, pending_marks};
 use super::{Device, Launch, Storage};
+use crate::Result;
 use crate::plan::{Plan, Slot, Step};
-use crate::{Few, Result, lock};
 
-/// Submits the plan's steps without waiting for them, and gives the memory of its results.
-pub(crate) fn execute(device: &Device, mut plan: Plan) -> Result<Few<Arc<Storage>>> {
-    run_steps(device, &mut plan, &[])?;
-    plan.results.iter().map(|&slot| allocate(device, &mut plan.slots[slot]).cloned()).collect()
+/// Submits the plan's steps without waiting for them. Then each of its results has memory.
+pub(crate) fn execute(device: &Device, plan: &mut Plan) -> Result<()> {
+    run_steps(device, plan, &[])?;
+    plan.results.iter().try_for_each(|&slot| allocate(device, &mut plan.slots[slot]))
 }
 
 /// Submits a plan whose last step writes anywhere in `written`.
-pub(crate) fn execute_effects(device: &Device, mut plan: Plan, written: &[Arc<Storage>]) -> Result<()> {
-    run_steps(device, &mut plan, written)
+pub(crate) fn execute_effects(device: &Device, plan: &mut Plan, written: &[Arc<Storage>]) -> Result<()> {
+    run_steps(device, plan, written)
 }
 
-fn allocate<'a>(device: &Device, slot: &'a mut Slot) -> Result<&'a Arc<Storage>> {
-    match &mut slot.storage {
-        Some(storage) => Ok(storage),
-        empty => Ok(empty.insert(Arc::new(Storage::new(device, slot.ty, slot.count)?))),
+#[inline]
+fn allocate(device: &Device, slot: &mut Slot) -> Result<()> {
+    if slot.storage.is_none() {
+        slot.storage = Some(Arc::new(Storage::new(device, slot.ty, slot.count)?));
     }
+    Ok(())
 }
 
 fn run_steps(device: &Device, plan: &mut Plan, written: &[Arc<Storage>]) -> Result<()> {
@@ -75,7 +76,7 @@ fn run_step(device: &Device, step: &mut Step, slots: &[Slot], written: &[Arc<Sto
 
     let outputs = step.outputs.iter().map(|&slot| buffer(slot)).chain(written.iter().map(|storage| &**storage));
     for (k, output) in outputs.enumerate() {
-        *lock(&output.marks) = each_output.get(k).unwrap_or(&inherited).iter().chain(&status).cloned().collect();
+        output.marks.set(each_output.get(k).unwrap_or(&inherited).iter().chain(&status));
     }
     Ok(())
 }

@@ -5,8 +5,8 @@
 //! nobody waits for the device until a marked array is read.
 
 use std::panic::Location;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Arc, Mutex};
 
 use super::storage::Home;
 use super::{Device, Storage, execute, site};
@@ -67,7 +67,7 @@ impl Status {
             padded.map(|mark| Node::new(Shape::default(), Record::TYPE, NodeKind::Array(mark.record.clone())));
         let mut plan = Plan::new(&[&*Node::map(closure, records, at)?]);
         plan.slots[plan.results[0]].storage = Some(merged.record.clone());
-        execute(device, plan)?;
+        execute(device, &mut plan)?;
         Ok(merged)
     }
 
@@ -80,11 +80,29 @@ impl Status {
     }
 }
 
+/// The steps, not yet known to have succeeded, that a buffer's contents were computed by or from.
+#[derive(Default)]
+pub(super) struct Marks {
+    /// Spares the lock in the usual case. Marks are set only by a buffer's sole owner.
+    any: AtomicBool,
+    list: Mutex<Vec<Arc<Status>>>,
+}
+
+impl Marks {
+    pub fn set<'a>(&self, marks: impl IntoIterator<Item = &'a Arc<Status>>) {
+        let mut marks = marks.into_iter().peekable();
+        if marks.peek().is_some() || self.any.load(Relaxed) {
+            self.any.store(marks.peek().is_some(), Relaxed);
+            *lock(&self.list) = marks.cloned().collect();
+        }
+    }
+}
+
 /// The marks of several buffers that may still hold a fault, each once.
 pub(super) fn pending_marks<'a>(buffers: impl IntoIterator<Item = &'a Storage>) -> Vec<Arc<Status>> {
     let mut all: Vec<Arc<Status>> = Vec::new();
-    for buffer in buffers {
-        for mark in lock(&buffer.marks).iter() {
+    for buffer in buffers.into_iter().filter(|buffer| buffer.marks.any.load(Relaxed)) {
+        for mark in lock(&buffer.marks.list).iter() {
             if !mark.succeeded.load(Relaxed) && !all.iter().any(|known| Arc::ptr_eq(known, mark)) {
                 all.push(mark.clone());
             }

@@ -1,10 +1,10 @@
 //! Device memory with an owner.
 
 use std::fmt;
+use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::{Arc, Mutex};
 
-use super::fault::Status;
+use super::fault::{Marks, pending_marks};
 use super::{Device, Memory};
 use crate::element::pack::{self, Bytes};
 use crate::element::{Element, MAX_ELEMENT_BYTES, Scalar, Type};
@@ -55,13 +55,12 @@ pub struct Storage {
     ty: Type,
     len: usize,
     home: Home,
-    /// The steps, not yet known to have succeeded, that the contents were computed by or from.
-    pub(super) marks: Mutex<Vec<Arc<Status>>>,
+    pub(super) marks: Marks,
 }
 
 impl Storage {
     pub(super) fn from_memory(device: &Device, memory: Memory, ty: Type, len: usize, home: Home) -> Storage {
-        Storage { device: device.clone(), memory: Some(memory), ty, len, home, marks: Mutex::default() }
+        Storage { device: device.clone(), memory: Some(memory), ty, len, home, marks: Marks::default() }
     }
 
     /// Room for `count` elements, which the caller must write before anything reads them.
@@ -108,7 +107,7 @@ impl Storage {
         if !data.is_empty() {
             pack::upload(data, |offset, bytes| self.device.call(|backend| backend.upload(self, offset, bytes)))?;
         }
-        lock(&self.marks).clear();
+        self.marks.set([]);
         self.device.check_not_lost()
     }
 
@@ -142,7 +141,7 @@ impl Storage {
         if self.len > 0 {
             self.device.call(|backend| backend.copy(self, &copy))?;
         }
-        lock(&copy.marks).clone_from(&lock(&self.marks));
+        copy.marks.set(&pending_marks([self]));
         self.device.0.copies_on_write.fetch_add(1, Relaxed);
         Ok(copy)
     }

@@ -27,8 +27,18 @@
 #define MAX_WARPS (MAX_GROUP / WARP_SIZE)
 #endif
 
-// The elements between one vector of a thread and its next.
-#define SPACING (LANES * WIDTH)
+// Trading rows needs a known warp size, and shuffles inside a branch, which PoCL cannot compile. Other
+// platforms keep order by giving each thread adjacent vectors, and leave coalescing to the cache.
+#ifdef NVIDIA
+#define TRADES_ROWS (!COMMUTES)
+#else
+#define TRADES_ROWS 0
+#endif
+#define INTERLEAVED (COMMUTES || TRADES_ROWS)
+
+// The elements from one vector of a thread to its next, and to the same vector of the next thread.
+#define SPACING (INTERLEAVED ? LANES * WIDTH : WIDTH)
+#define PER_LANE (INTERLEAVED ? WIDTH : SPAN)
 
 // Pairs off the first `count` of `run`, `levels` times over.
 #define FOLD_PAIRS(run, count, levels)                                                             \
@@ -68,8 +78,8 @@ DEVICE Results fold_lanes(SCOPE, Results own, u32 nearest, u32 width, index_t ho
 
 // The lanes that have a vector in the row that starts at element `row`.
 DEVICE index_t holders_in(PARAMS p, index_t row) {
-    const index_t vectors = row < p->count ? (p->count - row + WIDTH - 1) / WIDTH : 0;
-    return vectors < LANES ? vectors : LANES;
+    const index_t holders = row < p->count ? (p->count - row + PER_LANE - 1) / PER_LANE : 0;
+    return holders < LANES ? holders : LANES;
 }
 
 // Folds UNROLL rows across the warp in order, with UNROLL - 1 more shuffles than one row would take.
@@ -88,7 +98,7 @@ DEVICE Results fold_rows(SCOPE, Results *run) {
 }
 
 DEVICE Results whole_round(SCOPE, index_t start) {
-    const index_t at = start + LANE_ID * WIDTH;
+    const index_t at = start + LANE_ID * PER_LANE;
     Inputs in[UNROLL];
     Results run[SPAN];
     Fault attempt = attempt_after(fault);
@@ -98,7 +108,7 @@ DEVICE Results whole_round(SCOPE, index_t start) {
         _Pragma("unroll 1") for (u32 k = 0; k < SPAN; k++) element_at(IN_SCOPE, at + k / WIDTH * SPACING + k % WIDTH);
     }
     FOLD_PAIRS(run, SPAN, LOG2_WIDTH);
-    if (!COMMUTES && LANES > 1) return fold_rows(IN_SCOPE, run);
+    if (TRADES_ROWS) return fold_rows(IN_SCOPE, run);
     FOLD_PAIRS(run, UNROLL, LOG2_UNROLL);
     return run[0];
 }
@@ -107,16 +117,16 @@ DEVICE Results whole_round(SCOPE, index_t start) {
 DEVICE Results ragged_round(SCOPE, index_t start) {
     Results total = {0};
     _Pragma("unroll 1") for (u32 k = 0; k < UNROLL; k++) {
-        const index_t row = start + k * SPACING, at = row + LANE_ID * WIDTH;
+        const index_t row = start + k * SPACING, at = row + LANE_ID * PER_LANE;
         Results own = {0};
         _Pragma("unroll 1") for (u32 lane = 0; lane < WIDTH && at + lane < p->count; lane++) {
             const Results next = element_at(IN_SCOPE, at + lane);
             if (lane == 0) own = next;
             else own = combine(IN_SCOPE, own, next);
         }
-        if (!COMMUTES) own = fold_lanes(IN_SCOPE, own, 1, LANES, holders_in(p, row));
+        if (TRADES_ROWS) own = fold_lanes(IN_SCOPE, own, 1, LANES, holders_in(p, row));
         if (k == 0) total = own;
-        else if ((COMMUTES || LANE_ID == 0) && at < p->count) total = combine(IN_SCOPE, total, own);
+        else if ((!TRADES_ROWS || LANE_ID == 0) && at < p->count) total = combine(IN_SCOPE, total, own);
     }
     return total;
 }
@@ -127,17 +137,17 @@ KERNEL reduce(BUFFER_PARAMETERS PARAMS_ARGUMENT) {
     const u32 warp = WARP_ID, lane = LANE_ID;
     const index_t per_warp = p->rounds * SPAN * WARP_STRIDE;
     const index_t warp_start = (index_t)GROUP_ID * GROUP_SIZE * p->rounds * SPAN + warp * per_warp;
-    const bool rows_can_trade = LANES == 1 || ((LANES & (LANES - 1)) == 0 && LANES >= UNROLL);
 
     // In the end only lane 0's total counts.
     Results total = {0};
     _Pragma("unroll 1") for (index_t turn = 0; turn < p->rounds; turn++) {
         const index_t start = warp_start + turn * LANES * SPAN;
         Results own = {0};
-        if (rows_can_trade && start + LANES * SPAN <= p->count) own = whole_round(IN_SCOPE, start);
+        if (start + LANES * SPAN <= p->count) own = whole_round(IN_SCOPE, start);
         else if (start < p->count) own = ragged_round(IN_SCOPE, start);
+        if (!INTERLEAVED) own = fold_lanes(IN_SCOPE, own, 1, LANES, holders_in(p, start));
         if (turn == 0) total = own;
-        else if ((COMMUTES || lane == 0) && start + lane * WIDTH < p->count) total = combine(IN_SCOPE, total, own);
+        else if ((COMMUTES || lane == 0) && start + lane * PER_LANE < p->count) total = combine(IN_SCOPE, total, own);
     }
     if (COMMUTES) total = fold_lanes(IN_SCOPE, total, 1, LANES, holders_in(p, warp_start));
 

@@ -70,7 +70,7 @@ fn patterns_take_values_apart(dev: &Device) -> Check {
         all @ [first, .., last],
         tuple,
     )| {
-        let (_, .., end) = tuple;
+        let (.., end) = tuple;
         let Metres(length, tag) = Metres(r, last);
         (length, blue, first, tag, all[2], end, tuple.1)
     })
@@ -116,7 +116,7 @@ fn compound_values_compare_part_by_part(dev: &Device) -> Check {
         a > b,
         a >= b,
         [a.1, 1] < [b.1, b.1],
-        (a.1 > 0) & !(b.1 > 1) ^ true
+        (a.1 > 0) & !b.0.is_nan() ^ true
     ])
 }
 

@@ -48,6 +48,7 @@ fn each_limit_is_refused_by_name(dev: &Device) -> Check {
     fails(GpuArray::<u8, 9>::zeros(dev, [1; 9]), &["rank 9", "limit of 8"])?;
     fails(GpuArray::<[u8; 1025], 1>::zeros(dev, [1]), &["1025 bytes", "1 KiB"])?;
     fails(broadcast!(|x| [x; 257], &x).eval(), &["1028 bytes", "1 KiB"])?;
+    fails(x.sum().equal(0).select([0u8; 1025], [1; 1025]).get(), &["1025 bytes", "1 KiB"])?;
     fails(broadcast!(|x| [x; 1025][x as usize], &x).eval(), &["locals", "4 KiB"])?;
     fails(x.map(func!(fibonacci)).eval(), &["nested over 64 deep"])?;
     fails(x.map(func!(step_100k)).eval(), &["over 100,000 operations"])?;

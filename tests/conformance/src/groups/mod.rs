@@ -4,6 +4,7 @@
 /// the device to itself.
 macro_rules! cases {
     ($($($word:ident)+ $(<$($ty:ty),+>)?;)*) => {
+        #[allow(clippy::vec_init_then_push)]
         pub fn cases() -> Vec<crate::Case> {
             let mut all = Vec::new();
             $(cases!(@add all $($word)+ $(: $($ty),+)?);)*

@@ -28,7 +28,7 @@ fn threads_share_arrays_and_keep_their_own_faults(dev: &Device) -> Check {
         for round in 1..=25 {
             own.assign(&own + id)?;
             let total = (&own / (id % 2)).sum().get();
-            if id % 2 == 0 {
+            if id.is_multiple_of(2) {
                 fails(total, &["divide by zero"])?
             } else {
                 same(total?, 10_007 * (5003 + round * u64::from(id)))?

@@ -68,6 +68,6 @@ fn display_shows_values_or_the_error(dev: &Device) -> Check {
     same(&*GpuArray::<i32, 1>::arange(dev, 2000)?.to_string(), "[   0    1    2 ... 1997 1998 1999]")?;
     same(&*format!("{:.2}", vector(dev, &[0.5f32, -10.0])?), "[  0.50 -10.00]")?;
     same([numbers.max().to_string(), GpuArray::<i32, 2>::zeros(dev, [0, 3])?.to_string()], ["11".into(), "[]".into()])?;
-    let text = (&numbers / &numbers).to_string();
+    let text = (1 / &numbers).to_string();
     ensure(text.contains("divide by zero"), || text)
 }

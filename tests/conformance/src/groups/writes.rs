@@ -29,10 +29,12 @@ fn assign_broadcasts_its_right_side(dev: &Device) -> Check {
 }
 
 fn writes_never_change_a_clone_or_an_earlier_expression(dev: &Device) -> Check {
-    let writes: [fn(&mut GpuArray<i32, 1>) -> gpuarray::Result<()>; 3] =
+    type Write = fn(&mut GpuArray<i32, 1>) -> gpuarray::Result<()>;
+    type Sharer<'a> = &'a dyn Fn(&GpuArray<i32, 1>) -> Expr<i32, 1>;
+    let writes: [Write; 3] =
         [|y| y.assign(&*y * 10), |y| y.copy_from(&[10, 20]), |y| mapidx!([2], |[i], y| y[i] *= 10, y)];
     for write in writes {
-        let sharers: [&dyn Fn(&GpuArray<i32, 1>) -> Expr<i32, 1>; 4] =
+        let sharers: [Sharer; 4] =
             [&|y| y.clone().into(), &|y| y + 0, &|y| y.reshape([1, 2]).flatten(), &|y| from_fn!(dev, [2], |[i]| y[i])];
         for sharer in sharers {
             let mut y = vector(dev, &[1, 2])?;
@@ -96,13 +98,7 @@ fn mapidx_writes_anywhere_in_several_arrays(dev: &Device) -> Check {
 fn mapidx_runs_each_index_exactly_once(dev: &Device) -> Check {
     for len in LENGTHS {
         let mut counts = GpuArray::<u32, 1>::zeros(dev, [len * 3 + 1])?;
-        mapidx!(
-            [len, 3],
-            |[i, j], counts| {
-                counts.atomic_add(i * 3 + j, 1);
-            },
-            &mut counts
-        )?;
+        mapidx!([len, 3], |[i, j], counts| counts.atomic_add(i * 3 + j, 1), &mut counts)?;
         holds(&counts, (0..=len * 3).map(|k| u32::from(k < len * 3)))?;
     }
     Ok(())
