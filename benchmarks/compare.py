@@ -1,0 +1,47 @@
+#!/usr/bin/env python3
+"""Runs `gpuarray bench` and every peer on one NVIDIA GPU, and prints the table in docs/performance.md.
+
+    compare.py PATH/TO/gpuarray
+
+Needs PyTorch, CuPy, JAX and nvcc. Exits with 1 if a row misses its target.
+"""
+import json, subprocess, sys, tempfile
+from pathlib import Path
+
+PEERS = Path(__file__).parent / "peers"
+NAMES = {"eager": "PyTorch", "compile": "torch.compile", "cupy": "CuPy", "jax": "JAX", "cub": "CUB"}
+# The most that our time may be, over the best peer's.
+TARGETS = {
+    "axpy": 1.03, "black_scholes": 1.10, "add_u8": 1.03, "sum": 1.03, "squared_distance": 1.03, "argmax": 1.03,
+    "mean_var": 1.03, "stencil": 1.05, "small_add": 0.60, "small_sum_to_host": 0.75,
+}
+
+
+def report(*command):
+    return json.loads(subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout)
+
+
+ours = {device: report(sys.argv[1], "bench", "--json", "--device", device) for device in ("cuda", "opencl")}
+cuda, opencl = ({row["name"]: row for row in run["rows"]} for run in ours.values())
+peers = {}
+for peer in ("eager", "compile", "cupy", "jax"):
+    peers |= report(sys.executable, PEERS / "peers.py", peer, *TARGETS)
+with tempfile.TemporaryDirectory() as folder:
+    subprocess.run(["nvcc", "-O3", "-arch=native", PEERS / "cub.cu", "-o", Path(folder, "cub")], check=True)
+    peers |= report(Path(folder, "cub"))
+
+print(f"{ours['cuda']['model']}; {ours['cuda']['driver']}; copy {cuda['copy']['microseconds']:.0f} us\n")
+print("| Row | CUDA | OpenCL | " + " | ".join(NAMES.values()) + " | CUDA / best | Target |")
+print("|---" + "|--:" * (len(NAMES) + 4) + "|")
+missed = []
+for row, target in TARGETS.items():
+    ours_us, opencl_us = cuda[row]["microseconds"], opencl[row]["microseconds"]
+    theirs = [peers[peer].get(row) for peer in NAMES]
+    ratio = ours_us / min(filter(None, theirs))
+    cells = ["" if not us else f"{us:.1f}" if us < 100 else f"{us:,.0f}" for us in (ours_us, opencl_us, *theirs)]
+    print(f"| `{row}` | {' | '.join(cells)} | {ratio:.2f} | {target:.2f} |")
+    if ratio > target:
+        missed.append(row)
+    if opencl_us / ours_us > (2.5 if row.startswith("small") else 1.10):
+        missed.append(f"{row} on OpenCL")
+sys.exit(f"missed: {', '.join(missed)}" if missed else 0)

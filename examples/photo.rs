@@ -1,0 +1,227 @@
+//! Sharpens and tone-maps a picture, and finds its mean colour and brightest pixel.
+//!
+//! `cargo run --release --example photo [IN] [OUT]` reads a PNG or JPEG and writes `OUT`, which is
+//! `photo.png` by default. With no `IN`, or `-`, it draws a Mandelbrot set to work on.
+
+use std::error::Error;
+use std::ops::{Add, Mul};
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+use std::time::Instant;
+
+use gpuarray::prelude::*;
+use image::{DynamicImage, ImageDecoder, ImageFormat, ImageReader, Rgba32FImage};
+
+/// A colour in linear light.
+#[derive(Clone, Copy, Debug, Default, Element)]
+struct Rgb {
+    r: f32,
+    g: f32,
+    b: f32,
+}
+
+#[device]
+impl Add for Rgb {
+    type Output = Rgb;
+
+    fn add(self, other: Rgb) -> Rgb {
+        Rgb { r: self.r + other.r, g: self.g + other.g, b: self.b + other.b }
+    }
+}
+
+#[device]
+impl Mul<f32> for Rgb {
+    type Output = Rgb;
+
+    fn mul(self, k: f32) -> Rgb {
+        Rgb { r: self.r * k, g: self.g * k, b: self.b * k }
+    }
+}
+
+#[device]
+impl Rgb {
+    fn luma(self) -> f32 {
+        0.2126 * self.r + 0.7152 * self.g + 0.0722 * self.b
+    }
+
+    fn to_srgb(self) -> [f32; 3] {
+        [encode(self.r), encode(self.g), encode(self.b)]
+    }
+}
+
+#[device]
+fn decode(v: f32) -> f32 {
+    if v <= 0.04045 { v / 12.92 } else { ((v + 0.055) / 1.055).powf(2.4) }
+}
+
+#[device]
+fn encode(light: f32) -> f32 {
+    let v = light.clamp(0.0, 1.0);
+    if v <= 0.003_130_8 { v * 12.92 } else { 1.055 * v.powf(1.0 / 2.4) - 0.055 }
+}
+
+/// Red, green, blue and opacity, from 0 to 1, as files hold them.
+type Picture = GpuArray<[f32; 4], 2>;
+
+fn mandelbrot(dev: &Device) -> gpuarray::Result<Picture> {
+    let (h, w) = (1000, 1500);
+    from_fn!(dev, [h, w], |[i, j]| {
+        let c = Complex::new(j as f32 / w as f32 * 3.3 - 2.3, i as f32 / h as f32 * 2.2 - 1.1);
+        let mut z = c;
+        for step in 1..200 {
+            if z.norm_sqr() > 256.0 {
+                let t = ((step as f32 + 2.0 - z.norm_sqr().log2().log2()).max(0.0) / 50.0).min(1.0);
+                return [t, t.powf(0.7) * 0.9, t.powf(0.4) * (1.0 - 0.6 * t), 1.0];
+            }
+            z = z * z + c;
+        }
+        [0.0, 0.0, 0.0, 1.0]
+    })
+    .eval()
+}
+
+/// The picture the way up that its camera meant, and whether it has transparency.
+fn read(path: &Path) -> image::ImageResult<(Rgba32FImage, bool)> {
+    let mut decoder = ImageReader::open(path)?.with_guessed_format()?.into_decoder()?;
+    let orientation = decoder.orientation()?;
+    let mut picture = DynamicImage::from_decoder(decoder)?;
+    picture.apply_orientation(orientation);
+    Ok((picture.to_rgba32f(), picture.has_alpha()))
+}
+
+struct Developed {
+    pixels: Vec<[u8; 4]>,
+    mean: Rgb,
+    /// Its colour, row and column.
+    brightest: (Rgb, usize, usize),
+}
+
+fn develop(picture: &Picture) -> gpuarray::Result<Developed> {
+    let (dev, [h, w]) = (picture.context(), picture.shape());
+    let light = broadcast!(|[r, g, b, _]| Rgb { r: decode(r), g: decode(g), b: decode(b) }, picture).eval()?;
+
+    // Three reductions, one pass over the pixels. Ties keep the left operand, so the first pixel wins.
+    let placed = from_fn!(dev, [h, w], |[i, j]| (light[[i, j]], i, j));
+    let (total, brightest, log_key) = gpuarray::eval((
+        light.reduce(Rgb::default(), func!(|a, b| a + b)),
+        placed.reduce((Rgb::default(), 0, 0), func!(|a, b| if b.0.luma() > a.0.luma() { b } else { a })),
+        broadcast!(|p| (p.luma() + 0.01).ln(), &light).mean(),
+    ))?;
+
+    // Sharpening, Reinhard's tone curve and encoding fuse into one kernel.
+    let sharp = from_fn!(dev, [h, w], |[i, j]| {
+        let around = light[[i.saturating_sub(1), j]]
+            + light[[(i + 1).min(h - 1), j]]
+            + light[[i, j.saturating_sub(1)]]
+            + light[[i, (j + 1).min(w - 1)]];
+        light[[i, j]] * 2.0 + around * -0.25
+    });
+    let exposure = (0.18 / log_key.exp()).clamp(1.0, 4.0);
+    let pixels = broadcast!(
+        |p, gain, [.., opacity]| {
+            // White, once exposed, has a luma of `gain`, and stays white.
+            let luma = p.luma().max(0.0) * gain;
+            let [r, g, b] = (p * (gain * (1.0 + luma / (gain * gain)) / (1.0 + luma))).to_srgb();
+            [
+                (r * 255.0).round() as u8,
+                (g * 255.0).round() as u8,
+                (b * 255.0).round() as u8,
+                (opacity * 255.0).round() as u8,
+            ]
+        },
+        sharp,
+        exposure,
+        picture
+    );
+    Ok(Developed {
+        pixels: pixels.to_vec()?,
+        mean: total.get()? * (1.0 / light.len() as f32),
+        brightest: brightest.get()?,
+    })
+}
+
+/// Runs `work`, waits for the device, and prints the time that took.
+fn timed<R>(dev: &Device, what: &str, work: impl FnOnce() -> Result<R, Box<dyn Error>>) -> Result<R, Box<dyn Error>> {
+    let start = Instant::now();
+    let result = work()?;
+    dev.synchronize()?;
+    println!("{what:<34}{:>9.2} ms", start.elapsed().as_secs_f64() * 1e3);
+    Ok(result)
+}
+
+fn run(input: Option<&Path>, output: &Path) -> Result<(), Box<dyn Error>> {
+    let about = |path: &Path, error: image::ImageError| format!("{}: {error}", path.display());
+    let format =
+        ImageFormat::from_path(output).ok().filter(|format| [ImageFormat::Png, ImageFormat::Jpeg].contains(format));
+    let format = format.ok_or_else(|| format!("{}: the output's name must end in .png or .jpg", output.display()))?;
+    if input
+        .and_then(|path| path.canonicalize().ok())
+        .is_some_and(|path| output.canonicalize().is_ok_and(|out| out == path))
+    {
+        return Err(format!("{} is the input too; name another output", output.display()).into());
+    }
+    let dev = &gpuarray::device()?;
+    println!("device: {dev}");
+
+    let (picture, transparent) = match input {
+        None => (timed(dev, "compile and draw", || Ok(mandelbrot(dev)?))?, false),
+        Some(path) => {
+            let (file, transparent) = timed(dev, "read", || Ok(read(path).map_err(|error| about(path, error))?))?;
+            let shape = [file.height() as usize, file.width() as usize];
+            (timed(dev, "upload", || Ok(GpuArray::from_slice(dev, shape, file.as_chunks().0)?))?, transparent)
+        }
+    };
+    timed(dev, "compile, develop and download", || Ok(develop(&picture)?))?;
+    let Developed { pixels, mean, brightest } = timed(dev, "develop and download again", || Ok(develop(&picture)?))?;
+
+    let [h, w] = picture.shape();
+    timed(dev, "write", || {
+        let rgba =
+            image::RgbaImage::from_raw(w as u32, h as u32, pixels.into_flattened()).ok_or("a pixel is missing")?;
+        let rgba = DynamicImage::from(rgba);
+        let file = if transparent && format == ImageFormat::Png { rgba } else { rgba.into_rgb8().into() };
+        Ok(file.save_with_format(output, format).map_err(|error| about(output, error))?)
+    })?;
+    let bytes = |colour: Rgb| colour.to_srgb().map(|v| (v * 255.0).round() as u8);
+    println!("mean colour: {:?}", bytes(mean));
+    println!("brightest pixel: {:?} at row {}, column {}", bytes(brightest.0), brightest.1, brightest.2);
+    println!("wrote {} ({w} x {h})", output.display());
+    Ok(())
+}
+
+fn main() -> ExitCode {
+    let paths: Vec<PathBuf> = std::env::args_os().skip(1).map(PathBuf::from).collect();
+    if paths.len() > 2 || paths.iter().any(|path| path == Path::new("--help") || path == Path::new("-h")) {
+        eprintln!(
+            "usage: photo [IN] [OUT]\nIN is a PNG or JPEG, or - to draw a Mandelbrot set. OUT is photo.png by default."
+        );
+        return ExitCode::from(2);
+    }
+    let input = paths.first().map(PathBuf::as_path).filter(|path| *path != Path::new("-"));
+    match run(input, paths.get(1).map_or(Path::new("photo.png"), PathBuf::as_path)) {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            eprintln!("error: {error}");
+            ExitCode::FAILURE
+        }
+    }
+}
+
+#[cfg(all(test, feature = "cpu"))]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_edge_is_sharpened_and_the_statistics_are_of_the_input() {
+        let (dark, light) = (encode(0.2), encode(0.6));
+        let row = [dark, dark, light, light].map(|v| [v, v, v, 0.5]);
+        let picture =
+            GpuArray::from_slice(&gpuarray::open_device("cpu").unwrap(), [2, 4], &[row, row].concat()).unwrap();
+        let Developed { pixels, mean, brightest } = develop(&picture).unwrap();
+        // The picture is bright enough to get no gain, so only the sharpening shows.
+        let expected = [0.2, 0.1, 0.7, 0.6].map(|v| (encode(v) * 255.0).round() as u8).map(|v| [v, v, v, 128]);
+        assert_eq!(pixels, [expected, expected].concat());
+        assert!((mean.g - 0.4).abs() < 1e-6);
+        assert_eq!((brightest.1, brightest.2), (0, 2));
+    }
+}

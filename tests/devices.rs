@@ -1,0 +1,169 @@
+//! Choosing a device, the backends' own contexts, and what happens when a device fails or lacks something.
+#![cfg(feature = "cpu")]
+
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use gpuarray::prelude::*;
+use gpuarray::{DeviceInfo, Error, Result};
+use gpuarray_core::__backend::{Backend, Bytes, Launch, Memory, Storage};
+use gpuarray_cpu::Cpu;
+
+fn message<T>(outcome: Result<T>) -> String {
+    outcome.err().expect("the call fails").to_string()
+}
+
+#[test]
+fn names_ignore_case_and_outer_spaces_and_give_one_device() {
+    assert_eq!(gpuarray::open_device(" CPU\n").unwrap(), gpuarray::open_device("cpu:0").unwrap());
+}
+
+#[test]
+fn every_listed_device_opens_under_its_name() {
+    let listed = gpuarray::devices();
+    assert_eq!(listed.last().unwrap().name, "cpu");
+    for info in listed {
+        assert_eq!(gpuarray::open_device(&info.name).unwrap().info(), &info);
+    }
+}
+
+#[test]
+fn a_device_that_is_not_there_is_an_error_and_no_other_is_tried() {
+    for name in ["cuda:77", "opencl:77", "cpu:1", "metal", "cuda:x", "cuda:-1", ""] {
+        let error = gpuarray::open_device(name).unwrap_err();
+        assert!(matches!(&error, Error::Unavailable { name: asked, .. } if asked == name), "{error}");
+    }
+}
+
+#[test]
+fn the_current_device_belongs_to_its_thread() {
+    let own = Device::new(Cpu::default());
+    own.make_current();
+    assert_eq!(gpuarray::device().unwrap(), own);
+    assert_ne!(std::thread::spawn(gpuarray::device).join().unwrap().unwrap(), own);
+}
+
+#[test]
+fn mixing_devices_is_an_error() {
+    let (here, there) = (gpuarray::open_device("cpu").unwrap(), Device::new(Cpu::default()));
+    let [mut a, mut b] = [&here, &there].map(|dev| GpuArray::<u32, 1>::ones(dev, [2]).unwrap());
+    let outcomes = [
+        (&a + &b).eval().map(drop),
+        broadcast!(|a, b| a + b, &a, &b).eval().map(drop),
+        from_fn!(&here, [2], |[k]| b[k]).eval().map(drop),
+        a.reduce(0, func!(|x, y| x + y + b[0])).eval().map(drop),
+        a.equal(1).select(&a, &b).eval().map(drop),
+        gpuarray::eval((&a, &b)).map(drop),
+        a.assign(&b),
+        gpuarray::assign((&mut a, &mut b), (1, 2)),
+        mapidx!([2], |[k], a, b| a[k] = b[k], &mut a, &mut b),
+    ];
+    for outcome in outcomes {
+        assert!(matches!(outcome, Err(Error::DeviceMismatch { .. })), "{outcome:?}");
+    }
+}
+
+/// Checks that a backend's own context works as a `Device` does.
+#[cfg(any(feature = "cuda", feature = "opencl"))]
+fn with_typed_context<C: Context>(context: C, has_handles: impl Fn(&C, &C::Buffer) -> bool) {
+    let mut x: GpuArray<i32, 1, C::Buffer, C> = GpuArray::arange(&context, 4).unwrap();
+    x.assign(broadcast!(|v| v * v, &x) + x.max()).unwrap();
+    assert_eq!(x.to_vec().unwrap(), [3, 4, 7, 12]);
+    assert!(has_handles(&context, x.buffer_mut().unwrap()));
+    assert_eq!(context.device(), &gpuarray::open_device(&context.info().name).unwrap());
+}
+
+#[test]
+#[cfg(feature = "cuda")]
+#[ignore = "needs an NVIDIA GPU"]
+fn a_cuda_context_gives_raw_handles() {
+    with_typed_context(gpuarray::CudaContext::new(0).unwrap(), |context, buffer| {
+        buffer.device_ptr() != 0 && !context.raw_context().is_null() && !context.raw_stream().is_null()
+    });
+}
+
+#[test]
+#[cfg(feature = "opencl")]
+#[ignore = "needs an OpenCL platform"]
+fn an_opencl_context_gives_raw_handles() {
+    with_typed_context(gpuarray::OpenClContext::new(0).unwrap(), |context, buffer| {
+        [buffer.raw_mem(), context.raw_context(), context.raw_queue()].iter().all(|handle| !handle.is_null())
+    });
+}
+
+/// The CPU, as a device with no `f64` whose driver can be made to fail once.
+struct Frail {
+    cpu: Cpu,
+    info: DeviceInfo,
+    fail_next_launch: AtomicBool,
+}
+
+fn frail() -> Device {
+    let mut info = gpuarray_cpu::info();
+    info.has_f64 = false;
+    Device::new(Frail { cpu: Cpu::default(), info, fail_next_launch: AtomicBool::new(false) })
+}
+
+impl Backend for Frail {
+    fn info(&self) -> &DeviceInfo {
+        &self.info
+    }
+
+    fn run(&self, launch: &Launch) -> Result<()> {
+        match self.fail_next_launch.swap(false, Ordering::Relaxed) {
+            true => Err(Error::device_lost("it fell off the bus")),
+            false => self.cpu.run(launch),
+        }
+    }
+
+    fn allocate(&self, bytes: usize) -> Result<Memory> {
+        self.cpu.allocate(bytes)
+    }
+
+    fn upload(&self, to: &Storage, offset: usize, bytes: &Bytes) -> Result<()> {
+        self.cpu.upload(to, offset, bytes)
+    }
+
+    fn download(&self, from: &Storage, offset: usize, bytes: &mut Bytes) -> Result<()> {
+        self.cpu.download(from, offset, bytes)
+    }
+
+    fn copy(&self, from: &Storage, to: &Storage) -> Result<()> {
+        self.cpu.copy(from, to)
+    }
+
+    fn synchronize(&self) -> Result<()> {
+        Ok(())
+    }
+}
+
+#[test]
+fn after_a_driver_failure_every_call_says_that_the_device_is_lost() {
+    let dev = frail();
+    let mut x = GpuArray::<u32, 1>::ones(&dev, [2]).unwrap();
+    dev.backend::<Frail>().unwrap().fail_next_launch.store(true, Ordering::Relaxed);
+    let outcomes = [
+        (&x + 1).eval().map(drop),
+        x.to_vec().map(drop),
+        x.sum().get().map(drop),
+        x.assign(1),
+        x.copy_from(&[1, 2]),
+        dev.synchronize(),
+    ];
+    for outcome in outcomes {
+        assert!(matches!(outcome, Err(Error::DeviceLost { .. })), "{outcome:?}");
+    }
+    assert!(x.to_string().contains("fell off the bus"));
+}
+
+#[test]
+fn f32_work_uses_no_f64_and_f64_work_names_the_type() {
+    fn halve<T: Float>(x: &Expr<T, 1>) -> Expr<T, 1> {
+        broadcast!(|v| v * T::from_f64(0.5), x)
+    }
+    let dev = frail();
+    let x = GpuArray::<f32, 1>::linspace(&dev, 2.0, 6.0, 3).unwrap();
+    assert_eq!(halve(&x).powi(5).mean().get().unwrap(), 92.0);
+    assert_eq!(x.std(1.0).get().unwrap(), 2.0);
+    assert!(message(GpuArray::<(u8, f64), 1>::zeros(&dev, [1])).contains("no `f64`"));
+    assert!(message(broadcast!(|v| (v as f64).sqrt() as f32, &x).eval()).contains("no `f64`"));
+}
