@@ -6,7 +6,7 @@ use gpuarray::Device;
 use libtest_mimic::{Arguments, Trial};
 
 #[cfg(all(feature = "cuda", feature = "cpu"))]
-#[path = "backends/compile_only.rs"]
+#[path = "support/compile_only.rs"]
 mod compile_only;
 
 fn by_name(name: &str) -> Result<Device, String> {

@@ -1,12 +1,16 @@
 //! Choosing a device, the backends' own contexts, and what happens when a device fails or lacks something.
 #![cfg(feature = "cpu")]
 
+use std::mem::MaybeUninit;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use gpuarray::prelude::*;
-use gpuarray::{DeviceInfo, Error, Result};
-use gpuarray_core::__backend::{Backend, Bytes, Launch, Memory, Storage};
+use gpuarray::{Error, Result};
+use gpuarray_core::__backend::Backend;
 use gpuarray_cpu::Cpu;
+
+#[path = "support/watched_cpu.rs"]
+mod watched_cpu;
 
 fn message<T>(outcome: Result<T>) -> String {
     outcome.err().expect("the call fails").to_string()
@@ -90,57 +94,25 @@ fn an_opencl_context_gives_raw_handles() {
     });
 }
 
-/// The CPU, as a device with no `f64` whose driver can be made to fail once.
-struct Frail {
-    cpu: Cpu,
-    info: DeviceInfo,
-    fail_next_launch: AtomicBool,
-}
-
-fn frail() -> Device {
-    let mut info = gpuarray_cpu::info();
-    info.has_f64 = false;
-    Device::new(Frail { cpu: Cpu::default(), info, fail_next_launch: AtomicBool::new(false) })
-}
-
-impl Backend for Frail {
-    fn info(&self) -> &DeviceInfo {
-        &self.info
-    }
-
-    fn run(&self, launch: &Launch) -> Result<()> {
-        match self.fail_next_launch.swap(false, Ordering::Relaxed) {
-            true => Err(Error::device_lost("it fell off the bus")),
-            false => self.cpu.run(launch),
-        }
-    }
-
-    fn allocate(&self, bytes: usize) -> Result<Memory> {
-        self.cpu.allocate(bytes)
-    }
-
-    fn upload(&self, to: &Storage, offset: usize, bytes: &Bytes) -> Result<()> {
-        self.cpu.upload(to, offset, bytes)
-    }
-
-    fn download(&self, from: &Storage, offset: usize, bytes: &mut Bytes) -> Result<()> {
-        self.cpu.download(from, offset, bytes)
-    }
-
-    fn copy(&self, from: &Storage, to: &Storage) -> Result<()> {
-        self.cpu.copy(from, to)
-    }
-
-    fn synchronize(&self) -> Result<()> {
-        Ok(())
-    }
+#[test]
+fn any_non_zero_byte_from_outside_is_true() {
+    let dev = Device::new(Cpu::default());
+    let mut flags = GpuArray::<bool, 1>::zeros(&dev, [3]).unwrap();
+    let bytes = [2, 0, 255].map(MaybeUninit::new);
+    dev.backend::<Cpu>().unwrap().upload(flags.buffer_mut().unwrap().storage(), 0, &bytes).unwrap();
+    assert_eq!(flags.to_vec().unwrap(), [true, false, true]);
+    assert_eq!((!&flags).to_vec().unwrap(), [false, true, false]);
+    assert_eq!(from_fn!(&dev, [3], |[k]| flags[k] as u8).sum().get().unwrap(), 2);
 }
 
 #[test]
 fn after_a_driver_failure_every_call_says_that_the_device_is_lost() {
-    let dev = frail();
-    let mut x = GpuArray::<u32, 1>::ones(&dev, [2]).unwrap();
-    dev.backend::<Frail>().unwrap().fail_next_launch.store(true, Ordering::Relaxed);
+    let failed_before = AtomicBool::new(false);
+    let dev = watched_cpu::open(gpuarray_cpu::info(), move |_| match failed_before.swap(true, Ordering::Relaxed) {
+        false => Err(Error::device_lost("it fell off the bus")),
+        true => Ok(()),
+    });
+    let mut x = GpuArray::from_slice(&dev, [2], &[1u32, 1]).unwrap();
     let outcomes = [
         (&x + 1).eval().map(drop),
         x.to_vec().map(drop),
@@ -160,7 +132,9 @@ fn f32_work_uses_no_f64_and_f64_work_names_the_type() {
     fn halve<T: Float>(x: &Expr<T, 1>) -> Expr<T, 1> {
         broadcast!(|v| v * T::from_f64(0.5), x)
     }
-    let dev = frail();
+    let mut info = gpuarray_cpu::info();
+    info.has_f64 = false;
+    let dev = watched_cpu::open(info, |_| Ok(()));
     let x = GpuArray::<f32, 1>::linspace(&dev, 2.0, 6.0, 3).unwrap();
     assert_eq!(halve(&x).powi(5).mean().get().unwrap(), 92.0);
     assert_eq!(x.std(1.0).get().unwrap(), 2.0);

@@ -115,8 +115,9 @@ pub struct Layout {
 
 impl Layout {
     /// Row-major with no gaps.
+    #[inline]
     pub fn dense(shape: &Shape) -> Layout {
-        let mut strides: Axes<isize> = shape.iter().map(|_| 1).collect();
+        let mut strides = Axes { rank: shape.rank, values: [1; MAX_RANK] };
         for axis in (1..shape.len()).rev() {
             strides[axis - 1] = strides[axis] * shape[axis] as isize;
         }

@@ -15,6 +15,10 @@ use smallvec::SmallVec;
 
 use crate::Compiler;
 
+/// `CU_LAUNCH_PARAM_BUFFER_POINTER` and `CU_LAUNCH_PARAM_BUFFER_SIZE`, which older bindings lack.
+const BUFFER_POINTER: usize = 1;
+const BUFFER_SIZE: usize = 2;
+
 /// Makes a driver call, and turns its failure into an error that names it.
 macro_rules! call {
     ($function:ident($($arg:expr),*)) => {
@@ -160,8 +164,8 @@ impl Drop for Allocation {
     }
 }
 
-fn address(storage: &Storage) -> &u64 {
-    &storage.memory::<Allocation>().address
+fn address(storage: &Storage) -> u64 {
+    storage.memory::<Allocation>().address
 }
 
 /// A kernel. Its module stays loaded as long as the process, as the open device does.
@@ -260,7 +264,7 @@ impl Backend for Cuda {
 
     fn copy(&self, from: &Storage, to: &Storage) -> Result<()> {
         // SAFETY: the buffers are distinct, and of one size.
-        Ok(unsafe { call!(cuMemcpyDtoDAsync_v2(*address(to), *address(from), from.bytes(), self.queue.enter()?)) }?)
+        Ok(unsafe { call!(cuMemcpyDtoDAsync_v2(address(to), address(from), from.bytes(), self.queue.enter()?)) }?)
     }
 
     fn run(&self, launch: &Launch) -> Result<()> {
@@ -305,11 +309,21 @@ impl Driver for Cuda {
     }
 
     fn launch(&self, function: &Function, grid: Grid, buffers: &[&Storage], params: &[u8]) -> Result<()> {
-        let pointers = buffers.iter().map(|buffer| ptr::from_ref(address(buffer)).cast::<c_void>());
-        let mut arguments: SmallVec<[*const c_void; 8]> = pointers.chain([params.as_ptr().cast()]).collect();
-        let (groups, threads, arguments) = (grid.groups as u32, grid.group_size as u32, arguments.as_mut_ptr().cast());
+        // One packed buffer is quicker for the driver than a pointer to each argument. All are 8-aligned.
+        let mut packed = SmallVec::<[u8; 256]>::new();
+        buffers.iter().for_each(|buffer| packed.extend_from_slice(&address(buffer).to_le_bytes()));
+        packed.extend_from_slice(params);
+        let mut size = packed.len();
+        let mut extra = [
+            ptr::without_provenance_mut(BUFFER_POINTER),
+            packed.as_mut_ptr().cast(),
+            ptr::without_provenance_mut(BUFFER_SIZE),
+            ptr::from_mut(&mut size).cast(),
+            ptr::null_mut(),
+        ];
+        let (groups, threads, stream) = (grid.groups as u32, grid.group_size as u32, self.queue.enter()?);
         // SAFETY: the launcher built the arguments for this kernel's source, whose accesses stay inside
-        // the buffers. The driver copies as many as the kernel has, and writes to none.
+        // the buffers. The driver copies them before it returns.
         Ok(unsafe {
             call!(cuLaunchKernel(
                 function.0,
@@ -320,9 +334,9 @@ impl Driver for Cuda {
                 1,
                 1,
                 0,
-                self.queue.enter()?,
-                arguments,
-                ptr::null_mut()
+                stream,
+                ptr::null_mut(),
+                extra.as_mut_ptr()
             ))
         }?)
     }

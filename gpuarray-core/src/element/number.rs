@@ -31,26 +31,53 @@ pub trait Integer: Number + PrimInt + BitAndAssign + BitOrAssign + BitXorAssign 
 /// `f16`, `bf16`, `f32` and `f64`. Sealed.
 pub trait Float: Number<Sum = Self> + num_traits::Float + FloatConst {}
 
-macro_rules! numbers {
-    ($kind:ident: $($ty:ty => $sum:ty),*; |$value:ident| $convert:expr) => {$(
+macro_rules! integers {
+    ($($ty:ty),* => $sum:ty) => {$(
         impl Sealed for $ty {}
-        impl $kind for $ty {}
+        impl Integer for $ty {}
         impl Number for $ty {
             type Sum = $sum;
 
             #[inline]
-            fn from_f64($value: f64) -> Self {
-                $convert
+            fn from_f64(value: f64) -> Self {
+                value as Self
             }
         }
     )*};
 }
 
-numbers!(Integer: i8 => i64, i16 => i64, i32 => i64, i64 => i64, isize => i64; |value| value as Self);
-numbers!(Integer: u8 => u64, u16 => u64, u32 => u64, u64 => u64, usize => u64; |value| value as Self);
-numbers!(Float: f32 => f32, f64 => f64; |value| value as Self);
-numbers!(Float: f16 => f16; |value| value.cast());
-numbers!(Float: bf16 => bf16; |value| bf16::from_f64(value));
+integers!(i8, i16, i32, i64, isize => i64);
+integers!(u8, u16, u32, u64, usize => u64);
+
+/// The four floats. They share one `Number` impl, so that rustc knows `Sum` even for an array made from
+/// literals, whose type stays open until the end of the function.
+pub trait AnyFloat: Element + Sealed + NumAssign + NumCast + PartialOrd + Default + Debug + Display {
+    fn nearest(value: f64) -> Self;
+}
+
+impl<T: AnyFloat> Number for T {
+    type Sum = T;
+
+    #[inline]
+    fn from_f64(value: f64) -> T {
+        T::nearest(value)
+    }
+}
+
+macro_rules! floats {
+    ($($ty:ty: $nearest:expr),*) => {$(
+        impl Sealed for $ty {}
+        impl Float for $ty {}
+        impl AnyFloat for $ty {
+            #[inline]
+            fn nearest(value: f64) -> Self {
+                $nearest(value)
+            }
+        }
+    )*};
+}
+
+floats!(f16: f64::cast, bf16: bf16::from_f64, f32: f64::cast, f64: f64::cast);
 
 /// The bits of `value as ty`.
 #[inline]

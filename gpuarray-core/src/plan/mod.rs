@@ -35,6 +35,7 @@ pub(crate) struct Plan {
 
 impl Plan {
     /// The plan that stores each of `roots`, none of which has failed.
+    #[inline]
     pub fn new(roots: &[&Node]) -> Plan {
         let (mut plan, mut planner) = (Plan::default(), Planner::default());
         match roots {
@@ -74,6 +75,7 @@ fn find_slot(slots: &[Slot], storage: &Arc<Storage>) -> Option<usize> {
     slots.iter().position(|slot| slot.storage.as_ref().is_some_and(|held| Arc::ptr_eq(held, storage)))
 }
 
+#[inline]
 fn add_slot(slots: &mut Few<Slot>, node: &Node) -> usize {
     slots.push(Slot { ty: node.ty, count: node.shape.count(), storage: node.storage().cloned() });
     slots.len() - 1

@@ -4,7 +4,7 @@ use std::any::Any;
 use std::cell::RefCell;
 use std::fmt;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-use std::sync::{Arc, Mutex, OnceLock};
+use std::sync::{Mutex, OnceLock};
 
 use super::pool::Pool;
 use super::{Backend, Buffer, DeviceBuffer, DeviceInfo, Memory, Stats};
@@ -33,9 +33,10 @@ pub trait Context: Clone + Send + Sync + 'static {
     }
 }
 
-/// A CUDA, OpenCL or CPU device. Cheap to clone, and usable from any thread.
+/// A CUDA, OpenCL or CPU device. Free to clone, and usable from any thread. Once opened, it stays open
+/// for the life of the process.
 #[derive(Clone)]
-pub struct Device(pub(super) Arc<State>);
+pub struct Device(pub(super) &'static State);
 
 pub(super) struct State {
     backend: Box<dyn Backend>,
@@ -107,7 +108,7 @@ impl Device {
 #[doc(hidden)]
 impl Device {
     pub fn new(backend: impl Backend) -> Device {
-        Device(Arc::new(State {
+        Device(Box::leak(Box::new(State {
             pool: Mutex::new(Pool::new(backend.info())),
             backend: Box::new(backend),
             spare_records: Mutex::default(),
@@ -116,7 +117,7 @@ impl Device {
             launches: AtomicU64::new(0),
             compiles: AtomicU64::new(0),
             copies_on_write: AtomicU64::new(0),
-        }))
+        })))
     }
 
     /// The process's one device called `name`, opened on first use, so that all who ask for it share
@@ -155,7 +156,7 @@ impl Context for Device {
 
 impl PartialEq for Device {
     fn eq(&self, other: &Device) -> bool {
-        Arc::ptr_eq(&self.0, &other.0)
+        std::ptr::eq(self.0, other.0)
     }
 }
 

@@ -36,12 +36,13 @@ fn run_steps(device: &Device, plan: &mut Plan, written: &[Arc<Storage>]) -> Resu
         results.iter().for_each(|&slot| last_reader[slot] = usize::MAX);
     }
     for (k, step) in steps.iter_mut().enumerate() {
-        // An input has no memory yet only if it is empty, and so has no step.
-        for slot in step.reads().chain(step.outputs.iter().copied()) {
-            allocate(device, &mut slots[slot])?;
-        }
+        // An indexed array has no memory yet if it is empty, and so has no step.
+        step.arrays.iter().try_for_each(|&slot| allocate(device, &mut slots[slot]))?;
+        step.outputs.iter().try_for_each(|&slot| allocate(device, &mut slots[slot]))?;
         run_step(device, step, slots, if step.kernel.writes_arrays() { written } else { &[] })?;
-        step.reads().filter(|&slot| last_reader.get(slot) == Some(&k)).for_each(|slot| slots[slot].storage = None);
+        if !last_reader.is_empty() {
+            step.reads().filter(|&slot| last_reader[slot] == k).for_each(|slot| slots[slot].storage = None);
+        }
     }
     Ok(())
 }

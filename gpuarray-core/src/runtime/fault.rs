@@ -112,6 +112,7 @@ pub(super) fn pending_marks<'a>(buffers: impl IntoIterator<Item = &'a Storage>) 
 }
 
 /// Merges `marks` if an array could not carry them and one more.
+#[inline]
 pub(super) fn bounded(device: &Device, marks: Vec<Arc<Status>>) -> Result<Vec<Arc<Status>>> {
     if marks.len() < MAX_MARKS { Ok(marks) } else { Ok(vec![Status::merge(device, &marks)?]) }
 }

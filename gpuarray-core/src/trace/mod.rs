@@ -22,4 +22,4 @@ pub use func::{Append, Args, Callable, DeviceFunction, Func, NotDevice};
 pub(crate) use func::{Closure, Source};
 pub(crate) use sym::Sym;
 pub use tracer::here;
-pub use val::{Capture, Handle, Of, Receiver, Traceable, Val, constant, never, unit};
+pub use val::{Capture, Handle, HostSlice, Of, Receiver, Traceable, Val, constant, never, unit};

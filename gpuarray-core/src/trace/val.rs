@@ -305,7 +305,8 @@ impl<T: Element> Of<T> {
 /// Something outside a closure that the closure may mention.
 #[diagnostic::on_unimplemented(
     message = "a device closure cannot capture `{Self}`",
-    note = "capture numbers, `#[derive(Element)]` structs or a `GpuArray`; compute anything else in a `let` before the closure"
+    note = "capture numbers and `#[derive(Element)]` structs; compute anything else in a `let` before the closure",
+    note = "to index a `Vec` or slice, upload it with `GpuArray::from_slice` and capture that"
 )]
 pub trait Capture {
     type Captured;
@@ -320,6 +321,18 @@ impl<T: Element> Capture for T {
         Val::new(Sym::capture(self, Some(std::ptr::from_ref(self).addr())))
     }
 }
+
+/// Gives a captured `Vec` or slice the advice of [`Capture`], which rustc would otherwise leave out.
+pub trait HostSlice {
+    fn in_device_closure<T>(&self) -> Val<[T; 1]>
+    where
+        Self: Capture + AsRef<[T]>,
+    {
+        unreachable!("no slice can be captured")
+    }
+}
+
+impl<T> HostSlice for [T] {}
 
 impl Sym {
     /// `self as T`.

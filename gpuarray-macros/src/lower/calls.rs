@@ -46,6 +46,7 @@ fn twin_of(path: &ExprPath, called: &mut Vec<Called>, args: TokenStream) -> Toke
         #[allow(dead_code)]
         type #alias = #rt::NotDevice;
         {
+            #[allow(unused_imports)]
             use #root #(#names)::* as #alias;
             #alias::trace #generics(#args)
         }
@@ -100,7 +101,7 @@ impl Lowering {
         let (rt, types, here) = (self.rt.clone(), self.fresh(at), self.here(at));
         let (names, values): (Vec<_>, Vec<_>) =
             arguments.iter().map(|argument| (&argument.name, &argument.value)).unzip();
-        let call = twin(self, quote_spanned!(at=> #rt::Args::new(&#types, &[#(#names.0),*])));
+        let call = twin(self, quote_spanned!(at=> ::gpuarray::__macros::Args::new(&#types, &[#(#names.0),*])));
         let result = self.typed(at, witness, quote_spanned!(at=> same({ #here #call })));
         quote!({
             #(let #names = #values;)*

@@ -211,7 +211,7 @@ impl Lowering {
             #[allow(#lints)]
             let #output #ty = {
                 #[allow(unused_imports)]
-                use #rt::Capture as _;
+                use #rt::{Capture as _, HostSlice as _};
                 #fallbacks
                 #bindings
                 #value

@@ -9,6 +9,7 @@ cases! {
     literals_infer_through_mixed_operators;
     mutable_references_write_through;
     arrays_use_a_structs_operators;
+    a_host_method_is_not_taken_for_the_built_in_of_its_name;
     generic_code_needs_no_rank_bound<f16, f32, f64>;
 }
 
@@ -205,6 +206,19 @@ fn mutable_references_write_through(dev: &Device) -> Check {
     mapidx!(all.shape(), |[k], all| all[k].normalise(), &mut all)?;
     expected.iter_mut().for_each(Vec3::normalise);
     holds(&all, expected)
+}
+
+fn a_host_method_is_not_taken_for_the_built_in_of_its_name(dev: &Device) -> Check {
+    trait Foreign: Sized {
+        fn is_power_of_two(self) -> bool {
+            true
+        }
+    }
+    impl Foreign for i32 {}
+    fails(
+        broadcast!(|x| x.is_power_of_two(), vector(dev, &[3i32])?).to_vec(),
+        &["`is_power_of_two`", "cannot run", file!()],
+    )
 }
 
 fn arrays_use_a_structs_operators(dev: &Device) -> Check {

@@ -6,6 +6,7 @@ cases! {
     integer_reductions_at_awkward_lengths<i8, u8, i16, u32, i64, usize>;
     float_reductions_at_awkward_lengths<f16, bf16, f32, f64>;
     masks_reduce;
+    a_sum_of_float_literals_needs_no_annotation;
     init_enters_once;
     operands_stay_in_order;
     ties_keep_the_left_struct;
@@ -69,6 +70,11 @@ fn tree_sum(values: &[f64]) -> f64 {
         [one] => *one,
         _ => tree_sum(&values[..values.len() / 2]) + tree_sum(&values[values.len() / 2..]),
     }
+}
+
+fn a_sum_of_float_literals_needs_no_annotation(dev: &Device) -> Check {
+    let x = GpuArray::from_slice(dev, [2], &[1.0, 2.0])?;
+    same(&*format!("{}", (&x * 2.0).sum().get()?), "6")
 }
 
 fn masks_reduce(dev: &Device) -> Check {
