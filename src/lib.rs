@@ -22,3 +22,14 @@ pub mod prelude {
         bf16, broadcast, device, f16, from_fn, func, mapidx, mapreduce,
     };
 }
+
+/// Runs the manual's samples as tests.
+#[cfg(doctest)]
+mod manual {
+    #[doc = include_str!("../docs/arrays.md")]
+    struct Arrays;
+    #[doc = include_str!("../docs/backends.md")]
+    struct Backends;
+    #[doc = include_str!("../docs/closures.md")]
+    struct Closures;
+}

@@ -209,6 +209,7 @@ fn mutable_references_write_through(dev: &Device) -> Check {
 }
 
 fn a_host_method_is_not_taken_for_the_built_in_of_its_name(dev: &Device) -> Check {
+    #[allow(clippy::wrong_self_convention)]
     trait Foreign: Sized {
         fn is_power_of_two(self) -> bool {
             true
