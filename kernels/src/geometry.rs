@@ -32,8 +32,11 @@ impl Geometry {
             let groups = threads.div_ceil(group_size).min(if variant.wide { MAX_GROUPS } else { usize::MAX });
             return Geometry { grid: Grid { groups, group_size }, count: threads, rounds: 1, slots };
         }
-        let tiles = count.div_ceil(group_size * variant.width * variant.unroll);
+        let tile = group_size * variant.width * variant.unroll;
+        let tiles = count.div_ceil(tile);
         let rounds = match target.exchange {
+            // Some platforms allow a group only one thread, and each launch must still leave fewer results.
+            _ if tile == 1 => MAX_ROUNDS,
             // A thread's rounds would lie side by side, which a GPU cannot coalesce.
             Exchange::LocalMemory => 1,
             _ if tiles <= MAX_ROUNDS => tiles,

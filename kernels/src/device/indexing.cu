@@ -33,10 +33,10 @@ typedef struct {
 #define SCOPE BUFFER_PARAMETERS PARAMS p, Fault *fault
 #define IN_SCOPE BUFFER_ARGUMENTS p, fault
 
-#define BEGIN_KERNEL()                 \
-    PARAMS p = PARAMS_ADDRESS;         \
+#define BEGIN_KERNEL()                          \
+    PARAMS p = PARAMS_ADDRESS;                  \
     Fault own_fault = {false, true, ~0u, 0, 0}; \
-    Fault *fault = &own_fault;         \
+    Fault *fault = &own_fault;                  \
     INHERIT_FAULT()
 
 #if INHERITS_FAULT
