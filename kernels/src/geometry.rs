@@ -9,7 +9,7 @@ use crate::{Exchange, Grid, Target};
 /// Any device takes this many groups, and it is enough to keep any device busy.
 const MAX_GROUPS: usize = 1 << 23;
 
-/// Up to this many rounds in one group take less time than a second launch. A warp adds up its rounds
+/// One group takes up to this many rounds, which spares a second launch. A warp adds up its rounds
 /// one after another, so this also bounds how far a sum is from a pure tree.
 const MAX_ROUNDS: usize = 4;
 

@@ -66,7 +66,7 @@ fn access(operand: &Operand, input: Input, width: usize) -> Access {
     Access { along, same_rows: outer.iter().all(|&stride| stride == 0) }
 }
 
-/// The elements in a vector, and the vectors that a thread takes. The figures are the fastest on an H200.
+/// The elements in a vector, and the vectors that a thread takes. The figures were tuned on the benchmark rows.
 fn share_of_a_thread(step: &Step, summary: &Summary, result_bytes: usize) -> (usize, usize) {
     let (kernel, inner) = (&step.kernel, step.shape.len() - 1);
     // A body that writes must run exactly once for each index, and a long one gains nothing from company.

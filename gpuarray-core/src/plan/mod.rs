@@ -39,6 +39,7 @@ impl Plan {
     pub fn new(roots: &[&Node]) -> Plan {
         let (mut plan, mut planner) = (Plan::default(), Planner::default());
         match roots {
+            // One root needs no sorting into passes and no table of results, which small arrays would feel.
             [root] if root.storage().is_none() && root.shape.count() > 0 => {
                 planner.add_last_step(&mut plan, root);
                 let (slot, last) = (add_slot(&mut plan.slots, root), plan.steps.len() - 1);
