@@ -6,9 +6,10 @@ pub use choose::{device, devices, open_device};
 #[doc(hidden)]
 pub use gpuarray_core::__macros;
 pub use gpuarray_core::{
-    AssignAll, BackendKind, Buffer, Complex, Context, Device, DeviceBuffer, DeviceInfo, Element, Error, EvalAll, Expr,
-    Float, Func, GpuArray, Integer, Join, JoinRank, Lower, Number, Operand, Rank, Result, ScalarExpr, Stats, assign,
-    bf16, broadcast, device, eval, f16, from_fn, func, mapidx, mapreduce, math,
+    AssignAll, AxisRange, BackendKind, Buffer, Complex, Context, Device, DeviceBuffer, DeviceInfo, Element, Error,
+    EvalAll, Expr, Float, Func, GpuArray, Integer, Join, JoinRank, Lower, NewAxis, Number, Operand, Raise, Rank,
+    Result, ScalarExpr, Slices, Stats, assign, bf16, broadcast, concatenate, device, eval, f16, from_fn, func, mapidx,
+    mapreduce, math, s,
 };
 #[cfg(feature = "cuda")]
 pub use gpuarray_cuda::{CudaBuffer, CudaContext};
@@ -18,8 +19,8 @@ pub use gpuarray_opencl::{OpenClBuffer, OpenClContext};
 /// The names that most programs need: `use gpuarray::prelude::*`.
 pub mod prelude {
     pub use gpuarray_core::{
-        Buffer, Complex, Context, Device, Element, Expr, Float, GpuArray, Integer, Join, Lower, Number, Operand, Rank,
-        bf16, broadcast, device, f16, from_fn, func, mapidx, mapreduce,
+        Buffer, Complex, Context, Device, Element, Expr, Float, GpuArray, Integer, Join, Lower, NewAxis, Number,
+        Operand, Raise, Rank, bf16, broadcast, device, f16, from_fn, func, mapidx, mapreduce, s,
     };
 }
 

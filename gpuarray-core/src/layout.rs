@@ -34,6 +34,27 @@ impl<T> Axes<T> {
     }
 }
 
+impl<T: Copy + Default> Axes<T> {
+    pub fn of(values: &[T]) -> Axes<T> {
+        values.iter().copied().collect()
+    }
+
+    /// The same, but for `value` on `axis`.
+    pub fn with(mut self, axis: usize, value: T) -> Axes<T> {
+        self[axis] = value;
+        self
+    }
+
+    pub fn without(&self, axis: usize) -> Axes<T> {
+        self[..axis].iter().chain(&self[axis + 1..]).copied().collect()
+    }
+
+    /// The values of the axes in `order`.
+    pub fn picked(&self, order: &[usize]) -> Axes<T> {
+        order.iter().map(|&axis| self[axis]).collect()
+    }
+}
+
 impl<T> Deref for Axes<T> {
     type Target = [T];
 
@@ -85,6 +106,15 @@ impl Shape {
         self.iter().product()
     }
 
+    /// Checks an axis that a user named.
+    pub(crate) fn check_axis(&self, axis: usize, operation: &str, at: Caller) -> Result<()> {
+        if axis >= self.len() {
+            let what = format!("`{operation}` along axis {axis} of shape {self:?} ({})", place(at));
+            return Err(Error::shape(format!("cannot take {what}: it has {} axes, counted from 0", self.len())));
+        }
+        Ok(())
+    }
+
     /// The shape that two operands broadcast to, by NumPy's rule.
     pub(crate) fn broadcast(&self, other: &Shape, at: Caller) -> Result<Shape> {
         let rank = self.len().max(other.len());
@@ -106,8 +136,37 @@ impl Shape {
     }
 }
 
+/// How a strided view moves along one axis of its source: from `start`, by `step` for each place along its
+/// own axis `with`. A step of 0 fixes the index.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Walk {
+    pub start: usize,
+    pub step: isize,
+    pub with: usize,
+}
+
+impl Walk {
+    /// All of the source's axis, as the view's axis `with`.
+    pub fn whole(with: usize) -> Walk {
+        Walk { start: 0, step: 1, with }
+    }
+
+    pub fn fixed(start: usize) -> Walk {
+        Walk { start, step: 0, with: 0 }
+    }
+
+    /// The same axis, seen through a view of this view.
+    pub fn through(self, outer: &[Walk]) -> Walk {
+        if self.step == 0 {
+            return self;
+        }
+        let Walk { start, step, with } = outer[self.with];
+        Walk { start: self.start.wrapping_add_signed(self.step * start as isize), step: self.step * step, with }
+    }
+}
+
 /// Where the elements of some shape lie: the one at `index` is at `offset + index · strides`.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Layout {
     pub offset: usize,
     pub strides: Axes<isize>,
@@ -136,6 +195,39 @@ impl Layout {
         self.offset + shape.iter().zip(self.strides.iter()).map(reach).sum::<usize>()
     }
 
+    /// The nearest place that an element of `shape` takes.
+    pub fn first(&self, shape: &Shape) -> usize {
+        let reach = |(&len, &stride): (&usize, &isize)| len.saturating_sub(1) * stride.min(0).unsigned_abs();
+        self.offset - shape.iter().zip(self.strides.iter()).map(reach).sum::<usize>()
+    }
+
+    /// How many places `shape` takes, not counting repeats.
+    pub fn places(&self, shape: &Shape) -> usize {
+        shape.iter().zip(self.strides.iter()).filter(|&(_, &stride)| stride != 0).map(|(len, _)| len).product()
+    }
+
+    /// The axis that moves least through memory, unless none moves at all.
+    pub fn fastest_axis(&self) -> Option<usize> {
+        let moving = self.strides.iter().enumerate().rev().filter(|&(_, &stride)| stride != 0);
+        moving.min_by_key(|(_, stride)| stride.unsigned_abs()).map(|(axis, _)| axis)
+    }
+
+    /// The layout of a view with `rank` axes.
+    pub(crate) fn walk(&self, walks: &[Walk], rank: usize) -> Layout {
+        let mut seen = Layout { offset: self.offset, strides: Axes { rank: rank as u8, values: [0; MAX_RANK] } };
+        for (walk, &stride) in walks.iter().zip(self.strides.iter()) {
+            seen.offset = seen.offset.wrapping_add_signed(walk.start as isize * stride);
+            seen.strides.values[walk.with] += walk.step * stride;
+        }
+        seen
+    }
+
+    /// The same places, with `axis`, of length `len`, taken from its other end.
+    pub(crate) fn flip(&mut self, axis: usize, len: usize) {
+        self.offset = self.offset.wrapping_add_signed((len as isize - 1) * self.strides[axis]);
+        self.strides[axis] = -self.strides[axis];
+    }
+
     /// The layout of `from`'s elements when they are repeated to fill `to`.
     pub(crate) fn broadcast(&self, from: &Shape, to: &Shape) -> Layout {
         let new_axes = (from.len()..to.len()).map(|_| 0);
@@ -150,7 +242,7 @@ impl Layout {
             return Some(Layout { offset: self.offset, strides });
         }
         let mut source = [*self];
-        let runs = merge_axes(from, &mut source, |layout| layout);
+        let (runs, _) = merge_axes(from, 0, &mut source, |layout| layout);
         let mut runs = runs.iter().zip(source[0].strides.iter()).rev();
         // From the innermost axis outwards, each new axis must be cut from within one evenly spaced run.
         let (mut left, mut stride) = (1, 0);
@@ -169,23 +261,32 @@ impl Layout {
 }
 
 /// Drops axes of length 1, and joins neighbours that every operand steps through evenly, so that
-/// kernels divide as little as possible. Rewrites the layouts and returns their shape, of rank 1 or more.
-pub(crate) fn merge_axes<T>(shape: &Shape, operands: &mut [T], layout: impl Fn(&mut T) -> &mut Layout) -> Shape {
-    let mut merged = Shape::default();
+/// kernels divide as little as possible. The axes before `fence` are not joined to the rest. Rewrites the
+/// layouts, and returns their shape and where the fence now is. At least one axis follows it.
+pub(crate) fn merge_axes<T>(
+    shape: &Shape,
+    fence: usize,
+    operands: &mut [T],
+    layout: impl Fn(&mut T) -> &mut Layout,
+) -> (Shape, usize) {
+    let (mut merged, mut before) = (Shape::default(), 0);
     for (axis, &len) in shape.iter().enumerate().filter(|&(_, &len)| len != 1) {
         let continues = |last: usize, strides: &[isize]| strides[last] == strides[axis].wrapping_mul(len as isize);
-        match merged.len().checked_sub(1) {
+        match merged.len().checked_sub(1).filter(|&last| axis < fence || last >= before) {
             Some(last) if operands.iter_mut().all(|operand| continues(last, &layout(operand).strides)) => {
                 merged[last] *= len
             }
             _ => merged.push(len),
+        }
+        if axis < fence {
+            before = merged.len();
         }
         for operand in operands.iter_mut() {
             let strides = &mut layout(operand).strides;
             strides[merged.len() - 1] = strides[axis];
         }
     }
-    let single = merged.is_empty();
+    let single = merged.len() == before;
     if single {
         merged.push(1);
     }
@@ -193,10 +294,10 @@ pub(crate) fn merge_axes<T>(shape: &Shape, operands: &mut [T], layout: impl Fn(&
         let strides = &mut layout(operand).strides;
         strides.rank = merged.rank;
         if single {
-            strides[0] = 1;
+            strides[before] = 1;
         }
     }
-    merged
+    (merged, before)
 }
 
 #[cfg(test)]
@@ -211,7 +312,7 @@ mod tests {
     fn dense_operands_merge_into_one_axis() {
         let whole = shape(&[4, 1, 5, 6]);
         let mut layouts = [Layout::dense(&whole)];
-        assert_eq!(*merge_axes(&whole, &mut layouts, |l| l), [120]);
+        assert_eq!(*merge_axes(&whole, 0, &mut layouts, |l| l).0, [120]);
         assert_eq!(*layouts[0].strides, [1]);
     }
 
@@ -219,8 +320,15 @@ mod tests {
     fn a_broadcast_row_keeps_its_axis_apart() {
         let (whole, row) = (shape(&[4, 5, 6]), shape(&[6]));
         let mut layouts = [Layout::dense(&whole), Layout::dense(&row).broadcast(&row, &whole)];
-        assert_eq!(*merge_axes(&whole, &mut layouts, |l| l), [20, 6]);
+        assert_eq!(*merge_axes(&whole, 0, &mut layouts, |l| l).0, [20, 6]);
         assert_eq!((&*layouts[0].strides, &*layouts[1].strides), (&[6, 1][..], &[0, 1][..]));
+    }
+
+    #[test]
+    fn axes_are_not_joined_across_the_fence() {
+        let whole = shape(&[2, 3, 1, 4, 5]);
+        let (merged, fence) = merge_axes(&whole, 3, &mut [Layout::dense(&whole)], |l| l);
+        assert_eq!((&*merged, fence), (&[6, 20][..], 1));
     }
 
     #[test]

@@ -21,6 +21,8 @@ pub mod math;
 #[allow(missing_docs, reason = "public only to our own crates")]
 mod plan;
 mod runtime;
+#[allow(missing_docs, reason = "what has no comment is public only to `s!`")]
+mod slice;
 #[allow(missing_docs, reason = "public only to our own crates")]
 mod trace;
 
@@ -29,11 +31,12 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 pub use array::{AssignAll, GpuArray, assign};
 pub use element::{Element, Float, Integer, Number};
 pub use error::{Error, Result};
-pub use expr::{EvalAll, Expr, Join, JoinRank, Lower, Operand, Rank, ScalarExpr, eval};
+pub use expr::{EvalAll, Expr, Join, JoinRank, Lower, Operand, Raise, Rank, ScalarExpr, concatenate, eval};
 pub use gpuarray_macros::{Element, broadcast, device, from_fn, func, mapidx, mapreduce};
 pub use half::{bf16, f16};
 pub use num_complex::Complex;
 pub use runtime::{BackendKind, Buffer, Context, Device, DeviceBuffer, DeviceInfo, Stats};
+pub use slice::{AxisRange, NewAxis, Slices};
 pub use trace::Func;
 
 /// A list that is usually short, and is then kept inline. A small operation builds some twenty lists,
@@ -56,6 +59,7 @@ pub mod __macros {
     pub use crate::array::Indexed;
     pub use crate::element::{Field, Type, TypeInfo};
     pub use crate::expr::{Operands, from_fn};
+    pub use crate::slice::Entry;
     pub use crate::trace::*;
 }
 
@@ -66,7 +70,7 @@ pub mod __backend {
     pub use crate::element::{Kind, Leaf, Scalar, Type};
     pub use crate::layout::{Axes, Layout, Shape};
     pub use crate::lock;
-    pub use crate::plan::{Fold, Fused, Input, Kernel, Operand, Step};
+    pub use crate::plan::{Explained, Fold, Fused, Input, Kernel, Operand, Step};
     pub use crate::runtime::{Backend, Launch, Memory, Storage, current_device};
 
     pub mod ir {

@@ -11,7 +11,7 @@ pub type Columns = Vec<Vec<u8>>;
 
 pub struct Tree<'a> {
     combine: &'a Program,
-    machine: Machine<'a>,
+    pub machine: Machine<'a>,
     levels: Vec<Columns>,
 }
 

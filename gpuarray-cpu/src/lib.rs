@@ -2,18 +2,20 @@
 //!
 //! A kernel's IR becomes a `program` of `instructions`, each a loop over a few hundred lanes that the
 //! compiler has vectorised, with the widest SIMD that the processor turns out to have. That spreads the
-//! cost of interpreting thinly. `run` deals blocks of lanes out to rayon's threads.
+//! cost of interpreting thinly. `job` deals blocks of lanes out to rayon's threads.
 
 mod fold;
 mod instructions;
+mod job;
 mod machine;
 mod memory;
 mod program;
+mod rows;
 mod run;
 
 use std::sync::{Arc, Mutex};
 
-use gpuarray_core::__backend::{Backend, Bytes, Kernel, Launch, Memory, Storage, lock};
+use gpuarray_core::__backend::{Backend, Bytes, Explained, Kernel, Launch, Memory, Step, Storage, lock};
 use gpuarray_core::{BackendKind, Device, DeviceInfo, Result};
 use rustc_hash::FxHashMap;
 
@@ -77,14 +79,29 @@ impl Backend for Cpu {
         let kernel = &launch.step.kernel;
         let known = lock(&self.kernels).get(kernel).cloned();
         let programs = known.unwrap_or_else(|| {
-            let programs = Arc::new(Programs::new(kernel));
+            let programs = tracing::info_span!("compile").in_scope(|| Arc::new(Programs::new(kernel)));
             lock(&self.kernels).insert(kernel.clone(), programs.clone());
             launch.device.count_compile();
             programs
         });
         launch.device.count_launch();
-        programs.run(launch);
+        tracing::debug_span!("launch", shape = ?launch.step.shape).in_scope(|| programs.run(launch));
         Ok(())
+    }
+
+    fn explain(&self, step: &Step) -> Result<Vec<Explained>> {
+        let strategy = match (step.kernel.reduces(), rows::lanes_take_rows(step)) {
+            (false, _) => "map",
+            (true, false) => "rows",
+            (true, true) => "columns",
+        };
+        let fused = step.kernel.fuse();
+        let stages = fused
+            .stages
+            .iter()
+            .map(|fold| format!("lift:\n{}combine:\n{}finish:\n{}", fold.lift, fold.combine, fold.finish));
+        let source = stages.chain([format!("map:\n{}", fused.map)]).collect();
+        Ok(vec![Explained { strategy: format!("{strategy}, interpreted on {}", self.info.model), source }])
     }
 
     fn synchronize(&self) -> Result<()> {

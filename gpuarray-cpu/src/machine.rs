@@ -2,6 +2,7 @@
 
 use bytemuck::Pod;
 
+use crate::fold::Columns;
 use crate::memory::HostMemory;
 use crate::program::{Node, Program, Uniform};
 
@@ -146,6 +147,29 @@ impl<'a> Machine<'a> {
     /// The bytes of the lanes in use.
     pub fn bytes(&self, register: Register) -> &[u8] {
         by_size!(register.size, SIZE => self.get::<[u8; SIZE]>(register).as_flattened())
+    }
+
+    /// The bytes of each scalar of the program's results.
+    pub fn results(&self) -> impl Iterator<Item = &[u8]> {
+        self.program.results.iter().map(|&result| self.bytes(result))
+    }
+
+    /// Fills each register from the bytes of a value for each lane, or of one for them all.
+    pub fn set<'c>(&mut self, registers: &[Register], columns: impl IntoIterator<Item = &'c Vec<u8>>) {
+        for (&register, column) in registers.iter().zip(columns) {
+            by_size!(register.size, SIZE => match column.as_chunks::<SIZE>().0 {
+                [all] => self.get_mut(register).fill(*all),
+                each => self.get_mut(register).copy_from_slice(each),
+            });
+        }
+    }
+
+    /// Runs the program on `lanes` of each argument.
+    pub fn apply(&mut self, lanes: usize, args: &[&Columns]) -> Result<Columns, Fault> {
+        self.lanes = lanes;
+        self.set(&self.program.params, args.iter().copied().flatten());
+        self.run()?;
+        Ok(self.results().map(<[u8]>::to_vec).collect())
     }
 
     /// The bits in one lane of a register.

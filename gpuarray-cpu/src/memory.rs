@@ -95,13 +95,13 @@ impl HostMemory {
         }
     }
 
-    pub fn write<const SIZE: usize>(&self, offset: usize, stride: usize, lanes: &[[u8; SIZE]]) {
-        let first = self.strided(offset, stride as isize, lanes.len(), SIZE).cast::<[u8; SIZE]>();
+    pub fn write<const SIZE: usize>(&self, offset: usize, stride: isize, lanes: &[[u8; SIZE]]) {
+        let first = self.strided(offset, stride, lanes.len(), SIZE).cast::<[u8; SIZE]>();
         // SAFETY: the first and last scalars are in bounds, so all are.
         unsafe {
-            match stride == SIZE {
+            match stride == SIZE as isize {
                 true => ptr::copy_nonoverlapping(lanes.as_ptr(), first, lanes.len()),
-                false => lanes.iter().enumerate().for_each(|(k, lane)| first.byte_add(k * stride).write(*lane)),
+                false => lanes.iter().zip(0..).for_each(|(lane, k)| first.byte_offset(k * stride).write(*lane)),
             }
         }
     }

@@ -8,7 +8,7 @@ use std::ptr;
 use std::sync::LazyLock;
 
 use cudarc::driver::sys::{self, CUdevice, CUdevice_attribute as Attribute, CUresult};
-use gpuarray_core::__backend::{Backend, Bytes, Launch, Memory, Storage};
+use gpuarray_core::__backend::{Backend, Bytes, Explained, Launch, Memory, Step, Storage};
 use gpuarray_core::{BackendKind, DeviceInfo, Error, Result};
 use gpuarray_kernels::{Compiled, Driver, Grid, Launcher, Source, Target};
 use smallvec::SmallVec;
@@ -269,6 +269,10 @@ impl Backend for Cuda {
 
     fn run(&self, launch: &Launch) -> Result<()> {
         self.launcher.run(self, launch)
+    }
+
+    fn explain(&self, step: &Step) -> Result<Vec<Explained>> {
+        self.launcher.explain(step)
     }
 
     fn synchronize(&self) -> Result<()> {

@@ -72,6 +72,10 @@ impl Context for CudaContext {
     fn device(&self) -> &Device {
         &self.0
     }
+
+    fn from_device(device: Device) -> CudaContext {
+        CudaContext(device)
+    }
 }
 
 /// The memory of an array on a [`CudaContext`].

@@ -5,7 +5,7 @@ use std::ffi::c_void;
 use std::ptr;
 use std::sync::Mutex;
 
-use gpuarray_core::__backend::{Backend, Bytes, Launch, Memory, Storage, lock};
+use gpuarray_core::__backend::{Backend, Bytes, Explained, Launch, Memory, Step, Storage, lock};
 use gpuarray_core::{Device, DeviceInfo, Error, Result};
 use gpuarray_kernels::{Compiled, Driver, Grid, Launcher, Source};
 use opencl3::command_queue::{CommandQueue, enqueue_copy_buffer, enqueue_read_buffer, enqueue_write_buffer};
@@ -139,6 +139,10 @@ impl Backend for OpenCl {
             FINISH_AT_EXIT.try_with(|pending| pending.add(launch.device)).ok();
         }
         self.launcher.run(self, launch)
+    }
+
+    fn explain(&self, step: &Step) -> Result<Vec<Explained>> {
+        self.launcher.explain(step)
     }
 
     fn synchronize(&self) -> Result<()> {

@@ -64,6 +64,10 @@ impl Context for OpenClContext {
     fn device(&self) -> &Device {
         &self.0
     }
+
+    fn from_device(device: Device) -> OpenClContext {
+        OpenClContext(device)
+    }
 }
 
 /// The memory of an array on an [`OpenClContext`].

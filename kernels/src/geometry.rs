@@ -1,120 +1,151 @@
-//! Sizes a launch, and packs its arguments as `device/indexing.cu` declares them.
+//! Sizes a launch. Each kernel's file says what it takes the fields of `Geometry` to mean.
 
 use gpuarray_core::__backend::Step;
-use smallvec::SmallVec;
 
+use crate::share::{Share, USUAL_GROUP, floor_power};
+use crate::strategy::{Frame, Strategy};
 use crate::variant::Variant;
 use crate::{Exchange, Grid, Target};
 
-/// Any device takes this many groups, and it is enough to keep any device busy.
+/// A map with more work than this many groups can hold goes round again. It keeps any device busy.
 const MAX_GROUPS: usize = 1 << 23;
 
-/// One group takes up to this many rounds, which spares a second launch. A warp adds up its rounds
-/// one after another, so this also bounds how far a sum is from a pure tree.
+/// One group takes up to this many rounds of a row, which spares a second launch. A warp adds up its
+/// rounds one after another, so this also bounds how far a sum is from a pure tree.
 const MAX_ROUNDS: usize = 4;
+/// The same for a thread that goes down a column.
+const MAX_COLUMN_ROUNDS: usize = 16;
 
+#[derive(Default)]
 pub struct Geometry {
     pub grid: Grid,
-    count: usize,
-    rounds: usize,
-    slots: usize,
+    pub count: usize,
+    /// The places along the lead axes, and along the others.
+    pub rows: usize,
+    pub length: usize,
+    pub vectors: usize,
+    pub rounds: usize,
+    pub depth: usize,
+    /// Whether a reduction's results are final, and are not partial ones for another launch.
+    pub concludes: bool,
+    // Kernels divide by the rest.
+    pub slots: usize,
+    pub edges: usize,
+    pub team: usize,
+    pub across: usize,
+    pub parts: usize,
+}
+
+/// The sides of a transposition's tile, in elements.
+pub struct Tile {
+    rows: usize,
+    columns: usize,
+}
+
+impl Tile {
+    /// The side of a tile that is as near square as can be, along the outputs' rows.
+    pub fn side(share: &Share) -> usize {
+        1 << share.tile.ilog2().div_ceil(2)
+    }
+
+    /// `None` if the staged inputs cannot be loaded by whole vectors.
+    pub fn of(frame: &Frame, share: &Share) -> Option<Tile> {
+        let (last, width) = (frame.last(), share.width);
+        let (height, length) = (frame.shape[last - 1], frame.shape[last]);
+        let tallest = share.tile / Tile::side(share).min(length.next_multiple_of(width));
+        let with = |rows: usize| (rows > 0).then(|| Tile { rows, columns: share.tile / rows / width * width });
+        // Where short columns follow one another in memory, a vector may run from one into the next.
+        let mut staged = frame.layouts.iter().filter(|layout| frame.runs_across(layout));
+        let run_on = staged.all(|layout| layout.strides[last] == layout.strides[last - 1] * height as isize);
+        let whole_columns = with(height).filter(|tile| run_on && height <= tallest && tile.columns + width <= length);
+        whole_columns.or_else(|| with(height.min(tallest) / width * width)).filter(|tile| tile.columns > 0)
+    }
 }
 
 impl Geometry {
-    pub fn of(step: &Step, variant: &Variant, target: &Target, group_size: usize) -> Geometry {
-        let (count, length) = (step.shape.count(), step.shape[variant.rank - 1]);
-        if !step.kernel.reduces() {
-            let vectors = length / variant.width;
-            let (slots, threads) = match variant.rank {
-                1 => (vectors.div_ceil(variant.unroll), vectors.div_ceil(variant.unroll).max(length % variant.width)),
-                _ => (vectors, (count / length).div_ceil(variant.unroll) * vectors),
-            };
-            let groups = threads.div_ceil(group_size).min(if variant.wide { MAX_GROUPS } else { usize::MAX });
-            return Geometry { grid: Grid { groups, group_size }, count: threads, rounds: 1, slots };
+    pub fn of(step: &Step, frame: &Frame, variant: &Variant, target: &Target, group_size: usize) -> Geometry {
+        let (rows, length) = frame.extents();
+        let grid = Grid { groups: 0, group_size };
+        let mut geometry = Geometry { grid, rows, length, parts: 1, concludes: true, ..Geometry::default() };
+        match frame.strategy {
+            Strategy::Map => geometry.map(frame, variant),
+            Strategy::Transpose => geometry.transpose(frame, variant),
+            Strategy::Rows => geometry.rows(step, variant, target),
+            Strategy::Columns => geometry.columns(step, frame, &variant.share, target),
         }
-        let tile = group_size * variant.width * variant.unroll;
-        let tiles = count.div_ceil(tile);
-        let rounds = match target.exchange {
+        geometry
+    }
+
+    /// Cuts each row of a map into the same number of aligned vectors, and the elements at its edges.
+    fn cut_rows(&mut self, frame: &Frame, width: usize) {
+        let target = frame.target();
+        let rows_agree = target.strides[..frame.lead].iter().all(|stride| stride.unsigned_abs().is_multiple_of(width));
+        let most_before = if rows_agree { target.offset.wrapping_neg() % width } else { width - 1 };
+        self.vectors = self.length.saturating_sub(most_before) / width;
+        self.edges = self.length - self.vectors * width;
+    }
+
+    fn map(&mut self, frame: &Frame, variant: &Variant) {
+        let Share { width, unroll, .. } = variant.share;
+        self.cut_rows(frame, width);
+        (self.slots, self.count) = match frame.lead {
+            0 => (self.vectors.div_ceil(unroll), self.vectors.div_ceil(unroll)),
+            _ => (self.vectors, self.rows.div_ceil(unroll) * self.vectors),
+        };
+        let groups = self.count.max(self.rows * self.edges).div_ceil(self.grid.group_size);
+        self.grid.groups = groups.min(if variant.wide { MAX_GROUPS } else { usize::MAX });
+    }
+
+    fn transpose(&mut self, frame: &Frame, variant: &Variant) {
+        let (width, height) = (variant.share.width, frame.shape[frame.last() - 1]);
+        let tile = Tile::of(frame, &variant.share).expect("the strategy was chosen for having a tile");
+        self.cut_rows(frame, width);
+        (self.team, self.slots) = (tile.rows, (tile.columns / width).min(self.vectors).max(1));
+        self.depth = self.length.min((self.slots + usize::from(variant.skewed)) * width);
+        (self.across, self.parts) = (self.vectors.div_ceil(self.slots).max(1), height.div_ceil(tile.rows));
+        self.grid.groups = self.rows / height * self.parts * self.across;
+    }
+
+    fn rows(&mut self, step: &Step, variant: &Variant, target: &Target) {
+        let (Share { width, unroll, .. }, most) = (variant.share, self.grid.group_size);
+        self.vectors = self.length / width;
+        self.team = match variant.lead {
+            0 => most,
+            _ => self.vectors.div_ceil(unroll).max(unroll).next_power_of_two().min(most),
+        };
+        let tiles = self.vectors.div_ceil(self.team * unroll).max(1);
+        self.rounds = match variant.exchange {
+            _ if !step.kernel.can_split_rows() => tiles,
             // Some platforms allow a group only one thread, and each launch must still leave fewer results.
-            _ if tile == 1 => MAX_ROUNDS,
+            _ if self.team * width * unroll == 1 => MAX_ROUNDS,
             // A thread's rounds would lie side by side, which a GPU cannot coalesce.
             Exchange::LocalMemory => 1,
             _ if tiles <= MAX_ROUNDS => tiles,
             // Two rounds halve the partial results. With more, the groups that end last leave the device idle.
-            _ => (tiles / (16 * target.compute_units)).clamp(1, 2),
+            _ => (self.rows * tiles / (16 * target.compute_units)).clamp(1, 2),
         };
-        let rounds = rounds.max(tiles.div_ceil(MAX_GROUPS));
-        Geometry { grid: Grid { groups: tiles.div_ceil(rounds), group_size }, count, rounds, slots: 1 }
+        self.parts = tiles.div_ceil(self.rounds);
+        (self.count, self.concludes) = (self.rows * self.parts, self.parts == 1);
+        let group_size = most.min(self.team.max(USUAL_GROUP));
+        self.grid = Grid { groups: self.count.div_ceil(group_size / self.team), group_size };
     }
 
-    pub fn params(&self, step: &Step, variant: &Variant) -> Params {
-        let mut bytes = vec![0; captures_size(step)];
-        let mut push = |value: usize| bytes.extend_from_slice(&value.to_le_bytes()[..if variant.wide { 8 } else { 4 }]);
-        let rows = step.shape[..variant.rank - 1].iter().product();
-        [0, self.count, self.rounds, rows].into_iter().for_each(&mut push);
-        for &value in [self.slots].iter().chain(step.shape.iter()) {
-            let (multiplier, shift) = if variant.wide || variant.rank == 1 { (0, 0) } else { reciprocal(value as u32) };
-            [value, multiplier as usize, shift as usize].into_iter().for_each(&mut push);
-        }
-        step.operands.iter().for_each(|operand| push(operand.layout.offset));
-        for operand in &step.operands {
-            operand.layout.strides.iter().for_each(|&stride| push(stride as usize));
-        }
-        bytes.resize(params_size(step, variant), 0);
-        Params(bytes)
-    }
-}
-
-/// A launch's `Params`, with the captures and the tag, which come first, left as zeros.
-pub struct Params(Vec<u8>);
-
-impl Params {
-    #[inline]
-    pub fn filled(&self, step: &Step, tag: u32) -> SmallVec<[u8; 128]> {
-        let mut bytes = SmallVec::from_slice(&self.0);
-        bytes[..step.captures.len()].copy_from_slice(&step.captures);
-        bytes[captures_size(step)..][..4].copy_from_slice(&tag.to_le_bytes());
-        bytes
-    }
-}
-
-/// C has no empty struct or array, so a kernel with no captures or no inputs has room for one.
-fn captures_size(step: &Step) -> usize {
-    step.captures.len().max(8)
-}
-
-pub fn params_size(step: &Step, variant: &Variant) -> usize {
-    let indices = 4 + 3 * (1 + variant.rank) + step.operands.len().max(1) * (1 + variant.rank);
-    captures_size(step) + (indices * if variant.wide { 8 } else { 4 }).next_multiple_of(8)
-}
-
-/// The most that a step's pointer arguments take, counting the fault record and spilled parameters.
-pub fn pointer_bytes(step: &Step) -> usize {
-    8 * (step.operands.len() + step.arrays.len() + step.outputs.len() + 2)
-}
-
-/// The `multiplier` and `shift` for which `(mul_high(n, multiplier) + n) >> shift` is `n / divisor`,
-/// for any `n` and `divisor` under 2^31: the fraction of `2^shift / divisor`, rounded up to 32 bits.
-fn reciprocal(divisor: u32) -> (u32, u32) {
-    let shift = divisor.next_power_of_two().ilog2();
-    let excess = (1u64 << shift) - u64::from(divisor);
-    (((excess << 32) / u64::from(divisor) + 1) as u32, shift)
-}
-
-#[cfg(test)]
-mod tests {
-    use super::reciprocal;
-
-    #[test]
-    fn multiplying_by_the_reciprocal_divides_exactly() {
-        let top = (1u32 << 31) - 1;
-        for divisor in (1..2000).chain([16_382, 65_537, (1 << 30) + 1, top]) {
-            let (multiplier, shift) = reciprocal(divisor);
-            let last_multiple = top / divisor * divisor;
-            for n in [0, 1, divisor - 1, divisor, last_multiple - 1, last_multiple, top] {
-                let high = ((u64::from(n) * u64::from(multiplier)) >> 32) as u32;
-                assert_eq!((high + n) >> shift, n / divisor, "{n} / {divisor}");
-            }
-        }
+    fn columns(&mut self, step: &Step, frame: &Frame, share: &Share, target: &Target) {
+        let (line, group_size) = (frame.shape[frame.last()], self.grid.group_size);
+        self.slots = line.div_ceil(share.width);
+        self.count = self.length / line * self.slots;
+        let turns = self.rows.div_ceil(share.unroll);
+        // A warp's width of threads side by side, and more where the columns are too short to share out.
+        let wanted_depth = floor_power(turns / 4).min(group_size.div_ceil(32));
+        self.team = (group_size / wanted_depth).min(self.count);
+        (self.depth, self.across) = (group_size / self.team, self.count.div_ceil(self.team));
+        let turns = turns.div_ceil(self.depth);
+        // Fewer rounds make more groups, until there are enough to fill the device many times over.
+        let enough = self.across * turns / (64 * target.compute_units);
+        let least = if self.depth * share.unroll == 1 || turns <= MAX_ROUNDS { MAX_ROUNDS } else { 2 };
+        self.parts = turns.div_ceil(enough.clamp(least, MAX_COLUMN_ROUNDS));
+        self.rounds = turns.div_ceil(self.parts);
+        self.concludes = self.parts == 1 && self.rows == step.row_length();
+        self.grid.groups = self.across * self.parts;
     }
 }

@@ -2,17 +2,20 @@
 
 use std::sync::{Arc, Mutex};
 
-use gpuarray_core::__backend::{Kernel, Launch, Layout, Shape, Step, Storage, lock};
+use gpuarray_core::__backend::{Explained, Kernel, Launch, Layout, Shape, Step, Storage, lock};
 use gpuarray_core::{Error, Result};
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
-use crate::geometry::{Geometry, Params, pointer_bytes};
+use crate::geometry::Geometry;
+use crate::params::{OTHER_POINTERS, Params, pointer_bytes};
+use crate::share::{Share, floor_power};
+use crate::strategy::{Frame, Strategy};
 use crate::variant::Variant;
 use crate::{Source, Target};
 
 /// The threads of a launch.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Default)]
 pub struct Grid {
     /// The number of groups.
     pub groups: usize,
@@ -46,17 +49,22 @@ type Slot<P> = Arc<Mutex<Option<Arc<Compiled<P>>>>>;
 /// Everything about a launch that follows from its kernel, shape and layouts.
 struct Prepared<P> {
     shape: Shape,
+    folded: usize,
     layouts: Vec<Layout>,
+    target: Layout,
     compiled: Arc<Compiled<P>>,
+    strategy: Strategy,
     grid: Grid,
     params: Params,
     params_in_buffer: bool,
     may_fault: bool,
+    partials: Option<(Shape, Layout)>,
 }
 
 impl<P> Prepared<P> {
     fn serves(&self, step: &Step) -> bool {
-        self.shape == step.shape && self.layouts.iter().zip(&step.operands).all(|(known, given)| *known == given.layout)
+        (&self.shape, self.folded, &self.target) == (&step.shape, step.folded, &step.target)
+            && self.layouts.iter().zip(&step.operands).all(|(known, given)| *known == given.layout)
     }
 }
 
@@ -105,10 +113,12 @@ impl<P> Launcher<P> {
             return Ok(compiled.clone());
         }
         if pointer_bytes(launch.step) > self.target.argument_bytes {
-            let (arrays, most) = (pointer_bytes(launch.step) / 8 - 2, self.target.argument_bytes / 8 - 2);
+            let (arrays, most) =
+                [pointer_bytes(launch.step), self.target.argument_bytes].map(|bytes| bytes / 8 - OTHER_POINTERS).into();
             let device = launch.device;
             return Err(Error::limit(format!("one kernel would use {arrays} arrays, and {device} allows {most}")));
         }
+        let _span = tracing::info_span!("compile", kernel = variant.strategy.name()).entered();
         let compiled = driver.compile(&Source::new(&launch.step.kernel, variant, &self.target)?)?;
         launch.device.count_compile();
         Ok(slot.insert(Arc::new(compiled)).clone())
@@ -119,54 +129,90 @@ impl<P> Launcher<P> {
         if let Some(latest) = self.with_known(&step.kernel, |known| known.latest.clone()).filter(|p| p.serves(step)) {
             return Ok(latest);
         }
-        let summary = step.kernel.summary();
-        let variant = Variant::of(step, &summary, &self.target);
-        let compiled = self.compiled(driver, launch, &variant)?;
-        let group_size = variant.max_group.min(1 << compiled.max_group.ilog2());
-        let geometry = Geometry::of(step, &variant, &self.target, group_size);
+        let mut target = self.target;
+        let (variant, frame, compiled) = loop {
+            let (variant, frame) = Variant::of(step, &target);
+            let compiled = self.compiled(driver, launch, &variant)?;
+            // A row that is kept in registers needs all the threads that it was shared out to.
+            if !variant.share.resident || compiled.max_group >= variant.share.max_group {
+                break (variant, frame, compiled);
+            }
+            target.max_group = compiled.max_group;
+        };
+        let group_size = variant.share.max_group.min(floor_power(compiled.max_group));
+        let geometry = Geometry::of(step, &frame, &variant, &target, group_size);
         let prepared = Arc::new(Prepared {
             shape: step.shape,
+            folded: step.folded,
             layouts: step.operands.iter().map(|operand| operand.layout).collect(),
+            target: step.target,
             compiled,
+            strategy: frame.strategy,
             grid: geometry.grid,
-            params: geometry.params(step, &variant),
+            params: Params::new(step, &frame, &variant, &geometry),
             params_in_buffer: variant.params_in_buffer,
-            may_fault: summary.may_fault,
+            may_fault: step.kernel.summary().may_fault,
+            partials: partials_of(step, &frame, &geometry),
         });
         self.with_known(&step.kernel, |known| known.latest = Some(prepared.clone()));
         Ok(prepared)
     }
 
-    /// Submits a step. A reduction takes further launches until one group is left.
+    /// Submits a step. A reduction takes further launches until one result is left for each row.
     pub fn run(&self, driver: &impl Driver<Program = P>, launch: &Launch) -> Result<()> {
         let (step, prepared) = (launch.step, self.prepared(driver, launch)?);
-        let groups = prepared.grid.groups;
-        let mut partials = Vec::new();
-        if step.kernel.reduces() && groups > 1 {
-            let partial = |ty| Storage::new(launch.device, ty, groups);
-            partials = step.kernel.result_types().map(partial).collect::<Result<_>>()?;
-        }
+        let allocate =
+            |(shape, _): &(Shape, Layout)| Storage::new(launch.device, step.kernel.accumulators(), shape.count());
+        let partials = prepared.partials.as_ref().map(allocate).transpose()?;
         let params = prepared.params.filled(step, launch.status.map_or(0, |(_, tag)| tag));
         let spilled = prepared.params_in_buffer.then(|| Storage::from_bytes(launch.device, &params)).transpose()?;
 
         let mut buffers = SmallVec::<[&Storage; 8]>::new();
-        step.reads().for_each(|input| buffers.push((launch.buffer)(input)));
-        match partials.is_empty() {
-            true => step.outputs.iter().for_each(|&output| buffers.push((launch.buffer)(output))),
-            false => buffers.extend(&partials),
+        step.reads().chain(step.outputs.iter().copied()).for_each(|buffer| buffers.push((launch.buffer)(buffer)));
+        if step.kernel.reduces() {
+            // A launch that concludes never touches this argument.
+            buffers.push(partials.as_ref().unwrap_or((launch.buffer)(step.outputs[0])));
         }
         let record = launch.status.filter(|_| prepared.may_fault).map(|(record, _)| record);
         record.into_iter().chain(&spilled).for_each(|buffer| buffers.push(buffer));
         let by_value = if spilled.is_some() { &[][..] } else { &params };
-        driver.launch(&prepared.compiled.program, prepared.grid, &buffers, by_value)?;
+        let span = tracing::debug_span!("launch", kernel = prepared.strategy.name(), shape = ?step.shape);
+        span.in_scope(|| driver.launch(&prepared.compiled.program, prepared.grid, &buffers, by_value))?;
         launch.device.count_launch();
 
-        if partials.is_empty() {
-            return Ok(());
-        }
-        let (first, buffer_count) = (launch.buffer_count, launch.buffer_count + partials.len());
-        let buffer = |k: usize| k.checked_sub(first).map_or_else(|| (launch.buffer)(k), |k| &partials[k]);
-        let step = &step.over_partials(groups, first..buffer_count);
-        self.run(driver, &Launch { step, buffer: &buffer, buffer_count, ..*launch })
+        let (Some(partials), Some((shape, layout))) = (&partials, prepared.partials) else { return Ok(()) };
+        let number = launch.buffer_count;
+        let buffer = |k: usize| if k == number { partials } else { (launch.buffer)(k) };
+        let step = &step.over_partials(number, shape, layout);
+        self.run(driver, &Launch { step, buffer: &buffer, buffer_count: number + 1, ..*launch })
     }
+
+    /// What `run` would launch, if each kernel turned out to allow the groups that it is written for.
+    pub fn explain(&self, step: &Step) -> Result<Vec<Explained>> {
+        let (variant, frame) = Variant::of(step, &self.target);
+        let (name, Share { width, unroll, max_group, .. }) = (frame.strategy.name(), variant.share);
+        let geometry = Geometry::of(step, &frame, &variant, &self.target, max_group);
+        let Grid { groups, group_size } = geometry.grid;
+        let strategy = format!("{name}, {groups} x {group_size} threads, each taking {unroll} x {width} at a time");
+        let mut all = vec![Explained { strategy, source: Source::new(&step.kernel, &variant, &self.target)?.text }];
+        if let Some((shape, layout)) = partials_of(step, &frame, &geometry) {
+            all.extend(self.explain(&step.over_partials(usize::MAX, shape, layout))?);
+        }
+        Ok(all)
+    }
+}
+
+/// The shape and layout of the partial results that a launch leaves, with the parts of a row last.
+fn partials_of(step: &Step, frame: &Frame, geometry: &Geometry) -> Option<(Shape, Layout)> {
+    let by_columns = frame.strategy == Strategy::Columns;
+    let mut shape = Shape::of(&step.shape[..if by_columns { step.shape.len() - frame.lead } else { frame.lead }]);
+    let mut layout = Layout::dense(&shape);
+    if geometry.parts > 1 && by_columns {
+        layout.strides.push(shape.count() as isize);
+        shape.push(geometry.parts);
+    } else if geometry.parts > 1 {
+        shape.push(geometry.parts);
+        layout = Layout::dense(&shape);
+    }
+    (!geometry.concludes).then_some((shape, layout))
 }

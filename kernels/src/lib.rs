@@ -1,13 +1,16 @@
 //! The GPU algorithms of gpuarray, written once for CUDA and OpenCL. Not a stable interface: depend on
 //! the `gpuarray` crate.
 //!
-//! `variant` sorts a step into one of a few classes of layout; `source` writes its kernel around the
-//! files in `device/`; `geometry` sizes the launch and packs its arguments; `launcher` does all three
-//! for a [`Driver`], and keeps what it compiles.
+//! `strategy` picks a step's algorithm, `share` a thread's part of it, and `variant` its class of layout;
+//! `source` writes the kernel around the files in `device/`; `geometry` sizes the launch and `params` packs
+//! its arguments. `launcher` does all that for a [`Driver`], and keeps what it compiles.
 
 mod geometry;
 mod launcher;
+mod params;
+mod share;
 mod source;
+mod strategy;
 mod target;
 mod variant;
 

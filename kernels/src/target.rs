@@ -23,7 +23,7 @@ pub enum Exchange {
 }
 
 /// A device's language and limits.
-#[derive(Clone, Debug)]
+#[derive(Clone, Copy, Debug)]
 pub struct Target {
     /// The language of its kernels.
     pub dialect: Dialect,

@@ -1,7 +1,7 @@
 //! A CPU device of a test's own, which lets the test see, or fail, each step before it runs.
 
 use gpuarray::{Device, DeviceInfo, Result};
-use gpuarray_core::__backend::{Backend, Bytes, Launch, Memory, Storage};
+use gpuarray_core::__backend::{Backend, Bytes, Explained, Launch, Memory, Step, Storage};
 use gpuarray_cpu::Cpu;
 
 pub fn open(info: DeviceInfo, before: impl Fn(&Launch) -> Result<()> + Send + Sync + 'static) -> Device {
@@ -22,6 +22,10 @@ impl<F: Fn(&Launch) -> Result<()> + Send + Sync + 'static> Backend for Watched<F
     fn run(&self, launch: &Launch) -> Result<()> {
         (self.before)(launch)?;
         self.cpu.run(launch)
+    }
+
+    fn explain(&self, step: &Step) -> Result<Vec<Explained>> {
+        self.cpu.explain(step)
     }
 
     fn allocate(&self, bytes: usize) -> Result<Memory> {

@@ -11,11 +11,11 @@ use crate::element::{Type, for_tuples};
 use crate::error::{Caller, place};
 use crate::expr::{check_captures, index_argument, node_on};
 use crate::graph::{Node, NodeKind, check_same_device};
-use crate::layout::Shape;
-use crate::plan::{Plan, Step};
-use crate::runtime::{Storage, execute, execute_effects};
+use crate::layout::{Layout, Shape};
+use crate::plan::Plan;
+use crate::runtime::{Storage, execute, execute_writing};
 use crate::trace::{Append, Args, ArrayMut, Closure, Handle, Source, Val};
-use crate::{Buffer, Context, Device, Element, Error, Operand, Result};
+use crate::{Buffer, Context, Device, Element, Error, Operand, Rank, Result, Slices};
 
 /// An array that is being written, with its types erased.
 trait Destination {
@@ -37,9 +37,9 @@ trait Destination {
         alone(Arc::strong_count(self.parts().0), 1) && alone(Arc::strong_count(self.storage()), 2 + known)
     }
 
-    fn unshare(&mut self) -> Result<()> {
+    fn unshare(&mut self, at: Caller) -> Result<()> {
         if !self.is_unshared(0) {
-            self.replace(Arc::new(self.storage().copy_for_writing()?));
+            self.replace(Arc::new(self.storage().copy_for_writing(at)?));
         }
         Ok(())
     }
@@ -57,29 +57,67 @@ impl<T: Element, const N: usize, B: Buffer, C: Context> Destination for GpuArray
     }
 }
 
+/// `source`, broadcast to the shape of the `kind` of destination.
+fn filling(source: Arc<Node>, shape: Shape, kind: &str, at: Caller) -> Result<Arc<Node>> {
+    source.check()?;
+    if !source.shape.fits(&shape) {
+        let shapes = format!("{:?} to {kind} of shape {shape:?} ({})", source.shape, place(at));
+        return Err(Error::shape(format!("cannot assign {shapes}: it does not broadcast to that shape")));
+    }
+    Ok(Node::new(shape, source.ty, NodeKind::Broadcast(source)))
+}
+
+/// Writes `source` to the elements of `shape` that lie at `target`.
+fn assign_part(
+    destination: &mut dyn Destination,
+    (shape, target): (Shape, Layout),
+    source: Arc<Node>,
+    at: Caller,
+) -> Result<()> {
+    let (device, root) = (destination.parts().1.clone(), filling(source.clone(), shape, "a slice", at)?);
+    if shape.count() == 0 {
+        return device.check_not_lost();
+    }
+    let mut plan = Plan::for_part(&root, &target);
+    if !plan.can_overwrite(0, destination.storage()) {
+        // Under another name, even a whole array is copied when it is stored.
+        let renamed = Node::new(source.shape, source.ty, NodeKind::Broadcast(source.clone()));
+        let temporary = Node::new(source.shape, source.ty, NodeKind::Stored(renamed));
+        plan = Plan::for_part(&filling(temporary, shape, "a slice", at)?, &target);
+    }
+    // With the right side gone, any reference that is left belongs to a live clone or expression.
+    drop((source, root));
+
+    let (array, old) = (destination.parts().0, destination.storage());
+    let is_whole = shape.count() == array.shape.count();
+    let storage = match destination.is_unshared(plan.slot_of(old).iter().len()) {
+        true => old.clone(),
+        false if is_whole => Arc::new(Storage::new(&device, array.ty, shape.count())?),
+        false => Arc::new(old.copy_for_writing(at)?),
+    };
+    plan.slots[plan.results[0]].storage = Some(storage);
+    plan.steps.last_mut().expect("a step writes the slice").partial = !is_whole;
+    execute(&device, &mut plan)?;
+    destination.replace(plan.result(0));
+    Ok(())
+}
+
 fn assign_nodes(destinations: &mut [&mut dyn Destination], sources: Vec<Arc<Node>>, at: Caller) -> Result<()> {
     let device = destinations[0].parts().1.clone();
     let mut roots = Vec::new();
     for (destination, source) in destinations.iter().zip(sources) {
         let (array, its_device) = destination.parts();
         check_same_device(&device, its_device, at)?;
-        source.check()?;
-        if !source.shape.fits(&array.shape) {
-            let shapes = format!("{:?} to an array of shape {:?} ({})", source.shape, array.shape, place(at));
-            return Err(Error::shape(format!("cannot assign {shapes}: it does not broadcast to that shape")));
-        }
-        roots.push(Node::new(array.shape, array.ty, NodeKind::Broadcast(source)));
+        roots.push(filling(source, array.shape, "an array", at)?);
     }
-    let mut plan = Plan::new(&roots.iter().map(|root| &**root).collect::<Vec<_>>());
+    let mut plan = Plan::new(&roots.iter().collect::<Vec<_>>());
     // With the right sides gone, any reference that is left belongs to a live clone or expression.
     drop(roots);
 
-    // Only the last step writes in place: nothing after it can fail, or read what it overwrote.
     for (k, destination) in destinations.iter().enumerate() {
-        let (output, read_as) = (plan.results[k], plan.slot_of(destination.storage()));
-        let safe = |last: &Step| last.outputs.contains(&output) && read_as.is_none_or(|slot| last.can_overwrite(slot));
-        if plan.steps.last().is_some_and(safe) && destination.is_unshared(read_as.iter().len()) {
-            plan.slots[output].storage = Some(destination.storage().clone());
+        let storage = destination.storage();
+        if plan.can_overwrite(k, storage) && destination.is_unshared(plan.slot_of(storage).iter().len()) {
+            plan.slots[plan.results[k]].storage = Some(storage.clone());
         }
     }
     execute(&device, &mut plan)?;
@@ -98,6 +136,24 @@ impl<T: Element, const N: usize, B: Buffer, C: Context> GpuArray<T, N, B, C> {
         assign((self,), (source,))
     }
 
+    /// Overwrites a part of the array with `source`, broadcast to its shape: `y.assign_slice(s![0, ..], 1.0)`.
+    ///
+    /// `source` may be an expression of this array, and is read as it was before: in place where each element
+    /// reads only itself or what is not written, and otherwise through a temporary no larger than the part.
+    /// If a clone or an expression shares the array, all of it is copied first.
+    /// This does not wait for the device. If it returns an error, the array is unchanged.
+    #[track_caller]
+    pub fn assign_slice<const R: usize>(
+        &mut self,
+        slices: Slices<Rank<N>, Rank<R>>,
+        source: impl Operand<C, Element = T>,
+    ) -> Result<()> {
+        let at = Location::caller();
+        let (source, (shape, walks)) = (node_on(self.context.device(), source, at)?, slices.of(&self.node.shape, at)?);
+        let target = Layout::dense(&self.node.shape).walk(&walks, R);
+        assign_part(self, (shape, target), source, at)
+    }
+
     /// Overwrites every element from `data`, which is in row-major order and has as many.
     #[track_caller]
     pub fn copy_from(&mut self, data: &[T]) -> Result<()> {
@@ -112,8 +168,9 @@ impl<T: Element, const N: usize, B: Buffer, C: Context> GpuArray<T, N, B, C> {
     }
 
     /// The array's memory, for writing. If a clone or an expression shares it, it is copied first.
+    #[track_caller]
     pub fn buffer_mut(&mut self) -> Result<&mut B> {
-        self.unshare()?;
+        self.unshare(Location::caller())?;
         Ok(&mut self.buffer)
     }
 }
@@ -195,7 +252,7 @@ impl<'a, A, const N: usize> Indexed<'a, A, N> {
         let at = Location::caller();
         let shape = Shape::new(&self.shape, at)?;
         let device = self.arrays[0].parts().1.clone();
-        self.arrays.iter_mut().try_for_each(|array| array.unshare())?;
+        self.arrays.iter_mut().try_for_each(|array| array.unshare(at))?;
         let closure = Closure::trace_effects(&[Type::U64; N], at, |indices| {
             let sources = self.arrays.iter().map(|array| array.parts());
             let arrays =
@@ -208,6 +265,6 @@ impl<'a, A, const N: usize> Indexed<'a, A, N> {
             return device.check_not_lost();
         }
         let written: Vec<_> = self.arrays.iter().map(|array| array.storage().clone()).collect();
-        execute_effects(&device, &mut Plan::for_effects(&root), &written)
+        execute_writing(&device, &mut Plan::for_effects(&root), &written)
     }
 }

@@ -120,3 +120,13 @@ pub(crate) fn download_onto<T: Element>(out: &mut Vec<T>, len: usize, fetch: imp
     unsafe { out.set_len(out.len() + len) };
     Ok(())
 }
+
+/// The value that [`append`] gave these bytes for.
+pub(crate) fn unpack<T: Element>(bytes: &[u8]) -> T {
+    let mut value = [zeroed()];
+    let copied = download(&mut value, |_, out: &mut Bytes| {
+        out.copy_from_slice(as_bytes(bytes));
+        Ok(())
+    });
+    copied.map(|()| value[0]).expect("a copy cannot fail")
+}

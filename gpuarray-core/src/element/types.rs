@@ -226,6 +226,13 @@ impl Type {
         })
     }
 
+    /// `[item; len]`, with no Rust type behind it.
+    pub fn array(item: Type, len: usize) -> Type {
+        static KNOWN: LazyLock<Mutex<FxHashMap<(Type, usize), Type>>> = LazyLock::new(Mutex::default);
+        let make = || Type(Box::leak(Box::new(TypeInfo::array(item, len))));
+        *crate::lock(&KNOWN).entry((item, len)).or_insert_with(make)
+    }
+
     /// `[usize; rank]`, for a rank from 1 to 8.
     pub(crate) fn indices(rank: usize) -> Type {
         static ALL: LazyLock<Vec<TypeInfo>> =
@@ -254,6 +261,11 @@ impl Type {
 
     pub fn contains(self, scalar: Scalar) -> bool {
         self.0.scalars >> scalar as u32 & 1 == 1
+    }
+
+    /// Whether some of its bytes belong to no scalar.
+    pub fn has_padding(self) -> bool {
+        self.leaves().iter().map(|leaf| leaf.scalar.size()).sum::<usize>() < self.size()
     }
 
     /// Whether Rust lays the type out as the device does.

@@ -6,22 +6,23 @@ mod display;
 mod elementwise;
 mod operand;
 mod operators;
+mod recipes;
 mod reduce;
 mod run;
+mod views;
 
 use std::fmt;
 use std::marker::PhantomData;
-use std::panic::Location;
 use std::sync::Arc;
 
 pub use closures::{Operands, from_fn};
 pub(crate) use closures::{check_captures, index_argument};
 pub(crate) use operand::node_on;
-pub use operand::{Join, JoinRank, Lower, Operand, Rank, ScalarExpr};
+pub use operand::{Join, JoinRank, Lower, Operand, Raise, Rank, ScalarExpr};
 pub use run::{EvalAll, eval};
+pub use views::concatenate;
 
 use crate::graph::Node;
-use crate::layout::Shape;
 use crate::trace::Source;
 use crate::{Context, Device, Element, Result};
 
@@ -32,6 +33,7 @@ use crate::{Context, Device, Element, Result};
 /// fails: a bad shape is kept, with the line that caused it, and comes out of the call that runs it.
 ///
 /// An `Expr` is cheap to clone, keeps its inputs alive, and sees them as they were when it was built.
+/// Each run computes it again, except that a result of rank 0 is remembered, and lets its inputs go.
 /// [`GpuArray`](crate::GpuArray) derefs to it, so every method here works on arrays too.
 #[must_use = "an expression does nothing until it is run, by `eval`, `to_vec`, `get` or `assign`"]
 pub struct Expr<T, const N: usize, C = Device> {
@@ -46,10 +48,17 @@ impl<T, const N: usize, C: Clone> Clone for Expr<T, N, C> {
     }
 }
 
+impl<T, const N: usize, C: Clone> From<&Expr<T, N, C>> for Expr<T, N, C> {
+    fn from(expr: &Expr<T, N, C>) -> Self {
+        expr.clone()
+    }
+}
+
 impl<T: Element, const N: usize, C: Context> Expr<T, N, C> {
     /// Keeps an error for the call that runs the expression.
     pub(crate) fn new(context: C, node: Result<Arc<Node>>) -> Self {
-        Expr { node: node.unwrap_or_else(|error| Node::failed(T::TYPE, error)), context, element: PhantomData }
+        let node = node.unwrap_or_else(|error| Node::failed(T::TYPE, error));
+        Expr { node: if N == 0 { Node::remembering(node) } else { node }, context, element: PhantomData }
     }
 
     /// Another expression on the same device.
@@ -70,19 +79,6 @@ impl<T: Element, const N: usize, C: Context> Expr<T, N, C> {
     pub fn try_shape(&self) -> Result<[usize; N]> {
         self.node.check()?;
         Ok(std::array::from_fn(|axis| self.node.shape[axis]))
-    }
-
-    /// The same elements, in row-major order, under another shape with as many. Nothing is copied.
-    #[track_caller]
-    pub fn reshape<const M: usize>(&self, shape: [usize; M]) -> Expr<T, M, C> {
-        let at = Location::caller();
-        self.derive(Shape::new(&shape, at).and_then(|shape| Node::reshape(&self.node, shape, at)))
-    }
-
-    /// The same elements, in row-major order, along one axis.
-    #[track_caller]
-    pub fn flatten(&self) -> Expr<T, 1, C> {
-        self.reshape([self.node.shape.count()])
     }
 }
 

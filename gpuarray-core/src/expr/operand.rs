@@ -28,6 +28,16 @@ pub trait Lower: Sealed {
     type Out;
 }
 
+/// `Rank<N>: Raise<Out = Rank<R>>` says that `R` is `N + 1`. Sealed.
+#[diagnostic::on_unimplemented(
+    message = "cannot add an axis to `{Self}`",
+    note = "ranks go up to 8; in generic code add the bound `{Self}: Raise<Out = Rank<R>>`"
+)]
+pub trait Raise: Sealed {
+    /// The rank with one axis more.
+    type Out;
+}
+
 impl<const N: usize> Sealed for Rank<N> {}
 
 impl<const N: usize> Join<N> for Rank<N> {
@@ -38,6 +48,9 @@ macro_rules! ranks {
     ($high:literal $next:literal $($lower:literal)*) => {
         impl Lower for Rank<$high> {
             type Out = Rank<$next>;
+        }
+        impl Raise for Rank<$next> {
+            type Out = Rank<$high>;
         }
         ranks!(@join $high: $next $($lower)*);
         ranks!($next $($lower)*);

@@ -6,14 +6,14 @@ use std::sync::Arc;
 use super::operand::for_arrays;
 use crate::element::{for_tuples, pack};
 use crate::error::place;
-use crate::graph::{Node, check_same_device};
+use crate::graph::{Node, NodeKind, check_same_device, packed};
 use crate::plan::Plan;
 use crate::runtime::{Storage, execute};
-use crate::{Buffer, Context, Device, Element, Error, Expr, GpuArray, Result};
+use crate::{Buffer, Context, Device, Element, Error, Expr, GpuArray, Result, lock};
 
 /// Submits the work that `roots` need, as one plan, and hands that to `take` for its results.
 #[inline]
-fn store<R>(device: &Device, roots: &[&Node], take: impl FnOnce(&Plan) -> R) -> Result<R> {
+fn store<R>(device: &Device, roots: &[&Arc<Node>], take: impl FnOnce(&Plan) -> R) -> Result<R> {
     roots.iter().try_for_each(|root| root.check())?;
     let mut plan = Plan::new(roots);
     execute(device, &mut plan)?;
@@ -49,6 +49,13 @@ impl<T: Element, const N: usize, C: Context> Expr<T, N, C> {
         self.stored()?.read(0, out)
     }
 
+    /// Describes how the expression would run, without running it: its steps with the bytes that each
+    /// moves, the kernels that they would launch, and their source. The text is for people, and may change.
+    pub fn explain(&self) -> Result<String> {
+        self.node.check()?;
+        Plan::new(&[&self.node]).explain(self.context.device())
+    }
+
     fn as_array(&self, storage: Arc<Storage>) -> GpuArray<T, N, C::Buffer, C> {
         GpuArray::from_storage(self.context.clone(), self.node.shape, storage)
     }
@@ -58,12 +65,24 @@ impl<T: Element, C: Context> Expr<T, 0, C> {
     /// Computes the one element and brings it to the host.
     pub fn get(&self) -> Result<T> {
         self.node.check()?;
-        let (device, mut plan, mut value) = (self.context.device(), Plan::new(&[&self.node]), [pack::zeroed()]);
-        if let unplaced @ None = &mut plan.slots[plan.results[0]].storage {
-            *unplaced = Some(Arc::new(Storage::mailbox(device, T::TYPE)?));
+        let (device, mut value) = (self.context.device(), [pack::zeroed()]);
+        if let NodeKind::Remembered(known) = &self.node.kind
+            && let NodeKind::Uniform(bytes) = &lock(known).kind
+        {
+            device.check_not_lost()?;
+            return Ok(pack::unpack(bytes));
         }
+        let mut plan = Plan::new(&[&self.node]);
+        let result = plan.results[0];
+        if plan.slots[result].storage.is_some() {
+            return plan.result(0).read(0, &mut value).map(|()| value[0]);
+        }
+        // A mailbox is only lent, so it is the value that is remembered.
+        plan.slots[result].storage = Some(Arc::new(Storage::mailbox(device, T::TYPE)?));
+        plan.remembered.retain(|&(_, slot)| slot != result);
         execute(device, &mut plan)?;
         plan.result(0).read(0, &mut value)?;
+        self.node.remember(NodeKind::Uniform(packed(&value[0])));
         Ok(value[0])
     }
 }
@@ -72,7 +91,7 @@ impl<T: Element, C: Context> Expr<T, 0, C> {
 pub trait Evaluable {
     type Array;
 
-    fn root(&self) -> (&Node, &Device);
+    fn root(&self) -> (&Arc<Node>, &Device);
 
     fn to_array(&self, storage: Arc<Storage>) -> Self::Array;
 }
@@ -82,7 +101,7 @@ macro_rules! evaluable {
         impl<T: Element, const N: usize, $($buffer)* C: Context> Evaluable for $array {
             type Array = GpuArray<T, N, C::Buffer, C>;
 
-            fn root(&self) -> (&Node, &Device) {
+            fn root(&self) -> (&Arc<Node>, &Device) {
                 (&self.node, self.context.device())
             }
 
@@ -122,7 +141,7 @@ for_tuples!(eval_all);
 /// Computes a tuple of expressions as one plan, and gives the tuple of their arrays.
 ///
 /// Results of one shape come from one kernel, which computes what they share once, and reductions
-/// over one shape share one pass: `gpuarray::eval((x.mean(), x.var(0.0)))` reads `x` once.
+/// over one shape and axis share one pass: `gpuarray::eval((x.mean(), x.var(0.0)))` reads `x` once.
 #[track_caller]
 pub fn eval<E: EvalAll>(expressions: E) -> Result<E::Arrays> {
     expressions.eval_all()

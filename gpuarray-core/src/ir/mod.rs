@@ -6,6 +6,7 @@
 //! and a GPU can keep all its loads in flight.
 
 mod builder;
+mod print;
 mod prune;
 
 use std::hash::{Hash, Hasher};

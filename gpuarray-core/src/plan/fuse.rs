@@ -1,118 +1,143 @@
 //! Inlines a kernel's closures into single functions. Runs only when a kernel is first compiled.
 
-use super::step::{Kernel, Reducer, Term};
+use super::kernel::{Kernel, Reducer, Term};
 use crate::element::{Scalar, Type};
-use crate::ir::{Builder, Compare, FAULT, Function, Op, Stmt, Value};
+use crate::ir::{Builder, Compare, FAULT, Function, Op, Root, Stmt, Value};
 
 /// A kernel as plain functions, which share one numbering of captures and arrays.
 pub struct Fused {
-    /// From one element of each input to one of each result.
+    /// The passes along a row, in order.
+    pub stages: Vec<Fold>,
+    /// From one element of each input, then what each stage gave, to one of each result.
     pub map: Function,
-    pub fold: Option<Fold>,
     pub captures: Vec<Type>,
     /// The element types of the arrays that the functions index.
     pub arrays: Vec<Type>,
 }
 
+/// The reductions that share one pass along a row.
 pub struct Fold {
-    /// From the results for a run of elements, then those for the run after it, to those for both.
+    /// From one element of each input, then what each earlier stage gave, to the accumulators.
+    pub lift: Function,
+    /// From the accumulators of a run of elements, then those of the run after it, to those of both.
     pub combine: Function,
-    /// From the results for all the elements to the outputs.
+    /// From the accumulators of the whole row to what the stage gives.
     pub finish: Function,
+    pub commutes: bool,
 }
 
-/// The captures and arrays that have been numbered so far.
-#[derive(Default)]
-struct Bindings {
+struct Fuser<'a> {
+    kernel: &'a Kernel,
     captures: Vec<Type>,
     arrays: Vec<Type>,
-}
-
-/// A function, and where its captures and arrays start.
-struct Bound<'a>(&'a Function, u32, u32);
-
-impl Bound<'_> {
-    fn call(&self, builder: &mut Builder, args: &[Value]) -> Option<Value> {
-        builder.inline(self.0, args, self.1, self.2).pop()
-    }
-}
-
-impl Bindings {
-    fn bind<'a>(&mut self, function: &'a Function) -> Bound<'a> {
-        let bound = Bound(function, self.captures.len() as u32, self.arrays.len() as u32);
-        self.captures.extend(&function.captures);
-        self.arrays.extend(&function.arrays);
-        bound
-    }
-
-    fn capture(&mut self, builder: &mut Builder, ty: Type) -> Value {
-        self.captures.push(ty);
-        builder.define(ty, Op::Capture(self.captures.len() as u32 - 1))
-    }
-
-    fn finish(&self, builder: Builder, results: Vec<Value>) -> Function {
-        Function { captures: self.captures.clone(), arrays: self.arrays.clone(), ..builder.finish(results) }
-    }
+    /// For each term, the numbers of its first capture and its first array.
+    firsts: Vec<(u32, u32)>,
+    /// The terms that the stages so far give, in order.
+    given: Vec<u32>,
 }
 
 impl Kernel {
     pub fn fuse(&self) -> Fused {
-        let mut bindings = Bindings::default();
-        let fold = self.reduces().then(|| fuse_fold(&self.reducers, &mut bindings));
-        let map = self.fuse_map(&mut bindings);
-        Fused { map, fold, captures: bindings.captures, arrays: bindings.arrays }
-    }
-
-    /// Which terms count whatever the masks say: all but those that only feed a side of a `select`.
-    fn unconditional(&self) -> Vec<bool> {
-        let mut always = vec![self.writes_arrays(); self.terms.len()];
-        self.results.iter().for_each(|&term| always[term as usize] = true);
-        for (k, term) in self.terms.iter().enumerate().rev() {
-            let operands = self.operands_of(term);
-            let needed = if matches!(term, Term::Select(_)) { &operands[..1] } else { operands };
-            if always[k] {
-                needed.iter().for_each(|&operand| always[operand as usize] = true);
-            }
+        let mut fuser =
+            Fuser { kernel: self, captures: Vec::new(), arrays: Vec::new(), firsts: Vec::new(), given: Vec::new() };
+        for term in &self.terms {
+            let (captures, arrays) = self.bindings_of(term);
+            fuser.firsts.push((fuser.captures.len() as u32, fuser.arrays.len() as u32));
+            fuser.captures.extend(captures);
+            fuser.arrays.extend(arrays);
         }
-        always
+        let passes = self.passes_before();
+        let in_stage = |stage| {
+            let terms = self.terms.iter().zip(&passes).zip(0..);
+            terms.filter_map(move |((term, &before), number)| match term {
+                Term::Reduced(k) if before == stage + 1 => Some((number, &self.reducers[*k as usize])),
+                _ => None,
+            })
+        };
+        let stages = (0..self.stages()).map(|stage| fuser.fold(&in_stage(stage).collect::<Vec<_>>())).collect();
+        Fused { stages, map: fuser.map(&self.results), captures: fuser.captures, arrays: fuser.arrays }
+    }
+}
+
+impl Fuser<'_> {
+    fn finish(&self, builder: Builder, results: Vec<Value>) -> Function {
+        Function { captures: self.captures.clone(), arrays: self.arrays.clone(), ..builder.finish(results) }
     }
 
-    /// Both sides of a `select` are computed. So that only the chosen side can fault, a conditional
-    /// term's fault is set aside as a value, chosen like any other, and raised by the `select`.
-    fn fuse_map(&self, bindings: &mut Bindings) -> Function {
-        let mut builder = Builder::default();
-        let inputs: Vec<Value> = self.inputs.iter().map(|input| builder.param(input.ty())).collect();
-        let (mut values, mut deferred) = (Vec::<Option<Value>>::new(), Vec::<Option<Value>>::new());
-        for (term, always) in self.terms.iter().zip(self.unconditional()) {
-            let operands = self.operands_of(term);
+    /// The function that computes `results`. Both sides of a `select` are computed. So that only the chosen
+    /// side can fault, a conditional term's fault is set aside as a value, chosen like any other, and raised
+    /// by the `select`.
+    fn map(&self, results: &[u32]) -> Function {
+        let (kernel, mut builder) = (self.kernel, Builder::default());
+        let operands_of = |term| if let &Term::Reduced(_) = term { &[][..] } else { kernel.operands_of(term) };
+        let last = [kernel.terms.len() as u32 - 1];
+        let roots = if kernel.writes_arrays() { &last } else { results };
+        let needed = kernel.reach(roots, operands_of);
+        let always =
+            kernel.reach(roots, |term| if let Term::Select(sides) = term { &sides[..1] } else { operands_of(term) });
+
+        let inputs: Vec<Value> = kernel.inputs.iter().map(|input| builder.param(input.ty())).collect();
+        let (mut values, mut deferred) = (vec![None; kernel.terms.len()], vec![None; kernel.terms.len()]);
+        self.given.iter().for_each(|&term| values[term as usize] = Some(builder.param(kernel.term_type(term))));
+        for (k, term) in kernel.terms.iter().enumerate().filter(|&(k, _)| needed[k]) {
+            let (operands, (capture, array)) = (operands_of(term), self.firsts[k]);
             let args: Vec<Value> = operands.iter().filter_map(|&k| values[k as usize]).collect();
             let faults: Vec<Option<Value>> = operands.iter().map(|&k| deferred[k as usize]).collect();
             let may_fault =
                 faults.iter().any(Option::is_some) || matches!(term, Term::Call(f, _) if f.summary.may_fault);
-            let before = (may_fault && !always).then(|| builder.define(FAULT, Op::Fault));
-            values.push(match term {
+            let before = (may_fault && !always[k]).then(|| builder.define(FAULT, Op::Fault));
+            let raised = if let Term::Select(_) = term { &faults[..1] } else { &faults };
+            raised.iter().flatten().for_each(|&fault| raise(&mut builder, fault));
+            values[k] = match term {
                 Term::Input(k) => Some(inputs[*k as usize]),
-                Term::Uniform(ty) => Some(bindings.capture(&mut builder, *ty)),
-                Term::Call(function, _) => {
-                    faults.iter().flatten().for_each(|&fault| raise(&mut builder, fault));
-                    bindings.bind(function).call(&mut builder, &args)
-                }
+                Term::Uniform(ty) => Some(builder.define(*ty, Op::Capture(capture))),
+                Term::Call(function, _) => builder.inline(function, &args, capture, array).pop(),
                 Term::Select(_) => Some(select(&mut builder, &args, &faults)),
-            });
-            deferred.push(before.map(|before| {
+                Term::Load(ty, _) => {
+                    Some(builder.define(*ty, Op::Load(Root::Element { array, offset: args[0] }.into())))
+                }
+                Term::Part(_, k) => Some(builder.part(args[0], *k as usize)),
+                Term::Make(ty, _) => Some(builder.define(*ty, Op::Make(args.into()))),
+                Term::Reduced(_) => values[k],
+            };
+            deferred[k] = before.map(|before| {
                 let own = builder.define(FAULT, Op::Fault);
                 builder.push(Stmt::SetFault(before));
                 own
-            }));
+            });
         }
-        bindings.finish(builder, self.results.iter().filter_map(|&term| values[term as usize]).collect())
+        self.finish(builder, results.iter().filter_map(|&term| values[term as usize]).collect())
+    }
+
+    /// The next stage, from its reducers and the term that each gives.
+    fn fold(&mut self, reducers: &[(u32, &Reducer)]) -> Fold {
+        let (mut combine, mut finish) = (Builder::default(), Builder::default());
+        let params = |builder: &mut Builder| {
+            reducers.iter().map(|(_, reducer)| builder.param(reducer.accumulator())).collect::<Vec<_>>()
+        };
+        let (left, right, totals) = (params(&mut combine), params(&mut combine), params(&mut finish));
+        let (mut combined, mut outputs) = (Vec::new(), Vec::new());
+        for (k, &(term, reducer)) in reducers.iter().enumerate() {
+            let (operator, (capture, array)) = (&reducer.combine, self.firsts[term as usize]);
+            combined.extend(combine.inline(operator, &[left[k], right[k]], capture, array));
+            let (mut total, mut next) = (vec![totals[k]], capture + operator.captures.len() as u32);
+            if reducer.has_init {
+                let init = finish.define(reducer.accumulator(), Op::Capture(next));
+                (total, next) = (finish.inline(operator, &[init, totals[k]], capture, array), next + 1);
+            }
+            if let Some(last) = &reducer.finish {
+                total = finish.inline(last, &total, next, array + operator.arrays.len() as u32);
+            }
+            outputs.extend(total);
+        }
+        let lift = self.map(&reducers.iter().map(|(_, reducer)| reducer.input).collect::<Vec<_>>());
+        self.given.extend(reducers.iter().map(|&(term, _)| term));
+        let commutes = reducers.iter().all(|(_, reducer)| reducer.commutes);
+        Fold { lift, combine: self.finish(combine, combined), finish: self.finish(finish, outputs), commutes }
     }
 }
 
 fn select(builder: &mut Builder, args: &[Value], faults: &[Option<Value>]) -> Value {
-    if let Some(fault) = faults[0] {
-        raise(builder, fault);
-    }
     if faults[1].or(faults[2]).is_some() {
         let zeros = [Scalar::U32, Scalar::U64, Scalar::U64].map(|scalar| builder.constant(scalar, 0));
         let none = builder.define(FAULT, Op::Make(zeros[..].into()));
@@ -127,26 +152,4 @@ fn raise(builder: &mut Builder, fault: Value) {
     let none = builder.constant(Scalar::U32, 0);
     let ok = builder.define(Type::BOOL, Op::Compare(Compare::Eq, site, none));
     builder.push(Stmt::Check { ok, site, index, len });
-}
-
-fn fuse_fold(reducers: &[Reducer], bindings: &mut Bindings) -> Fold {
-    let (mut combine, mut finish) = (Builder::default(), Builder::default());
-    let params =
-        |builder: &mut Builder| reducers.iter().map(|reducer| builder.param(reducer.accumulator())).collect::<Vec<_>>();
-    let (left, right, totals) = (params(&mut combine), params(&mut combine), params(&mut finish));
-    let (mut combined, mut outputs) = (Vec::new(), Vec::new());
-    for (k, reducer) in reducers.iter().enumerate() {
-        let operator = bindings.bind(&reducer.combine);
-        combined.extend(operator.call(&mut combine, &[left[k], right[k]]));
-        let mut total = Some(totals[k]);
-        if reducer.has_init {
-            let init = bindings.capture(&mut finish, reducer.accumulator());
-            total = operator.call(&mut finish, &[init, totals[k]]);
-        }
-        if let Some(last) = &reducer.finish {
-            total = bindings.bind(last).call(&mut finish, total.as_slice());
-        }
-        outputs.extend(total);
-    }
-    Fold { combine: bindings.finish(combine, combined), finish: bindings.finish(finish, outputs) }
 }

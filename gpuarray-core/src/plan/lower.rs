@@ -1,177 +1,247 @@
 //! Turns the fusable part of a graph into one step.
-//!
-//! Broadcasts and reshapes cost nothing, because they are pushed down to the leaves as strides. The
-//! walk carries the chain of such views between the node it is at and the step's own shape.
 
 use std::ptr;
+use std::sync::Arc;
 
-use super::step::{Input, Operand, Reducer, Step, Term};
-use super::{Planner, Slot};
+use super::kernel::{Input, Term};
+use super::leaves::{Chain, Link, Trail, View};
+use super::reductions::Fusion;
+use super::step::Step;
+use super::{Planner, Slot, slot_for, whole_input};
 use crate::Few;
+use crate::element::Type;
 use crate::graph::{Node, NodeKind};
-use crate::layout::{Layout, Shape, merge_axes};
+use crate::layout::{Layout, MAX_RANK, Shape};
 use crate::trace::Closure;
 
-/// One link of a chain of views, from `node`'s shape to `seen_as`.
-struct View<'g> {
-    node: &'g Node,
-    seen_as: &'g Shape,
-    reshapes: bool,
-    outer: Option<usize>,
+pub(super) struct Lowering<'p> {
+    pub planner: &'p mut Planner,
+    pub slots: &'p mut Few<Slot>,
+    pub step: &'p mut Step,
+    pub roots: &'p [&'p Arc<Node>],
+    pub fusion: Fusion,
+    /// The axis of the step's shape that its reductions run along, once one has been fused.
+    pub row_axis: Option<usize>,
+    /// The weight of the reductions that are fused and are not roots.
+    pub fused_weight: usize,
+    /// How many reductions along the row enclose the node that the walk is at.
+    pub nesting: usize,
+    /// What a reshape that strides could not express came from.
+    pub awkward_reshape: Option<Shape>,
+    /// Each node that has been computed, and its term. One may come again under other views.
+    pub done: Few<(*const Node, u32), 8>,
+    pub gathers: Vec<((Input, Option<usize>, Trail), u32)>,
+    missing: Vec<Arc<Node>>,
 }
 
-struct Lowering<'p, 'g> {
-    planner: &'p Planner,
-    slots: &'p mut Few<Slot>,
-    step: &'p mut Step,
-    views: Few<View<'g>, 2>,
-    /// The term of each node that is already lowered under a chain of views.
-    done: Few<(&'g Node, Option<usize>, u32), 8>,
-    missing: Vec<&'g Node>,
-}
-
-/// Fills in an empty `step` to compute `roots`, which are all maps of one shape or all reductions over
-/// one. Fails with the nodes that must be stored first.
-pub(super) fn lower<'g>(
-    planner: &Planner,
+/// Fills in an empty `step` to compute `roots`, which share a pass, into dense outputs or else at `target`.
+/// Fails with the nodes that must be stored first.
+pub(super) fn lower(
+    planner: &mut Planner,
     slots: &mut Few<Slot>,
-    roots: &[&'g Node],
+    roots: &[&Arc<Node>],
+    target: Option<&Layout>,
     step: &mut Step,
-) -> Result<(), Vec<&'g Node>> {
-    let mut lowering = Lowering { planner, slots, step, views: Few::new(), done: Few::new(), missing: Vec::new() };
-    for root in roots {
-        if let NodeKind::Reduce(reduction) = &root.kind {
-            let combine = lowering.bind(&reduction.combine);
-            reduction.init.iter().for_each(|init| lowering.capture(init));
-            let finish = reduction.finish.as_ref().map(|finish| lowering.bind(finish));
-            let (commutes, has_init) = (reduction.commutes, reduction.init.is_some());
-            lowering.step.kernel.reducers.push(Reducer { combine, commutes, has_init, finish });
+) -> Result<(), Vec<Arc<Node>>> {
+    let natural = &whole_input(roots[0]).unwrap_or(roots[0]).shape;
+    let (mut fusion, mut other_shape, mut may_reshape) = (Fusion::Rows, None, target.is_none());
+    if natural.len() == MAX_RANK && may_reshape {
+        // This leaves room for the axis that a reduction runs along.
+        other_shape = Some(natural.iter().copied().filter(|&len| len != 1).collect());
+    }
+    loop {
+        step.shape = other_shape.unwrap_or(*natural);
+        let mut lowering = Lowering {
+            planner,
+            slots,
+            step,
+            roots,
+            fusion,
+            row_axis: None,
+            fused_weight: 0,
+            nesting: 0,
+            awkward_reshape: None,
+            done: Few::new(),
+            gathers: Vec::new(),
+            missing: Vec::new(),
+        };
+        lowering.results(target);
+        if !lowering.missing.is_empty() {
+            return Err(lowering.missing);
         }
+        let (fuses, awkward) = (lowering.fused_weight > 0, lowering.awkward_reshape);
+        if may_reshape && let Some(shape) = awkward.filter(|shape| shape.count() == natural.count()) {
+            // The outputs are dense, so the step may as well take the shape that the reshape undid.
+            (other_shape, may_reshape) = (Some(shape).filter(|shape| shape.len() < MAX_RANK).or(other_shape), false);
+        } else if fuses && !lowering.step.fuses_well() {
+            fusion = fusion.less();
+        } else {
+            lowering.planner.count_uses(&lowering.done);
+            return Ok(());
+        }
+        drop(lowering);
+        *step = Step::default();
     }
-    for root in roots {
-        let term = lowering.term(super::mapped(root), None);
-        lowering.step.kernel.results.push(term);
-    }
-    let missing = std::mem::take(&mut lowering.missing);
-    if !missing.is_empty() {
-        return Err(missing);
-    }
-    let step = &mut *lowering.step;
-    step.shape = merge_axes(&super::mapped(roots[0]).shape, &mut step.operands, |operand| &mut operand.layout);
-    Ok(())
 }
 
-impl<'g> Lowering<'_, 'g> {
-    fn capture(&mut self, bytes: &[u8]) {
-        if !bytes.is_empty() {
-            let captures = &mut self.step.captures;
-            captures.extend_from_slice(bytes);
-            captures.resize(captures.len().next_multiple_of(8), 0);
+impl Lowering<'_> {
+    #[inline]
+    fn results(&mut self, target: Option<&Layout>) {
+        let (shape, is_whole) = (self.step.shape, whole_input(self.roots[0]).is_some());
+        if is_whole {
+            self.fusion = self.fusion.min(Fusion::Short);
         }
+        for &root in self.roots {
+            let mapped = whole_input(root).unwrap_or(root);
+            let link = Link { view: View::Reshape(&mapped.shape, &shape), outer: None };
+            let mut term = self.term(mapped, (mapped.shape != shape).then_some(&link));
+            if let (NodeKind::Reduce(reduction), true) = (&root.kind, is_whole) {
+                term = self.reduced(reduction, term);
+            }
+            self.step.kernel.results.push(term);
+        }
+        let (step, row_axis) = (&mut *self.step, self.row_axis);
+        step.partial = target.is_some();
+        step.kernel.per_row = is_whole || row_axis == Some(shape.len());
+        if !self.missing.is_empty() {
+            return;
+        }
+        if !step.kernel.reduces() && target.is_none() {
+            return step.arrange_dense_map();
+        }
+        step.target = target.copied().unwrap_or_else(|| Layout::dense(&shape));
+        if is_whole {
+            step.target.strides.fill(0);
+        } else if step.kernel.per_row {
+            step.target.strides.push(0);
+        }
+        step.arrange(|axis| is_whole || row_axis == Some(axis));
     }
 
-    fn bind(&mut self, closure: &'g Closure) -> crate::ir::Interned {
-        self.capture(&closure.captures);
+    #[inline]
+    pub fn bind(&mut self, closure: &Closure) {
+        self.step.capture(&closure.captures);
         for source in &closure.arrays {
-            let buffer = self.buffer(&source.node);
+            let buffer = match source.node.in_memory() {
+                Some((storage, _)) => slot_for(self.slots, storage, &source.node),
+                None => self.buffer(&source.node),
+            };
             self.step.arrays.push(buffer);
         }
-        closure.function
     }
 
-    /// The buffer that holds `node`. If there is none yet, this step will be thrown away.
-    fn buffer(&mut self, node: &'g Node) -> usize {
-        self.planner.buffer(self.slots, node).unwrap_or_else(|| {
-            self.missing.push(node);
+    #[inline]
+    pub fn call(&mut self, closure: &Closure, args: &[u32]) -> u32 {
+        self.bind(closure);
+        let args = self.step.kernel.add_args(args);
+        self.step.kernel.push(Term::Call(closure.function, args))
+    }
+
+    /// The buffer that holds `node` densely. If there is none yet, this step will be thrown away.
+    #[inline]
+    fn buffer(&mut self, node: &Arc<Node>) -> usize {
+        let node = self.planner.resolve(node);
+        self.planner.buffer(self.slots, &node).unwrap_or_else(|| {
+            self.missing.push(node.into_owned());
             0
         })
     }
 
-    fn view(&mut self, node: &'g Node, seen_as: &'g Shape, reshapes: bool, outer: Option<usize>) -> Option<usize> {
-        if node.shape == *seen_as {
-            return outer;
-        }
-        // A reshape is told apart by its node, which is what must be stored if strides cannot express it.
-        let same = |view: &View| {
-            let same_source = if reshapes { ptr::eq(view.node, node) } else { view.node.shape == node.shape };
-            same_source && (view.seen_as, view.reshapes, view.outer) == (seen_as, reshapes, outer)
+    /// Reads the stored elements of `source` as those of `node`.
+    pub fn read(&mut self, source: &Arc<Node>, node: &Node, chain: Chain) -> u32 {
+        let buffer = self.buffer(source);
+        self.leaf(Input::Element(node.ty), Some(buffer), Layout::dense(&node.shape), chain)
+    }
+
+    /// The term of an operand that is broadcast to `shape`.
+    #[inline]
+    fn operand(&mut self, node: &Arc<Node>, shape: &Shape, chain: Chain) -> u32 {
+        let link = Link { view: View::Broadcast(&node.shape, shape), outer: chain };
+        self.term(node, if node.shape == *shape { chain } else { Some(&link) })
+    }
+
+    pub fn through(&mut self, node: &Arc<Node>, view: View, outer: Chain) -> u32 {
+        self.term(node, Some(&Link { view, outer }))
+    }
+
+    /// The term that `node` already has with these arguments, or else the one that `add` makes.
+    #[inline]
+    pub fn once(&mut self, node: &Node, args: &[u32], add: impl FnOnce(&mut Self) -> u32) -> u32 {
+        let kernel = &self.step.kernel;
+        let same = |&&(known, term): &&(*const Node, u32)| {
+            ptr::eq(known, node) && kernel.operands_of(&kernel.terms[term as usize]) == args
         };
-        self.views.iter().position(same).or_else(|| {
-            self.views.push(View { node, seen_as, reshapes, outer });
-            Some(self.views.len() - 1)
-        })
-    }
-
-    /// The term of an operand of `parent`.
-    fn operand(&mut self, node: &'g Node, parent: &'g Node, views: Option<usize>) -> u32 {
-        let views = self.view(node, &parent.shape, matches!(parent.kind, NodeKind::Reshape(_)), views);
-        self.term(node, views)
-    }
-
-    fn term(&mut self, node: &'g Node, views: Option<usize>) -> u32 {
-        if let Some(&(.., term)) = self.done.iter().find(|done| ptr::eq(done.0, node) && done.1 == views) {
+        if let Some(&(_, term)) = self.done.iter().find(same) {
             return term;
         }
-        let term = match &node.kind {
-            _ if self.planner.is_stored(node) => self.read(node, views),
-            NodeKind::Array(_) | NodeKind::Reduce(_) => self.read(node, views),
-            NodeKind::Stored(operand) => self.read(operand, views),
-            NodeKind::Position(layout) => self.input(Input::Position, None, *layout, views),
-            NodeKind::Uniform(bytes) => {
-                self.capture(bytes);
-                self.push(Term::Uniform(node.ty))
-            }
-            NodeKind::Broadcast(operand) | NodeKind::Reshape(operand) => self.operand(operand, node, views),
-            NodeKind::Select(operands) => {
-                let operands = operands.each_ref().map(|operand| self.operand(operand, node, views));
-                self.push(Term::Select(operands))
-            }
-            NodeKind::Map(closure, operands) => {
-                let mut args = [0; 16];
-                for (arg, operand) in args.iter_mut().zip(operands) {
-                    *arg = self.operand(operand, node, views);
-                }
-                let (function, all_args) = (self.bind(closure), &mut self.step.kernel.args);
-                let first = all_args.len() as u32;
-                args[..operands.len()].iter().for_each(|&arg| all_args.push(arg));
-                self.push(Term::Call(function, first..first + operands.len() as u32))
-            }
-            NodeKind::Failed(_) => unreachable!("a failed operand fails whatever is built on it"),
-        };
-        self.done.push((node, views, term));
+        let term = add(self);
+        self.done.push((node, term));
         term
     }
 
-    fn push(&mut self, term: Term) -> u32 {
-        self.step.kernel.terms.push(term);
-        self.step.kernel.terms.len() as u32 - 1
+    pub fn is_root(&self, node: &Arc<Node>) -> bool {
+        self.roots.iter().any(|root| Arc::ptr_eq(root, node))
     }
 
-    fn read(&mut self, node: &'g Node, views: Option<usize>) -> u32 {
-        let buffer = self.buffer(node);
-        self.input(Input::Element(node.ty), Some(buffer), Layout::dense(&node.shape), views)
-    }
-
-    fn input(&mut self, input: Input, buffer: Option<usize>, mut layout: Layout, mut views: Option<usize>) -> u32 {
-        while let Some(view) = views.map(|k| &self.views[k]) {
-            let from = &view.node.shape;
-            let seen = if view.reshapes {
-                layout.reshape(from, view.seen_as)
-            } else {
-                Some(layout.broadcast(from, view.seen_as))
-            };
-            let Some(seen) = seen else {
-                self.missing.push(view.node);
-                break;
-            };
-            (layout, views) = (seen, view.outer);
+    fn term(&mut self, node: &Arc<Node>, chain: Chain) -> u32 {
+        if let Some((storage, layout)) = node.in_memory() {
+            let buffer = slot_for(self.slots, storage, node);
+            return self.leaf(Input::Element(node.ty), Some(buffer), layout, chain);
         }
-        let (operand, step) = (Operand { buffer, layout }, &mut *self.step);
-        let k = step.operands.iter().position(|known| *known == operand).unwrap_or_else(|| {
-            step.operands.push(operand);
-            step.kernel.inputs.push(input);
-            step.operands.len() - 1
-        });
-        self.push(Term::Input(k as u32))
+        if self.planner.is_stored(node) || (self.planner.is_worn(node, self.slots) && !self.is_root(node)) {
+            return self.read(node, node, chain);
+        }
+        match &node.kind {
+            NodeKind::Map(closure, operands) => {
+                let mut args = [0; 16];
+                for (arg, operand) in args.iter_mut().zip(operands) {
+                    *arg = self.operand(operand, &node.shape, chain);
+                }
+                let args = &args[..operands.len()];
+                self.once(node, args, |lowering| lowering.call(closure, args))
+            }
+            NodeKind::Uniform(bytes) => self.once(node, &[], |lowering| {
+                lowering.step.capture(bytes);
+                lowering.step.kernel.push(Term::Uniform(node.ty))
+            }),
+            NodeKind::Broadcast(operand) => self.operand(operand, &node.shape, chain),
+            _ => self.rarer_term(node, chain),
+        }
+    }
+
+    /// Apart from `term`, so that a long chain of maps has small frames on the stack.
+    #[inline(never)]
+    fn rarer_term(&mut self, node: &Arc<Node>, chain: Chain) -> u32 {
+        let shape = &node.shape;
+        match &node.kind {
+            NodeKind::Position(layout) => self.leaf(Input::Position, None, *layout, chain),
+            NodeKind::Select(operands) => {
+                let args = operands.each_ref().map(|operand| self.operand(operand, shape, chain));
+                self.once(node, &args, |lowering| lowering.step.kernel.push(Term::Select(args)))
+            }
+            NodeKind::Reshape(operand) => self.through(operand, View::Reshape(&operand.shape, shape), chain),
+            NodeKind::View(operand, walks) => self.through(operand, View::Strided(walks, shape.len()), chain),
+            NodeKind::Gather([source, index], axis) => {
+                let index = self.operand(index, shape, chain);
+                let value = self.through(source, View::Gather { axis: *axis, index }, chain);
+                // The pair keeps the index checked, even if the source is the same all along the axis.
+                let pair = self.once(node, &[value, index], |lowering| {
+                    let args = lowering.step.kernel.add_args(&[value, index]);
+                    lowering.step.kernel.push(Term::Make(Type::tuple(&[node.ty, Type::U64]), args))
+                });
+                self.once(node, &[pair], |lowering| lowering.step.kernel.push(Term::Part(pair, 0)))
+            }
+            NodeKind::Concatenate(joined) => match &joined.fused {
+                Some(fused) => self.term(fused, chain),
+                None => self.read(node, node, chain),
+            },
+            NodeKind::Remembered(_) => {
+                let known = self.planner.resolve(node);
+                self.term(&known, chain)
+            }
+            NodeKind::Stored(operand) => self.read(operand, node, chain),
+            NodeKind::Reduce(reduction) => self.reduction(node, reduction, chain),
+            _ => unreachable!("`term` takes the rest, and a failed operand fails whatever is built on it"),
+        }
     }
 }

@@ -1,21 +1,37 @@
 //! Cuts a graph into steps. This is pure host code, and the same for every backend.
 
+mod arrange;
+mod explain;
 mod fuse;
+mod kernel;
+mod leaves;
 mod lower;
+mod overlap;
+mod passes;
+mod reductions;
+mod rewrite;
 mod step;
 
+use std::borrow::Cow;
 use std::ptr;
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
+pub use explain::Explained;
 pub use fuse::{Fold, Fused};
-pub use step::{Input, Kernel, Operand, Step};
+pub use kernel::{Input, Kernel};
+pub use step::{Operand, Step};
 
-use crate::Few;
 use crate::element::Type;
-use crate::graph::{MAX_WEIGHT, Node, NodeKind};
+use crate::graph::{Concatenation, Node, NodeKind};
+use crate::layout::Layout;
 use crate::runtime::Storage;
+use crate::{Few, lock};
+use passes::{in_pieces, into_passes, whole_input};
+
+/// A shared map is computed by up to this many steps, which is cheaper than storing it, before it is stored.
+const MAX_RECOMPUTES: u8 = 8;
 
 /// A buffer that steps refer to by number.
 pub(crate) struct Slot {
@@ -31,35 +47,47 @@ pub(crate) struct Plan {
     pub steps: Few<Step, 1>,
     /// The slot of each root.
     pub results: Few<usize>,
+    /// The rank-0 nodes that the plan computes, each with the slot that it is to remember.
+    pub remembered: Vec<(Weak<Node>, usize)>,
 }
 
 impl Plan {
-    /// The plan that stores each of `roots`, none of which has failed.
     #[inline]
-    pub fn new(roots: &[&Node]) -> Plan {
+    fn with(add: impl FnOnce(&mut Planner, &mut Plan)) -> Plan {
+        let _span = tracing::debug_span!("plan").entered();
         let (mut plan, mut planner) = (Plan::default(), Planner::default());
-        match roots {
-            // One root needs no sorting into passes and no table of results, which small arrays would feel.
-            [root] if root.storage().is_none() && root.shape.count() > 0 => {
-                planner.add_last_step(&mut plan, root);
-                let (slot, last) = (add_slot(&mut plan.slots, root), plan.steps.len() - 1);
-                plan.steps[last].outputs.push(slot);
-                plan.results.push(slot);
-            }
-            _ => {
-                planner.store(&mut plan, roots);
-                let slot = |root: &&Node| planner.buffer(&mut plan.slots, root).expect("every root is stored");
-                plan.results = roots.iter().map(slot).collect();
-            }
+        add(&mut planner, &mut plan);
+        for (node, known) in planner.resolved.values() {
+            plan.remembered.extend(planner.stored.get(&Arc::as_ptr(known)).map(|&slot| (node.clone(), slot)));
         }
         plan
     }
 
+    /// The plan that stores each of `roots`, none of which has failed.
+    #[inline]
+    pub fn new(roots: &[&Arc<Node>]) -> Plan {
+        Plan::with(|planner, plan| match roots {
+            // One root needs no sorting into passes and no table of results, which small arrays would feel.
+            [root] if matches!(root.kind, NodeKind::Map(..) | NodeKind::Broadcast(_)) && root.shape.count() > 0 => {
+                planner.add_result(plan, root, None)
+            }
+            _ => {
+                let roots: Vec<Arc<Node>> = roots.iter().map(|root| planner.resolve(root).into_owned()).collect();
+                planner.store(plan, roots.clone());
+                let slot = |root: &Arc<Node>| planner.buffer(&mut plan.slots, root).expect("every root is stored");
+                plan.results = roots.iter().map(slot).collect();
+            }
+        })
+    }
+
+    /// The plan whose last step writes a map, which is not empty, to `target` in its one result.
+    pub fn for_part(root: &Arc<Node>, target: &Layout) -> Plan {
+        Plan::with(|planner, plan| planner.add_result(plan, root, Some(target)))
+    }
+
     /// The plan that runs a map, which is not empty, for its writes. That map is the last step.
-    pub fn for_effects(root: &Node) -> Plan {
-        let mut plan = Plan::default();
-        Planner::default().add_last_step(&mut plan, root).kernel.results.clear();
-        plan
+    pub fn for_effects(root: &Arc<Node>) -> Plan {
+        Plan::with(|planner, plan| planner.add_last_step(plan, root, None).kernel.results.clear())
     }
 
     /// The memory of result `k`, once the plan has been executed.
@@ -70,94 +98,155 @@ impl Plan {
     pub fn slot_of(&self, storage: &Arc<Storage>) -> Option<usize> {
         find_slot(&self.slots, storage)
     }
+
+    /// Whether result `k` may go to `storage`, though the plan may read it. Only the last step may do
+    /// that: nothing after it can fail, or read what it overwrote.
+    pub fn can_overwrite(&self, k: usize, storage: &Arc<Storage>) -> bool {
+        self.steps.last().is_some_and(|last| {
+            let output = last.outputs.iter().position(|&slot| slot == self.results[k]);
+            output.is_some_and(|output| self.slot_of(storage).is_none_or(|slot| last.can_overwrite(output, slot)))
+        })
+    }
 }
 
 fn find_slot(slots: &[Slot], storage: &Arc<Storage>) -> Option<usize> {
     slots.iter().position(|slot| slot.storage.as_ref().is_some_and(|held| Arc::ptr_eq(held, storage)))
 }
 
+/// The slot of the memory that `node` is, or is a view of.
+#[inline]
+fn slot_for(slots: &mut Few<Slot>, storage: &Arc<Storage>, node: &Node) -> usize {
+    find_slot(slots, storage).unwrap_or_else(|| {
+        slots.push(Slot { ty: node.ty, count: storage.bytes() / node.ty.size(), storage: Some(storage.clone()) });
+        slots.len() - 1
+    })
+}
+
 #[inline]
 fn add_slot(slots: &mut Few<Slot>, node: &Node) -> usize {
-    slots.push(Slot { ty: node.ty, count: node.shape.count(), storage: node.storage().cloned() });
+    slots.push(Slot { ty: node.ty, count: node.shape.count(), storage: None });
     slots.len() - 1
-}
-
-/// What the step that computes `node` iterates over.
-fn mapped(node: &Node) -> &Node {
-    match &node.kind {
-        NodeKind::Reduce(reduction) => &reduction.input,
-        _ => node,
-    }
-}
-
-/// Sorts nodes into groups that one pass can compute: maps of one shape, or reductions over one.
-fn into_passes<'g>(nodes: &[&'g Node]) -> Vec<Vec<&'g Node>> {
-    let pass = |node: &'g Node| (matches!(node.kind, NodeKind::Reduce(_)), &mapped(node).shape);
-    let weight = |node: &&Node| mapped(node).weight + 1;
-    let mut groups: Vec<Vec<&Node>> = Vec::new();
-    for (k, &node) in nodes.iter().enumerate() {
-        if nodes[..k].iter().any(|&earlier| ptr::eq(earlier, node)) {
-            continue;
-        }
-        let has_room = |group: &[&Node]| group.iter().chain([&node]).map(weight).sum::<usize>() <= MAX_WEIGHT;
-        match groups.iter_mut().find(|group| pass(group[0]) == pass(node) && has_room(group)) {
-            Some(group) => group.push(node),
-            None => groups.push(vec![node]),
-        }
-    }
-    groups
 }
 
 #[derive(Default)]
 struct Planner {
     /// The slot of each node that an earlier step computes.
     stored: FxHashMap<*const Node, usize>,
+    /// How many steps so far compute each node without storing it. Kept only once a plan has several.
+    uses: Option<FxHashMap<*const Node, u8>>,
+    /// Each node that remembers, and what it stood for when it was first met. Another thread may change that.
+    resolved: FxHashMap<*const Node, (Weak<Node>, Arc<Node>)>,
 }
 
 impl Planner {
+    /// What `node` stands for, which is itself unless it remembers.
+    #[inline]
+    fn resolve<'a>(&mut self, node: &'a Arc<Node>) -> Cow<'a, Arc<Node>> {
+        let NodeKind::Remembered(known) = &node.kind else { return Cow::Borrowed(node) };
+        let met = self.resolved.entry(Arc::as_ptr(node)).or_insert_with(|| (Arc::downgrade(node), lock(known).clone()));
+        Cow::Owned(met.1.clone())
+    }
+
+    #[inline]
     fn is_stored(&self, node: &Node) -> bool {
         self.stored.contains_key(&ptr::from_ref(node))
     }
 
-    /// The slot that holds `node`, if it is an array or an earlier step computes it.
+    /// Whether `node` has been computed often enough, and is now to be stored. A broadcast that is larger
+    /// than any array in the plan never is, since it might not fit.
+    #[inline]
+    fn is_worn(&self, node: &Node, slots: &[Slot]) -> bool {
+        let Some(&uses) = self.uses.as_ref().and_then(|uses| uses.get(&ptr::from_ref(node))) else { return false };
+        match node.kind {
+            NodeKind::Reduce(_) => true,
+            NodeKind::Map(..) => uses >= MAX_RECOMPUTES && slots.iter().any(|slot| slot.count >= node.shape.count()),
+            _ => false,
+        }
+    }
+
+    #[inline]
+    fn count_uses(&mut self, computed: &[(*const Node, u32)]) {
+        if let Some(uses) = &mut self.uses {
+            for node in computed.iter().map(|&(node, _)| node).collect::<FxHashSet<_>>() {
+                uses.entry(node).and_modify(|count| *count = count.saturating_add(1)).or_insert(1);
+            }
+        }
+    }
+
+    /// The slot that holds `node` densely, if it is an array or an earlier step computes it.
+    #[inline]
     fn buffer(&self, slots: &mut Few<Slot>, node: &Node) -> Option<usize> {
         match node.storage() {
-            Some(storage) => Some(find_slot(slots, storage).unwrap_or_else(|| add_slot(slots, node))),
+            Some(storage) => Some(slot_for(slots, storage, node)),
             None => self.stored.get(&ptr::from_ref(node)).copied(),
         }
     }
 
     /// Adds the step that computes `group`, with no outputs yet, or gives the nodes that it must wait for.
-    fn try_step<'g>(&self, plan: &mut Plan, group: &[&'g Node]) -> Result<(), Vec<&'g Node>> {
+    fn try_step(&mut self, plan: &mut Plan, group: &[&Arc<Node>], to: Option<&Layout>) -> Result<(), Vec<Arc<Node>>> {
         plan.steps.push(Step::default());
         let step = plan.steps.last_mut().expect("a step was just added");
-        lower::lower(self, &mut plan.slots, group, step).inspect_err(|_| drop(plan.steps.pop()))
+        lower::lower(self, &mut plan.slots, group, to, step).inspect_err(|_| drop(plan.steps.pop()))
+    }
+
+    /// The same, with a step for each part of a concatenation.
+    fn try_pieces(&mut self, plan: &mut Plan, node: &Node, joined: &Concatenation) -> Result<(), Vec<Arc<Node>>> {
+        let (first, mut target, mut missing) = (plan.steps.len(), Layout::dense(&node.shape), Vec::new());
+        for part in &joined.parts {
+            let piece = Node::new(part.shape, part.ty, NodeKind::Broadcast(part.clone()));
+            missing.extend(self.try_step(plan, &[&piece], Some(&target)).err().into_iter().flatten());
+            target.offset += part.shape[joined.axis] * target.strides[joined.axis] as usize;
+        }
+        if missing.is_empty() {
+            return Ok(());
+        }
+        plan.steps.truncate(first);
+        Err(missing)
     }
 
     /// Adds the steps that `root` needs, then its own.
-    fn add_last_step<'p>(&mut self, plan: &'p mut Plan, root: &Node) -> &'p mut Step {
-        while let Err(missing) = self.try_step(plan, &[root]) {
-            self.store(plan, &missing);
+    #[inline]
+    fn add_last_step<'p>(&mut self, plan: &'p mut Plan, root: &Arc<Node>, to: Option<&Layout>) -> &'p mut Step {
+        while let Err(missing) = self.try_step(plan, &[root], to) {
+            self.store(plan, missing);
         }
         plan.steps.last_mut().expect("a step was just added")
     }
 
+    #[inline]
+    fn add_result(&mut self, plan: &mut Plan, root: &Arc<Node>, to: Option<&Layout>) {
+        self.add_last_step(plan, root, to);
+        let (slot, last) = (add_slot(&mut plan.slots, root), plan.steps.len() - 1);
+        plan.steps[last].outputs.push(slot);
+        plan.results.push(slot);
+    }
+
     /// Adds the steps that store `nodes`. It keeps its own stack, so a chain may be any length.
-    fn store(&mut self, plan: &mut Plan, nodes: &[&Node]) {
+    fn store(&mut self, plan: &mut Plan, nodes: Vec<Arc<Node>>) {
         let mut pending = into_passes(nodes);
         pending.reverse();
         while let Some(mut group) = pending.pop() {
+            if !pending.is_empty() || !plan.steps.is_empty() {
+                self.uses.get_or_insert_default();
+            }
             group.retain(|node| node.storage().is_none() && !self.is_stored(node));
-            let has_step = group.first().is_some_and(|first| first.shape.count() > 0);
-            if has_step && let Err(missing) = self.try_step(plan, &group) {
+            let first = plan.steps.len();
+            let outcome = match group.first().filter(|node| node.shape.count() > 0) {
+                None => Ok(()),
+                Some(node) => match in_pieces(node) {
+                    Some(joined) => self.try_pieces(plan, node, joined),
+                    None => self.try_step(plan, &group.iter().collect::<Few<_>>(), None),
+                },
+            };
+            if let Err(missing) = outcome {
                 pending.push(group);
-                pending.extend(into_passes(&missing));
+                pending.extend(into_passes(missing));
                 continue;
             }
             for node in group {
-                let slot = add_slot(&mut plan.slots, node);
-                self.stored.insert(node, slot);
-                plan.steps.last_mut().filter(|_| has_step).into_iter().for_each(|step| step.outputs.push(slot));
+                let slot = add_slot(&mut plan.slots, &node);
+                self.stored.insert(Arc::as_ptr(&node), slot);
+                plan.steps[first..].iter_mut().for_each(|step| step.outputs.push(slot));
             }
         }
     }

@@ -22,7 +22,8 @@ fn add(a: &Arc<Node>, b: &Arc<Node>) -> Arc<Node> {
 }
 
 fn sum(input: &Arc<Node>) -> Arc<Node> {
-    let reduction = Reduction { input: input.clone(), combine: plus(), commutes: true, init: None, finish: None };
+    let reduction =
+        Reduction { input: input.clone(), axis: None, combine: plus(), commutes: true, init: None, finish: None };
     Node::new(Shape::default(), Type::U64, NodeKind::Reduce(Box::new(reduction)))
 }
 

@@ -5,7 +5,7 @@ use std::any::Any;
 use super::{Device, DeviceInfo, Storage};
 use crate::Result;
 use crate::element::pack::Bytes;
-use crate::plan::Step;
+use crate::plan::{Explained, Step};
 
 /// One allocation, of the backend's own type, aligned to at least 16 bytes. Dropping it frees it.
 pub type Memory = Box<dyn Any + Send + Sync>;
@@ -32,6 +32,9 @@ pub trait Backend: Any + Send + Sync {
     fn copy(&self, from: &Storage, to: &Storage) -> Result<()>;
 
     fn run(&self, launch: &Launch) -> Result<()>;
+
+    /// The kernels that `run` would launch for a step.
+    fn explain(&self, step: &Step) -> Result<Vec<Explained>>;
 
     fn synchronize(&self) -> Result<()>;
 }

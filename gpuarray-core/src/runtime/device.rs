@@ -8,6 +8,7 @@ use std::sync::{Mutex, OnceLock};
 
 use super::pool::Pool;
 use super::{Backend, Buffer, DeviceBuffer, DeviceInfo, Memory, Stats};
+use crate::plan::{Explained, Step};
 use crate::{Error, Result, lock};
 
 /// A handle to a device, on which arrays can be made.
@@ -21,6 +22,9 @@ pub trait Context: Clone + Send + Sync + 'static {
 
     /// The same device, with the backend erased.
     fn device(&self) -> &Device;
+
+    #[doc(hidden)]
+    fn from_device(device: Device) -> Self;
 
     /// The device's name and abilities.
     fn info(&self) -> &DeviceInfo {
@@ -99,6 +103,10 @@ impl Device {
         })
     }
 
+    pub(crate) fn explain(&self, step: &Step) -> Result<Vec<Explained>> {
+        self.call(|backend| backend.explain(step))
+    }
+
     pub(crate) fn check_not_lost(&self) -> Result<()> {
         self.0.lost.get().map_or(Ok(()), |error| Err(error.clone()))
     }
@@ -151,6 +159,10 @@ impl Context for Device {
 
     fn device(&self) -> &Device {
         self
+    }
+
+    fn from_device(device: Device) -> Device {
+        device
     }
 }
 

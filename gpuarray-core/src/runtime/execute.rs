@@ -5,17 +5,12 @@ use std::sync::Arc;
 use super::fault::{Status, bounded, pending_marks};
 use super::{Device, Launch, Storage};
 use crate::Result;
+use crate::graph::NodeKind;
 use crate::plan::{Plan, Slot, Step};
 
 /// Submits the plan's steps without waiting for them. Then each of its results has memory.
 pub(crate) fn execute(device: &Device, plan: &mut Plan) -> Result<()> {
-    run_steps(device, plan, &[])?;
-    plan.results.iter().try_for_each(|&slot| allocate(device, &mut plan.slots[slot]))
-}
-
-/// Submits a plan whose last step writes anywhere in `written`.
-pub(crate) fn execute_effects(device: &Device, plan: &mut Plan, written: &[Arc<Storage>]) -> Result<()> {
-    run_steps(device, plan, written)
+    execute_writing(device, plan, &[])
 }
 
 #[inline]
@@ -26,14 +21,16 @@ fn allocate(device: &Device, slot: &mut Slot) -> Result<()> {
     Ok(())
 }
 
-fn run_steps(device: &Device, plan: &mut Plan, written: &[Arc<Storage>]) -> Result<()> {
+/// The same for a plan whose last step may write anywhere in `written`.
+pub(crate) fn execute_writing(device: &Device, plan: &mut Plan, written: &[Arc<Storage>]) -> Result<()> {
     device.check_not_lost()?;
-    let Plan { slots, steps, results } = plan;
+    let Plan { slots, steps, results, remembered } = plan;
     let mut last_reader = Vec::new();
     if steps.len() > 1 {
         last_reader.resize(slots.len(), usize::MAX);
         steps.iter().enumerate().for_each(|(k, step)| step.reads().for_each(|slot| last_reader[slot] = k));
-        results.iter().for_each(|&slot| last_reader[slot] = usize::MAX);
+        let kept = results.iter().chain(remembered.iter().map(|(_, slot)| slot));
+        kept.for_each(|&slot| last_reader[slot] = usize::MAX);
     }
     for (k, step) in steps.iter_mut().enumerate() {
         // An indexed array has no memory yet if it is empty, and so has no step.
@@ -44,7 +41,12 @@ fn run_steps(device: &Device, plan: &mut Plan, written: &[Arc<Storage>]) -> Resu
             step.reads().filter(|&slot| last_reader[slot] == k).for_each(|slot| slots[slot].storage = None);
         }
     }
-    Ok(())
+    for (node, slot) in remembered {
+        if let (Some(node), Some(storage)) = (node.upgrade(), &slots[*slot].storage) {
+            node.remember(NodeKind::Array(storage.clone()));
+        }
+    }
+    results.iter().try_for_each(|&slot| allocate(device, &mut slots[slot]))
 }
 
 fn run_step(device: &Device, step: &mut Step, slots: &[Slot], written: &[Arc<Storage>]) -> Result<()> {
@@ -55,7 +57,8 @@ fn run_step(device: &Device, step: &mut Step, slots: &[Slot], written: &[Arc<Sto
     }
 
     // Whatever can fail comes before the launch, so that a failed call leaves its destination alone.
-    let mut inherited = pending_marks(step.reads().map(buffer));
+    let mut inherited =
+        pending_marks(step.reads().chain(step.outputs.iter().copied().filter(|_| step.partial)).map(buffer));
     let mut status = None;
     if summary.has_loops && !inherited.is_empty() {
         step.kernel.inherits_fault = true;
@@ -72,7 +75,14 @@ fn run_step(device: &Device, step: &mut Step, slots: &[Slot], written: &[Arc<Sto
     }
 
     let record = status.as_ref().map(|status| (&*status.record, status.tag));
-    let launch = Launch { device, step, buffer: &buffer, buffer_count: slots.len(), status: record };
+    let regrouped = step.regrouped();
+    let launch = Launch {
+        device,
+        step: regrouped.as_deref().unwrap_or(step),
+        buffer: &buffer,
+        buffer_count: slots.len(),
+        status: record,
+    };
     device.call(|backend| backend.run(&launch))?;
 
     let outputs = step.outputs.iter().map(|&slot| buffer(slot)).chain(written.iter().map(|storage| &**storage));

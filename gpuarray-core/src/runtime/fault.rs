@@ -65,7 +65,7 @@ impl Status {
         })?;
         let records =
             padded.map(|mark| Node::new(Shape::default(), Record::TYPE, NodeKind::Array(mark.record.clone())));
-        let mut plan = Plan::new(&[&*Node::map(closure, records, at)?]);
+        let mut plan = Plan::new(&[&Node::map(closure, records, at)?]);
         plan.slots[plan.results[0]].storage = Some(merged.record.clone());
         execute(device, &mut plan)?;
         Ok(merged)

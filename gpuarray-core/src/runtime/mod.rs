@@ -6,12 +6,13 @@ mod device;
 mod execute;
 mod fault;
 mod info;
+mod nowhere;
 mod pool;
 pub(crate) mod site;
 mod storage;
 
 pub use backend::{Backend, Launch, Memory};
 pub use device::{Context, Device, current_device};
-pub(crate) use execute::{execute, execute_effects};
+pub(crate) use execute::{execute, execute_writing};
 pub use info::{BackendKind, DeviceInfo, Stats};
 pub use storage::{Buffer, DeviceBuffer, Storage};

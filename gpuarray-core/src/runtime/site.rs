@@ -11,6 +11,8 @@ use crate::{Error, lock};
 pub(crate) enum Cause {
     Index {
         axis: Option<usize>,
+        /// Whether the index came from a signed type, and is to be shown as such.
+        signed: bool,
     },
     /// Rust's panic message, or the text of an assertion.
     Panic(&'static str),
@@ -49,8 +51,11 @@ pub(super) fn error(number: u32, index: u64, len: u64) -> Error {
         return Error::device_lost(format!("a kernel reported a fault at the unknown site {number}"));
     };
     let message = match site.cause {
-        Cause::Index { axis: None } => format!("index {index} is out of bounds for length {len}"),
-        Cause::Index { axis: Some(axis) } => format!("index {index} is out of bounds for length {len} on axis {axis}"),
+        Cause::Index { axis, signed } => {
+            let index = if signed { i128::from(index as i64) } else { i128::from(index) };
+            let on_axis = axis.map_or(String::new(), |axis| format!(" on axis {axis}"));
+            format!("index {index} is out of bounds for length {len}{on_axis}")
+        }
         Cause::Panic(message) => message.to_owned(),
     };
     Error::Fault { message, file: site.at.file(), line: site.at.line() }

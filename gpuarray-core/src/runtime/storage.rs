@@ -8,6 +8,7 @@ use super::fault::{Marks, pending_marks};
 use super::{Device, Memory};
 use crate::element::pack::{self, Bytes};
 use crate::element::{Element, MAX_ELEMENT_BYTES, Scalar, Type};
+use crate::error::Caller;
 use crate::{Error, Result, lock};
 
 /// The device memory of an array. Only gpuarray's backends implement this trait.
@@ -89,6 +90,11 @@ impl Storage {
         self.len * self.ty.size()
     }
 
+    /// Whether it was made for exactly `count` elements of type `ty`.
+    pub(crate) fn holds(&self, ty: Type, count: usize) -> bool {
+        self.ty == ty && self.len == count
+    }
+
     /// A buffer that holds `bytes`.
     pub fn from_bytes(device: &Device, bytes: &[u8]) -> Result<Storage> {
         let storage = Storage::new(device, u8::TYPE, bytes.len())?;
@@ -136,13 +142,14 @@ impl Storage {
     }
 
     /// A copy, for a writer who shares the elements.
-    pub(crate) fn copy_for_writing(&self) -> Result<Storage> {
+    pub(crate) fn copy_for_writing(&self, at: Caller) -> Result<Storage> {
         let copy = Storage::new(&self.device, self.ty, self.len)?;
         if self.len > 0 {
             self.device.call(|backend| backend.copy(self, &copy))?;
         }
         copy.marks.set(&pending_marks([self]));
         self.device.0.copies_on_write.fetch_add(1, Relaxed);
+        tracing::info!(bytes = self.bytes(), at = %at, "copied an array to write to it: a clone or an `Expr` shares it");
         Ok(copy)
     }
 }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::tracer::with;
 use super::{Capture, Handle, Receiver, Source, Sym, Val};
 use crate::element::{Element, Number, Scalar, Type};
-use crate::graph::Node;
+use crate::graph::{Node, NodeKind};
 use crate::ir::{Atomic, Op, Part, Root};
 use crate::{Context, Expr};
 
@@ -119,6 +119,12 @@ impl Handle {
             };
             let extents = node.shape.iter().map(extent).collect();
             tracer.extents.push(extents);
+            let layout = if let NodeKind::Strided(_, layout) = &node.kind { Some(layout) } else { None };
+            let first = layout.map(|layout| tracer.add_capture(&layout.offset, None));
+            for &stride in layout.iter().flat_map(|layout| layout.strides.iter()) {
+                tracer.add_capture(&(stride as u64), None);
+            }
+            tracer.layouts.push(first);
             tracer.builder.function.arrays.push(node.ty);
             tracer.sources.push(source);
             Handle::Array(tracer.sources.len() as u32 - 1)
@@ -138,12 +144,16 @@ fn locate(array: u32, index: Sym) -> Sym {
         0 => vec![index],
         rank => (0..rank).map(|axis| index.part(axis)).collect(),
     };
-    let (mut ok, mut offset) = (Sym::boolean(true), indices[0]);
+    let layout = with(|tracer| tracer.layouts[array as usize]);
+    let captured = |k: u32| Sym(with(|tracer| tracer.read_capture(k)));
+    let (mut ok, mut offset) = (Sym::boolean(true), layout.map_or(indices[0], captured));
     for (axis, &index) in indices.iter().enumerate() {
         let len = extent(array, axis);
         ok = ok & index.check_below(len, (indices.len() > 1).then_some(axis));
-        if axis > 0 {
-            offset = offset * len + index;
+        match layout {
+            Some(first) => offset = offset + index * captured(first + 1 + axis as u32),
+            None if axis > 0 => offset = offset * len + index,
+            None => {}
         }
     }
     ok.select(offset, 0)

@@ -163,10 +163,11 @@ impl Sym {
         Sym(with(|tracer| tracer.check(self.0, Cause::Panic(message), None)))
     }
 
-    /// Records a fault unless this index is less than `len`, and gives whether it is.
+    /// Records a fault unless this index, of any integer type, is in `0..len`, and gives whether it is.
     pub fn check_below(self, len: Sym, axis: Option<usize>) -> Sym {
-        let ok = self.lt(len);
-        Sym(with(|tracer| tracer.check(ok.0, Cause::Index { axis }, Some((self.0, len.0)))))
+        let (index, cause) = (self.cast(Scalar::U64), Cause::Index { axis, signed: self.scalar().is_signed() });
+        let ok = index.lt(len);
+        Sym(with(|tracer| tracer.check(ok.0, cause, Some((index.0, len.0)))))
     }
 
     /// The least and greatest that this integer can be.

@@ -24,6 +24,8 @@ pub(super) struct Tracer {
     pub sources: Vec<Source>,
     /// For each of them, the captures that hold its lengths.
     pub extents: Vec<Axes<u32>>,
+    /// For each that is a view, the capture that holds its offset. Its strides follow.
+    pub layouts: Vec<Option<u32>>,
     /// What is known of values at this point of the recording.
     pub facts: Facts,
     /// The bytes of the variables in scope.
@@ -82,6 +84,7 @@ impl Tracer {
             places: Vec::new(),
             sources: Vec::new(),
             extents: Vec::new(),
+            layouts: Vec::new(),
             locals: 0,
             facts: Facts::default(),
             outer: Vec::new(),

@@ -1,6 +1,7 @@
-// A launch's arguments, and the way from a row of its shape to a place in each operand.
+// A launch's arguments. `Params::new` writes them, field by field.
 //
-// A shape is seen as rows along its last axis. `Geometry::params` writes `Params`, field by field.
+// The first LEAD axes of the shape pick a row, and vectors run along the last. Each algorithm says what it
+// takes the fields without a comment to mean.
 
 // A divisor, with the multiplier and shift that divide any number under 2^31 by it.
 typedef struct {
@@ -10,13 +11,14 @@ typedef struct {
 typedef struct {
     Captures captures;
     index_t tag;
-    index_t count;  // threads with work in a map; elements in a reduction
-    index_t rounds; // of a reduction
-    index_t rows;
-    Divisor slots;  // threads that share a row of a map
+    index_t count;
+    index_t rows, length; // the places along the lead axes, and along the others
+    index_t vectors, rounds, depth;
+    index_t concludes;    // whether a reduction's results are final
+    Divisor slots, edges, team, across, parts;
     Divisor extent[RANK];
-    index_t offset[INPUTS];
-    index_t stride[INPUTS][RANK];
+    index_t offset[INPUTS + 1];
+    index_t stride[INPUTS + 1][RANK];
 } Params;
 
 #if PARAMS_IN_BUFFER
@@ -59,22 +61,14 @@ DEVICE index_t divide(index_t n, Divisor by) {
 #endif
 }
 
-// Where a row starts in each input, and in the outputs, which are dense.
-typedef struct {
-    index_t input[INPUTS];
-    index_t output;
-} Row;
-
-DEVICE Row locate(PARAMS p, index_t row) {
-    Row start;
-    start.output = row * p->extent[RANK - 1].value;
-    EACH(k, INPUTS) start.input[k] = p->offset[k];
-    EACH(back, RANK - 1) {
-        const int axis = RANK - 2 - back;
-        const index_t outer = axis == 0 ? 0 : divide(row, p->extent[axis]);
-        const index_t along = row - outer * p->extent[axis].value;
-        EACH(k, INPUTS) start.input[k] += along * p->stride[k][axis];
-        row = outer;
-    }
-    return start;
+DEVICE index_t least(index_t a, index_t b) {
+    return a < b ? a : b;
 }
+
+// One element's offset in each input, and last in the outputs. Negative strides wrap around.
+typedef struct {
+    index_t of[INPUTS + 1];
+} At;
+
+// The ways in which an input reaches a thread, as bits. `Route` in `variant.rs` describes them.
+enum { DIRECT = 1, BROKEN = 2, STAGED = 4, ANY_ROUTE = 7 };

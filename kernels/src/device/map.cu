@@ -1,28 +1,31 @@
 // Element-wise work.
 //
-// A row is cut into vectors of WIDTH elements, and neighbouring threads take neighbouring vectors.
-// Each thread takes UNROLL of them: from consecutive rows, which lets a stencil find its neighbours
-// in the first-level cache, or else from equal parts of the only row. It loads them all, computes,
-// and only then stores, which keeps every load in flight at once and makes it safe to write over an
-// input. If a check fails it stores nothing, and goes through its elements again to find the fault.
+// A row is cut into vectors of WIDTH elements, aligned in the outputs, and neighbouring threads take
+// neighbouring vectors. Each thread takes UNROLL of them: from consecutive rows, which lets a stencil find
+// its neighbours in the first-level cache, or else from equal parts of the only row. It loads them all,
+// computes, and only then stores, which keeps every load in flight at once and makes it safe to write over
+// an input. If a check fails it stores nothing, and goes through its elements again to find the fault.
+//
+// `count` threads have vectors, and `slots` of them share a row.
 
 typedef struct {
-    Row start;
-    index_t column;
+    At row;
+    index_t position;
 } Vector;
 
 // Past the end, a thread repeats its first vector, which is cheaper than a branch.
 DEVICE Vector vector_of(PARAMS p, index_t thread, index_t k) {
     Vector vector;
-#if RANK == 1
+#if LEAD == 0
     const index_t next = thread + k * p->slots.value;
-    vector.start = locate(p, 0);
-    vector.column = (k == 0 || next < p->extent[0].value / WIDTH ? next : thread) * WIDTH;
+    vector.row = origin(p);
+    vector.position = (k == 0 || next < p->vectors ? next : thread) * WIDTH;
 #else
     const index_t band = divide(thread, p->slots), first = band * UNROLL;
-    vector.start = locate(p, k == 0 || first + k < p->rows ? first + k : first);
-    vector.column = (thread - band * p->slots.value) * WIDTH;
+    vector.row = start_of(p, k == 0 || first + k < p->rows ? first + k : first);
+    vector.position = (thread - band * p->slots.value) * WIDTH;
 #endif
+    vector.position += head_of(vector.row);
     return vector;
 }
 
@@ -33,43 +36,28 @@ DEVICE bool map_vectors(SCOPE, index_t thread) {
     Outputs out[UNROLL];
     EACH(k, UNROLL) {
         const Vector vector = vector_of(p, thread, k);
-        to[k] = vector.start.output + vector.column;
-        load(IN_SCOPE, &in[k], &vector.start, vector.column, WIDTH);
+        // Where vectors are wider than one element, the outputs have no gaps along a row.
+        to[k] = WIDTH > 1 ? vector.row.of[INPUTS] + vector.position : within(p, vector.row, vector.position).of[INPUTS];
+        fetch(IN_SCOPE, &in[k], vector.row, vector.position);
     }
-    EACH(k, UNROLL) EACH(lane, WIDTH) put(&out[k], lane, element(IN_SCOPE, &in[k], lane));
+    EACH(k, UNROLL) EACH(lane, WIDTH) element(IN_SCOPE, &out[k], &in[k], lane, 0);
     if (fault->failed) return false;
-    EACH(k, UNROLL) store(IN_SCOPE, &out[k], to[k], WIDTH);
+    EACH(k, UNROLL) store_vector(IN_SCOPE, &out[k], to[k]);
     return true;
 }
 
-DEVICE void map_one(SCOPE, const Row *start, index_t column) {
-    Inputs in;
-    Outputs out;
-    load(IN_SCOPE, &in, start, column, 1);
-    put(&out, 0, element(IN_SCOPE, &in, 0));
-    store(IN_SCOPE, &out, start->output + column, 1);
-}
-
 DEVICE void map_share(SCOPE, index_t thread) {
-#if WRITES_ARRAYS
-    // The body must run exactly once, so there is no first attempt.
-    const Vector vector = vector_of(p, thread, 0);
-    map_one(IN_SCOPE, &vector.start, vector.column);
-#else
-    const index_t length = p->extent[RANK - 1].value;
-    Fault attempt = attempt_after(fault);
-    if ((RANK > 1 || thread < p->slots.value) && !map_vectors(BUFFER_ARGUMENTS p, &attempt, thread) && MAY_FAULT) {
-        _Pragma("unroll 1") for (index_t k = 0; k < UNROLL * WIDTH; k++) {
-            const Vector vector = vector_of(p, thread, k / WIDTH);
-            map_one(IN_SCOPE, &vector.start, vector.column + k % WIDTH);
+    if (thread < p->count) {
+        // A body that writes must run exactly once, so it has no first attempt.
+        Fault attempt = attempt_after(fault);
+        if (WRITES_ARRAYS || (!map_vectors(BUFFER_ARGUMENTS p, &attempt, thread) && MAY_FAULT)) {
+            _Pragma("unroll 1") for (index_t k = 0; k < UNROLL * WIDTH; k++) {
+                const Vector vector = vector_of(p, thread, k / WIDTH);
+                map_one(IN_SCOPE, within(p, vector.row, vector.position + k % WIDTH), 0);
+            }
         }
     }
-    // The elements that fill no vector. With several rows, WIDTH divides their length.
-    if (RANK == 1 && thread < length % WIDTH) {
-        const Row start = locate(p, 0);
-        map_one(IN_SCOPE, &start, length - 1 - thread);
-    }
-#endif
+    if (WIDTH > 1 && (LEAD == 0 || SKEWED) && thread < p->rows * p->edges.value) map_edge(IN_SCOPE, thread);
 }
 
 KERNEL map(BUFFER_PARAMETERS PARAMS_ARGUMENT) {
@@ -77,9 +65,8 @@ KERNEL map(BUFFER_PARAMETERS PARAMS_ARGUMENT) {
     index_t thread = (index_t)GROUP_ID * GROUP_SIZE + THREAD_ID;
 #if WIDE
     // There may be more work than a grid can hold.
-    for (; thread < p->count; thread += (index_t)GROUP_COUNT * GROUP_SIZE) map_share(IN_SCOPE, thread);
-#else
-    if (thread < p->count) map_share(IN_SCOPE, thread);
+    for (; thread < p->count || thread < p->rows * p->edges.value; thread += (index_t)GROUP_COUNT * GROUP_SIZE)
 #endif
+        map_share(IN_SCOPE, thread);
     END_KERNEL();
 }

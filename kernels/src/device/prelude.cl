@@ -25,6 +25,7 @@ typedef ulong f64;
 #define DEVICE static inline __attribute__((always_inline))
 #define GLOBAL __global
 #define LOCAL __local
+#define IN_LOCAL __local
 #define BY_VALUE const
 #define ALIGNED(bytes) __attribute__((aligned(bytes)))
 #define CHECK_LAYOUT(T, size, align) typedef char layout_of_##T[sizeof(T) == size && __alignof__(T) == align ? 1 : -1]

@@ -15,6 +15,7 @@ typedef double f64;
 #define DEVICE static __device__ __forceinline__
 #define GLOBAL
 #define LOCAL __shared__
+#define IN_LOCAL
 #define ALIGNED(bytes) alignas(bytes)
 #define CHECK_LAYOUT(T, size, align) static_assert(sizeof(T) == size && alignof(T) == align, "layout of " #T)
 

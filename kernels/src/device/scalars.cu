@@ -86,15 +86,41 @@ DEVICE void report(const Fault *fault, GLOBAL Status *status, u32 tag) {
 
 #define EACH(k, count) _Pragma("unroll") for (int k = 0; k < (int)(count); k++)
 
-// `lanes` is WIDTH, or 1 at the ragged end of an array.
-#define LOAD_VECTOR(vector, Chunk, from, lanes)                                              \
-    if (lanes == WIDTH) {                                                                    \
-        EACH(c, sizeof(vector) / sizeof(Chunk)) vector.chunk[c] = ((GLOBAL const Chunk *)(from))[c]; \
-    } else                                                                                   \
-        vector.lane[0] = *(from)
+#define LOAD_VECTOR(vector, Chunk, from) \
+    EACH(c, sizeof(vector) / sizeof(Chunk)) vector.chunk[c] = ((GLOBAL const Chunk *)(from))[c]
 
-#define STORE_VECTOR(vector, Chunk, to, lanes)                                               \
-    if (lanes == WIDTH) {                                                                    \
-        EACH(c, sizeof(vector) / sizeof(Chunk)) ((GLOBAL Chunk *)(to))[c] = vector.chunk[c]; \
-    } else                                                                                   \
-        *(to) = vector.lane[0]
+#define STORE_VECTOR(vector, Chunk, to) \
+    EACH(c, sizeof(vector) / sizeof(Chunk)) ((GLOBAL Chunk *)(to))[c] = vector.chunk[c]
+
+#define WORDS(of) (sizeof(of) / 4)
+
+// Loads from any address whose alignment is `align`: the chunks around it, which neighbouring threads
+// share through the cache, and then shifts. Every buffer is whole chunks, so none lies outside it.
+#define LOAD_SHIFTED(vector, Chunk, align, from)                                                     \
+    {                                                                                                \
+        const u32 skew = (u32)(size_t)(from) % sizeof(Chunk), last = sizeof(vector) / sizeof(Chunk); \
+        GLOBAL const Chunk *first = (GLOBAL const Chunk *)((GLOBAL const u8 *)(from) - skew);        \
+        union {                                                                                      \
+            Chunk chunk[sizeof(vector) / sizeof(Chunk) + 1];                                         \
+            u32 word[WORDS(vector) + WORDS(Chunk)];                                                  \
+        } raw;                                                                                       \
+        EACH(c, last + 1) raw.chunk[c] = first[c == last && skew == 0 ? c - 1 : c];                  \
+        if (sizeof(Chunk) > 8)                                                                       \
+            EACH(w, WORDS(raw) - 2) raw.word[w] = skew & 8 ? raw.word[w + 2] : raw.word[w];          \
+        if (sizeof(Chunk) > 4 && align <= 4)                                                         \
+            EACH(w, WORDS(raw) - 1) raw.word[w] = skew & 4 ? raw.word[w + 1] : raw.word[w];          \
+        if (align < 4)                                                                               \
+            EACH(w, WORDS(vector)) raw.word[w] = ((u64)raw.word[w + 1] << 32 | raw.word[w]) >> skew % 4 * 8; \
+        EACH(c, last) vector.chunk[c] = raw.chunk[c];                                                \
+    }
+
+#define REVERSE(vector, Vector)          \
+    const Vector forwards = vector;      \
+    EACH(lane, WIDTH) vector.lane[lane] = forwards.lane[WIDTH - 1 - lane]
+
+// Stores small elements to local memory as whole words, which is as wide as a tile's padding allows.
+#define STORE_WORDS(vector, Vector, to)                                     \
+    {                                                                       \
+        const union { Vector whole; u32 word[WORDS(Vector)]; } as = {vector}; \
+        EACH(w, WORDS(Vector)) ((IN_LOCAL u32 *)(to))[w] = as.word[w];      \
+    }

@@ -3,12 +3,14 @@
 mod access;
 mod function;
 mod scalar;
+mod stages;
 mod types;
 
 use gpuarray_core::__backend::{Fused, Kernel, Scalar};
 use gpuarray_core::{Error, Result};
 
-use crate::variant::Variant;
+use crate::strategy::Strategy;
+use crate::variant::{Along, Route, Variant};
 use crate::{Dialect, Exchange, Target};
 use types::Types;
 
@@ -64,14 +66,16 @@ impl Source {
             Dialect::Cuda => include_str!("../device/prelude.cu"),
             Dialect::OpenCl => include_str!("../device/prelude.cl"),
         };
-        let (entry, algorithm) = match kernel.reduces() {
-            true => ("reduce", include_str!("../device/reduce.cu")),
-            false => ("map", include_str!("../device/map.cu")),
+        let algorithm = match variant.strategy {
+            Strategy::Map => include_str!("../device/map.cu"),
+            Strategy::Transpose => include_str!("../device/transpose.cu"),
+            Strategy::Rows => include_str!("../device/rows.cu"),
+            Strategy::Columns => include_str!("../device/columns.cu"),
         };
         let atomics: String = unit.atomics.iter().map(|(_, definition)| &**definition).collect();
         let (scalars, indexing) = (include_str!("../device/scalars.cu"), include_str!("../device/indexing.cu"));
         let parts = [
-            &unit.settings(target),
+            &unit.settings(),
             prelude,
             scalars,
             &unit.types.definitions,
@@ -79,16 +83,18 @@ impl Source {
             indexing,
             &atomics,
             &functions,
+            include_str!("../device/walking.cu"),
             algorithm,
         ];
-        Ok(Source { text: parts.join("\n"), entry })
+        Ok(Source { text: parts.join("\n"), entry: variant.strategy.name() })
     }
 }
 
 impl Unit<'_> {
-    fn settings(&self, target: &Target) -> String {
-        let variant = self.variant;
-        let exchange = match target.exchange {
+    fn settings(&self) -> String {
+        let (variant, share) = (self.variant, &self.variant.share);
+        let (target, inputs) = variant.access.split_last().expect("the outputs have a layout");
+        let exchange = match variant.exchange {
             Exchange::Nvidia => "NVIDIA",
             Exchange::KhrSubgroups => "KHR_SUBGROUPS",
             Exchange::IntelSubgroups => "INTEL_SUBGROUPS",
@@ -97,16 +103,22 @@ impl Unit<'_> {
         let settings = [
             (exchange, 1),
             ("RANK", variant.rank),
-            ("INPUTS", self.kernel.inputs.len().max(1)),
-            ("WIDTH", variant.width),
-            ("UNROLL", variant.unroll),
-            ("LOG2_WIDTH", variant.width.ilog2() as usize),
-            ("LOG2_UNROLL", variant.unroll.ilog2() as usize),
-            ("MAX_GROUP", variant.max_group),
+            ("LEAD", variant.lead),
+            ("INPUTS", inputs.len()),
+            ("WIDTH", share.width),
+            ("UNROLL", share.unroll),
+            ("LOG2_WIDTH", share.width.ilog2() as usize),
+            ("LOG2_UNROLL", share.unroll.ilog2() as usize),
+            ("MAX_GROUP", share.max_group),
             ("WIDE", variant.wide.into()),
             ("PARAMS_IN_BUFFER", variant.params_in_buffer.into()),
             ("WRITES_ARRAYS", self.kernel.writes_arrays().into()),
-            ("COMMUTES", self.kernel.commutes().into()),
+            ("SKEWED", variant.skewed.into()),
+            ("ANY_BROKEN", inputs.iter().any(|input| input.route == Route::Broken).into()),
+            ("OUTPUTS_ALIGNED", (target.along == Along::Aligned).into()),
+            ("STAGES", self.fused.stages.len()),
+            ("PER_ROW", self.kernel.per_row.into()),
+            ("RESIDENT", share.resident.into()),
             ("MAY_FAULT", self.may_fault.into()),
             ("INHERITS_FAULT", self.kernel.inherits_fault.into()),
         ];

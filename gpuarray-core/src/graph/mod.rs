@@ -1,13 +1,17 @@
 //! The graph behind an `Expr`, with types and ranks erased.
 
-use std::sync::Arc;
+mod gather;
+mod reinterpret;
+mod strided;
+
+use std::sync::{Arc, Mutex};
 
 use crate::element::{Element, MAX_ELEMENT_BYTES, Type, pack};
 use crate::error::{Caller, place};
-use crate::layout::{Layout, Shape};
+use crate::layout::{Axes, Layout, Shape, Walk};
 use crate::runtime::Storage;
 use crate::trace::Closure;
-use crate::{Device, Error, Few, Result};
+use crate::{Device, Error, Few, Result, lock};
 
 /// The most nodes fused into one kernel. Each may take a pointer argument, and OpenCL promises room
 /// for only 128 of those. It also bounds how deep planning recurses.
@@ -26,6 +30,8 @@ pub struct Node {
 pub(crate) enum NodeKind {
     /// Dense and row-major.
     Array(Arc<Storage>),
+    /// A view of an array, counted in the node's own type of element.
+    Strided(Arc<Storage>, Layout),
     /// The same value everywhere, in the device's layout.
     Uniform(Vec<u8>),
     /// The offset that each element would have under a layout: an index, as a `u64`.
@@ -35,16 +41,33 @@ pub(crate) enum NodeKind {
     Select([Arc<Node>; 3]),
     Broadcast(Arc<Node>),
     Reshape(Arc<Node>),
-    /// Its operand, computed by a kernel of its own.
+    /// A strided view of what is not an array, with a walk for each of the operand's axes.
+    View(Arc<Node>, Box<Axes<Walk>>),
+    /// A source, and the `u64` index along one of its axes for each element. That is always in bounds.
+    Gather([Arc<Node>; 2], usize),
+    Concatenate(Box<Concatenation>),
+    /// A rank-0 node: at first what computes it, and afterwards the result.
+    Remembered(Mutex<Arc<Node>>),
+    /// Its operand, computed by a kernel of its own, and read back densely as this node's type and shape.
     Stored(Arc<Node>),
     Reduce(Box<Reduction>),
     /// Building an expression never fails: the error waits here for the call that runs it.
     Failed(Error),
 }
 
-/// `finish(combine(init, combine(x0, x1, ..)))` over all of an `input` that is not empty.
+/// Two or more parts, none of them empty, one after another along `axis`.
+pub(crate) struct Concatenation {
+    pub axis: usize,
+    pub parts: Vec<Arc<Node>>,
+    /// The same as a choice among gathers, if the parts are few enough for one kernel to read them all.
+    pub fused: Option<Arc<Node>>,
+}
+
+/// `finish(combine(init, combine(x0, x1, ..)))` over one or more elements of `input`.
 pub(crate) struct Reduction {
     pub input: Arc<Node>,
+    /// `None` for all of them. The node's shape shows whether an axis is dropped, or kept at length 1.
+    pub axis: Option<usize>,
     pub combine: Closure,
     /// Whether the elements may be combined in any order, which is a little faster.
     pub commutes: bool,
@@ -54,11 +77,15 @@ pub(crate) struct Reduction {
 
 impl NodeKind {
     /// The nodes that fuse with this one.
-    fn operands(&self) -> &[Arc<Node>] {
+    pub(crate) fn operands(&self) -> &[Arc<Node>] {
         match self {
             NodeKind::Map(_, operands) => operands,
             NodeKind::Select(operands) => operands,
-            NodeKind::Broadcast(operand) | NodeKind::Reshape(operand) => std::slice::from_ref(operand),
+            NodeKind::Gather(operands, _) => operands,
+            NodeKind::Broadcast(operand) | NodeKind::Reshape(operand) | NodeKind::View(operand, _) => {
+                std::slice::from_ref(operand)
+            }
+            NodeKind::Concatenate(joined) => joined.fused.as_slice(),
             _ => &[],
         }
     }
@@ -69,6 +96,8 @@ impl NodeKind {
         match self {
             NodeKind::Map(closure, _) => closure.arrays.iter().for_each(|source| each(&source.node)),
             NodeKind::Stored(operand) => each(operand),
+            NodeKind::Concatenate(joined) => joined.parts.iter().for_each(each),
+            NodeKind::Remembered(known) => each(&lock(known)),
             NodeKind::Reduce(reduction) => {
                 each(&reduction.input);
                 reduction.combine.arrays.iter().for_each(|source| each(&source.node));
@@ -118,8 +147,12 @@ impl Node {
 
     /// For each axis, each element's index along it.
     pub(crate) fn indices(shape: Shape) -> Few<Arc<Node>> {
-        let along = |axis| Layout { offset: 0, strides: (0..shape.len()).map(|k| isize::from(k == axis)).collect() };
-        (0..shape.len()).map(|axis| Node::new(shape, Type::U64, NodeKind::Position(along(axis)))).collect()
+        (0..shape.len()).map(|axis| Node::index_along(shape, axis)).collect()
+    }
+
+    pub(crate) fn index_along(shape: Shape, axis: usize) -> Arc<Node> {
+        let strides = (0..shape.len()).map(|k| isize::from(k == axis)).collect();
+        Node::new(shape, Type::U64, NodeKind::Position(Layout { offset: 0, strides }))
     }
 
     /// `closure` applied to operands that broadcast together.
@@ -142,23 +175,35 @@ impl Node {
         Ok(Node::new(shape, operands[1].ty, NodeKind::Select(operands)))
     }
 
-    pub(crate) fn reshape(operand: &Arc<Node>, shape: Shape, at: Caller) -> Result<Arc<Node>> {
-        operand.check()?;
-        let (from, to) = (operand.shape.count(), shape.count());
-        if from != to {
-            let shapes = format!("{:?} into {shape:?} ({})", operand.shape, place(at));
-            return Err(Error::shape(format!("cannot reshape {shapes}: they hold {from} and {to} elements")));
+    /// Wraps a rank-0 node that takes work to compute, so that its result can take its place.
+    pub(crate) fn remembering(node: Arc<Node>) -> Arc<Node> {
+        use NodeKind::*;
+        match node.kind {
+            Array(_) | Uniform(_) | Remembered(_) | Failed(_) => node,
+            _ => {
+                let (ty, inner) = (node.ty, fusable(&node));
+                let weight = inner.weight + 1;
+                let (depth, kind) = (inner.depth.saturating_add(1), Remembered(Mutex::new(inner)));
+                Arc::new(Node { shape: Shape::default(), ty, kind, weight, depth })
+            }
         }
-        let kind = match &operand.kind {
-            NodeKind::Array(storage) => NodeKind::Array(storage.clone()),
-            NodeKind::Reshape(original) => NodeKind::Reshape(original.clone()),
-            _ => NodeKind::Reshape(operand.clone()),
-        };
-        Ok(Node::new(shape, operand.ty, kind))
+    }
+
+    /// Puts a result in place of what it was computed from, if this node remembers.
+    pub(crate) fn remember(&self, result: NodeKind) {
+        if let NodeKind::Remembered(known) = &self.kind {
+            let result = Node::new(self.shape, self.ty, result);
+            let _inputs = std::mem::replace(&mut *lock(known), result);
+        }
+    }
+
+    /// An array with no elements.
+    pub(crate) fn empty(shape: Shape, ty: Type) -> Arc<Node> {
+        Node::new(shape, ty, NodeKind::Uniform(vec![0; ty.size()]))
     }
 }
 
-/// The shape that the operands broadcast to. Cuts off the heaviest until they fit in one kernel.
+/// The shape that the operands broadcast to. It lightens them too.
 fn join(operands: &mut [Arc<Node>], extra_weight: usize, at: Caller) -> Result<Shape> {
     let mut shape = operands[0].shape;
     for operand in operands.iter() {
@@ -167,6 +212,13 @@ fn join(operands: &mut [Arc<Node>], extra_weight: usize, at: Caller) -> Result<S
             shape = shape.broadcast(&operand.shape, at)?;
         }
     }
+    lighten(operands, extra_weight);
+    Ok(shape)
+}
+
+/// Cuts off the heaviest operands until they fit in one kernel.
+#[inline]
+fn lighten(operands: &mut [Arc<Node>], extra_weight: usize) {
     while extra_weight + operands.iter().map(|operand| operand.weight).sum::<usize>() >= MAX_WEIGHT {
         let Some(heaviest) =
             operands.iter_mut().filter(|operand| operand.weight > 1).max_by_key(|operand| operand.weight)
@@ -175,7 +227,14 @@ fn join(operands: &mut [Arc<Node>], extra_weight: usize, at: Caller) -> Result<S
         };
         *heaviest = Node::new(heaviest.shape, heaviest.ty, NodeKind::Stored(heaviest.clone()));
     }
-    Ok(shape)
+}
+
+/// The operand of a node that has only one, cut off if the two would not fit in one kernel.
+fn fusable(operand: &Arc<Node>) -> Arc<Node> {
+    match operand.weight < MAX_WEIGHT {
+        true => operand.clone(),
+        false => Node::new(operand.shape, operand.ty, NodeKind::Stored(operand.clone())),
+    }
 }
 
 /// A value in the device's layout.
@@ -194,7 +253,8 @@ pub(crate) fn check_element(ty: Type, at: Caller) -> Result<()> {
 }
 
 pub(crate) fn check_same_device(a: &Device, b: &Device, at: Caller) -> Result<()> {
-    if a != b {
+    // What is on no device has failed, and its own error says more.
+    if a != b && ![a, b].contains(&&Device::nowhere()) {
         let (a, b) = (&a.info().name, &b.info().name);
         let message = format!("cannot mix arrays on `{a}` and `{b}` ({}): make them all on one device", place(at));
         return Err(Error::DeviceMismatch { message });

@@ -1,0 +1,215 @@
+//! What each reduction computes. Each is a map to accumulators, an associative way to combine two, and a
+//! last step, so that backends need only one kind of reduction.
+
+use std::sync::Arc;
+
+use num_complex::Complex;
+
+use crate::element::{Scalar, Type, pack};
+use crate::error::{Caller, place};
+use crate::graph::{Node, NodeKind, Reduction, packed};
+use crate::ir::Binary;
+use crate::layout::Shape;
+use crate::trace::op::arithmetic;
+use crate::trace::{Closure, Sym};
+use crate::{Element, Error, Few, Result};
+
+/// Converts a number, or both parts of a complex one, to the type `to`.
+fn convert(x: Sym, to: Type) -> Sym {
+    match to.scalar() {
+        Some(scalar) => x.cast(scalar),
+        None => Sym::make(to, x.parts::<2>().map(|part| convert(part, to.part(0).0))),
+    }
+}
+
+/// What values of type `ty` are accumulated in: halves in `f32`, and anything else as it is.
+fn accumulator(ty: Type) -> Type {
+    let of_halves = ty.contains(Scalar::F16) || ty.contains(Scalar::BF16);
+    match ty.scalar() {
+        _ if !of_halves => ty,
+        Some(_) => f32::TYPE,
+        None => Complex::<f32>::TYPE,
+    }
+}
+
+/// A run's count, its first value, its mean less that value, and its squared deviations. Keeping the
+/// mean as an offset from one of the values is what stops a large mean from swamping a small spread.
+fn merge_moments(a: Sym, b: Sym) -> Sym {
+    let ([count_a, pivot, offset_a, squares_a], [count_b, pivot_b, offset_b, squares_b]) = (a.parts(), b.parts());
+    let count = count_a + count_b;
+    let gap = (pivot_b - pivot) + (offset_b - offset_a);
+    let shift = gap * (count_b / count);
+    Sym::tuple([count, pivot, offset_a + shift, (gap * count_a).fma(shift, squares_a + squares_b)])
+}
+
+/// The parts of a built-in reduction.
+struct Recipe<'a> {
+    /// From one element of each operand to an accumulator.
+    lift: &'a dyn Fn(&[Sym]) -> Sym,
+    combine: &'a dyn Fn(Sym, Sym) -> Sym,
+    commutes: bool,
+    finish: &'a dyn Fn(Sym) -> Sym,
+}
+
+/// What a reduction runs along.
+#[derive(Clone, Copy)]
+pub(super) enum Along {
+    All,
+    /// An axis, which the result drops.
+    Axis(usize),
+    /// An axis, which the result keeps at length 1.
+    Kept(usize),
+}
+
+/// A reduction in the making, whose input has not failed and whose axis exists.
+pub(super) struct Reducing<'a> {
+    input: &'a Arc<Node>,
+    name: &'static str,
+    axis: Option<usize>,
+    shape: Shape,
+    /// The elements that go into each result.
+    len: usize,
+    at: Caller,
+}
+
+impl<'a> Reducing<'a> {
+    pub fn new(input: &'a Arc<Node>, name: &'static str, along: Along, at: Caller) -> Result<Self> {
+        input.check()?;
+        let all = Reducing { input, name, axis: None, shape: Shape::default(), len: input.shape.count(), at };
+        let (Along::Axis(axis) | Along::Kept(axis)) = along else { return Ok(all) };
+        input.shape.check_axis(axis, name, at)?;
+        let shape = if let Along::Kept(_) = along { input.shape.with(axis, 1) } else { input.shape.without(axis) };
+        Ok(Reducing { axis: Some(axis).filter(|_| !shape.is_empty()), shape, len: input.shape[axis], ..all })
+    }
+
+    /// The reduction that `build` makes, or `empty` everywhere if there is nothing to reduce.
+    fn unless_empty<U: Element>(
+        &self,
+        empty: Option<U>,
+        build: impl FnOnce() -> Result<Arc<Node>>,
+    ) -> Result<Arc<Node>> {
+        if self.len > 0 {
+            return build();
+        }
+        empty.map(|value| Node::uniform(self.shape, &value)).ok_or_else(|| {
+            let (along, it) =
+                self.axis.map_or((String::new(), "it"), |axis| (format!("along axis {axis} "), "that axis"));
+            let what = format!("`{}` {along}of shape {:?} ({})", self.name, self.input.shape, place(self.at));
+            Error::shape(format!("cannot take {what}: {it} has no elements"))
+        })
+    }
+
+    fn node(&self, ty: Type, reduction: Reduction) -> Arc<Node> {
+        Node::new(self.shape, ty, NodeKind::Reduce(Box::new(reduction)))
+    }
+
+    /// Follows a recipe, whose closures are traced once for each name and type `K`.
+    fn follow<K: 'static>(&self, recipe: &Recipe, other: Option<&Arc<Node>>) -> Result<Arc<Node>> {
+        struct Lift;
+        struct Combine;
+        struct Finish;
+
+        let (name, at, operands) = (self.name, self.at, || [self.input].into_iter().chain(other));
+        let params: Few<Type> = operands().map(|operand| operand.ty).collect();
+        let input = Node::map(Closure::builtin::<(K, Lift)>(name, &params, at, recipe.lift)?, operands().cloned(), at)?;
+        let combine = Closure::builtin::<(K, Combine)>(name, &[input.ty; 2], at, |ab| (recipe.combine)(ab[0], ab[1]))?;
+        let finish = Closure::builtin::<(K, Finish)>(name, &[input.ty], at, |args| (recipe.finish)(args[0]))?;
+        let (ty, commutes) = (finish.result_type(), recipe.commutes);
+        Ok(self.node(ty, Reduction { input, axis: self.axis, combine, commutes, init: None, finish: Some(finish) }))
+    }
+
+    /// Folds `init` and the elements with the user's own operator.
+    pub fn custom<T: Element>(&self, init: T, combine: Closure) -> Result<Arc<Node>> {
+        self.unless_empty(Some(init), || {
+            let (input, axis, init) = (self.input.clone(), self.axis, Some(packed(&init)));
+            Ok(self.node(T::TYPE, Reduction { input, axis, combine, commutes: false, init, finish: None }))
+        })
+    }
+
+    /// Folds the elements, converted from `T` to `U`, with an operator.
+    pub fn total<T: Element, U: Element>(&self, op: Binary, empty: U) -> Result<Arc<Node>> {
+        let recipe = Recipe {
+            lift: &|args| convert(args[0], accumulator(U::TYPE)),
+            combine: &|a, b| arithmetic(op, a, b),
+            commutes: true,
+            finish: &|total| convert(total, U::TYPE),
+        };
+        self.unless_empty(Some(empty), || self.follow::<T>(&recipe, None))
+    }
+
+    pub fn average<T: Element>(&self, empty: T) -> Result<Arc<Node>> {
+        let count =
+            |sum: Sym| Sym::argument(self.len as f64, if sum.ty().scalar().is_some() { sum } else { sum.part(0) });
+        let recipe = Recipe {
+            lift: &|args| convert(args[0], accumulator(T::TYPE)),
+            combine: &|a, b| arithmetic(Binary::Add, a, b),
+            commutes: true,
+            finish: &|sum| convert(arithmetic(Binary::Div, sum, count(sum)), T::TYPE),
+        };
+        self.unless_empty(Some(empty), || self.follow::<T>(&recipe, None))
+    }
+
+    pub fn inner_product<T: Element>(&self, other: &Arc<Node>) -> Result<Arc<Node>> {
+        other.check()?;
+        if other.shape != self.input.shape {
+            let shapes = format!("{:?} and {:?} ({})", self.input.shape, other.shape, place(self.at));
+            return Err(Error::shape(format!("cannot take the dot product of {shapes}: the lengths must be equal")));
+        }
+        let wide = |x| convert(x, accumulator(T::TYPE));
+        let recipe = Recipe {
+            lift: &|args| arithmetic(Binary::Mul, wide(args[0]), wide(args[1])),
+            combine: &|a, b| arithmetic(Binary::Add, a, b),
+            commutes: true,
+            finish: &|sum| convert(sum, T::TYPE),
+        };
+        self.unless_empty(Some(pack::zeroed::<T>()), || self.follow::<T>(&recipe, Some(other)))
+    }
+
+    pub fn extreme<T: Element>(&self, pick: fn(Sym, Sym) -> Sym) -> Result<Arc<Node>> {
+        let recipe = Recipe {
+            lift: &|args| args[0].widen(),
+            combine: &pick,
+            // Which of two equal zeros or two NaNs is picked depends on their order.
+            commutes: !T::TYPE.scalar().is_some_and(Scalar::is_float),
+            finish: &|best| convert(best, T::TYPE),
+        };
+        self.unless_empty(None::<T>, || self.follow::<T>(&recipe, None))
+    }
+
+    pub fn position_of<T: Element>(&self, as_good: fn(Sym, Sym) -> Sym) -> Result<Arc<Node>> {
+        // A 32-bit position saves a register and a shuffle at every stage.
+        let narrow = u32::try_from(self.len).is_ok();
+        let recipe = Recipe {
+            lift: &|args| Sym::tuple([args[0].widen(), args[1].cast(if narrow { Scalar::U32 } else { Scalar::U64 })]),
+            combine: &|a, b| (as_good(a.part(0), b.part(0)) | a.part(0).is_nan()).select(a, b),
+            commutes: false,
+            finish: &|best| best.part(1).cast(Scalar::U64),
+        };
+        let shape = self.input.shape;
+        let index = &self.axis.map_or_else(|| Node::flat_index(shape), |axis| Node::index_along(shape, axis));
+        self.unless_empty(None::<usize>, || match narrow {
+            true => self.follow::<(T, u32)>(&recipe, Some(index)),
+            false => self.follow::<(T, u64)>(&recipe, Some(index)),
+        })
+    }
+
+    /// `last` of the variance.
+    pub fn spread<T: Element>(&self, ddof: f64, empty: T, last: fn(Sym) -> Sym) -> Result<Arc<Node>> {
+        let freedom = (self.len as f64 - ddof).clamp(0.0, f64::INFINITY);
+        let recipe = Recipe {
+            lift: &|args| {
+                let x = args[0].widen();
+                Sym::tuple([x.like(1.0), x, x.like(0.0), x.like(0.0)])
+            },
+            combine: &merge_moments,
+            commutes: true,
+            finish: &|moments| {
+                let [_, pivot, offset, squares] = moments.parts();
+                // An infinite or NaN element shows in the mean, even where it is the only one.
+                let spoiled = (pivot + offset) * pivot.like(0.0);
+                convert(last((squares + spoiled) / Sym::argument(freedom, squares)), T::TYPE)
+            },
+        };
+        self.unless_empty(Some(empty), || self.follow::<T>(&recipe, None))
+    }
+}

@@ -1,0 +1,222 @@
+//! `s![..]`, and what it builds.
+
+use std::marker::PhantomData;
+use std::ops::{Range, RangeFrom, RangeFull, RangeInclusive, RangeTo, RangeToInclusive};
+
+use crate::error::{Caller, place};
+use crate::layout::{Axes, Shape, Walk};
+use crate::sealed::Sealed;
+use crate::{Error, Few, Raise, Rank, Result};
+
+/// Describes a slice, with one entry for each axis, in ndarray's syntax: `s![1..-1, ..;-2, 3]`.
+///
+/// - An index, `3`, picks one place and drops the axis.
+/// - A range of any of Rust's kinds keeps the axis. One that ends before it starts is empty.
+/// - `range;step` takes every `step`th place. A negative step starts from the range's end, so `1..4;-2` is 3, 1.
+/// - [`NewAxis`] adds an axis of length 1, and stands for none of the source's.
+///
+/// Negative numbers count from the end. A number past either end is an error, and is never clamped.
+#[macro_export]
+macro_rules! s {
+    ($($entry:expr $(; $step:expr)?),* $(,)?) => {
+        match $crate::Slices::of_nothing() {
+            #[allow(clippy::reversed_empty_ranges)]
+            slices => slices$(.and($crate::__macros::Entry::new($entry)$(.step($step))?))*,
+        }
+    };
+}
+
+/// In [`s!`], a new axis of length 1.
+#[derive(Clone, Copy, Debug)]
+pub struct NewAxis;
+
+/// A slice from [`s!`], which takes the [`Rank`] `I` to the `Rank` `O`.
+#[derive(Clone, Debug)]
+pub struct Slices<I, O> {
+    entries: Few<Pick>,
+    ranks: PhantomData<(I, O)>,
+}
+
+/// What an entry of `s!` does with its axis. `i128` holds every index that can be written.
+#[derive(Clone, Copy, Debug)]
+pub enum Pick {
+    Index(i128),
+    Range(Span),
+    NewAxis,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Span {
+    start: i128,
+    end: Option<i128>,
+    inclusive: bool,
+    step: i128,
+}
+
+/// The integers that ndarray slices with.
+#[diagnostic::on_unimplemented(message = "`{Self}` cannot be used in a slice", note = "use `usize`, `isize` or `i32`")]
+pub trait Index: Copy {
+    fn wide(self) -> i128;
+}
+
+macro_rules! indices {
+    ($($ty:ty),*) => {$(
+        impl Index for $ty {
+            fn wide(self) -> i128 {
+                self as i128
+            }
+        }
+    )*};
+}
+indices!(usize, isize, i32);
+
+/// A range of any kind, of `usize`, `isize` or `i32`. Negative ends count from the end of the axis. Sealed.
+pub trait AxisRange: Sealed {
+    #[doc(hidden)]
+    fn span(self) -> Span;
+}
+
+/// An entry of `s!`, with the ranks that it makes of the `I` and `O` before it.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` cannot be used in `s!`",
+    note = "use an index, a range or `NewAxis`"
+)]
+pub trait Entered<I, O> {
+    type In;
+    type Out;
+
+    fn pick(self) -> Pick;
+}
+
+impl<X: Index, I: Raise, O> Entered<I, O> for X {
+    type In = I::Out;
+    type Out = O;
+
+    fn pick(self) -> Pick {
+        Pick::Index(self.wide())
+    }
+}
+
+impl<I, O: Raise> Entered<I, O> for NewAxis {
+    type In = I;
+    type Out = O::Out;
+
+    fn pick(self) -> Pick {
+        Pick::NewAxis
+    }
+}
+
+macro_rules! ranges {
+    ($([$($index:ident)?] $ty:ty, |$range:pat_param| $span:expr;)*) => {$(
+        impl<$($index)?> Sealed for $ty {}
+
+        impl<$($index: Index)?> AxisRange for $ty {
+            fn span(self) -> Span {
+                let $range = self;
+                $span
+            }
+        }
+
+        impl<I: Raise, O: Raise, $($index: Index)?> Entered<I, O> for $ty {
+            type In = I::Out;
+            type Out = O::Out;
+
+            fn pick(self) -> Pick {
+                Pick::Range(self.span())
+            }
+        }
+    )*};
+}
+
+const ALL: Span = Span { start: 0, end: None, inclusive: false, step: 1 };
+
+ranges! {
+    [] RangeFull, |_| ALL;
+    [] Span, |span| span;
+    [X] Range<X>, |range| Span { start: range.start.wide(), end: Some(range.end.wide()), ..ALL };
+    [X] RangeFrom<X>, |range| Span { start: range.start.wide(), ..ALL };
+    [X] RangeTo<X>, |range| Span { end: Some(range.end.wide()), ..ALL };
+    [X] RangeInclusive<X>, |range| Span { inclusive: true, ..(*range.start()..*range.end()).span() };
+    [X] RangeToInclusive<X>, |range| Span { inclusive: true, ..(..range.end).span() };
+}
+
+/// An entry of `s!`, before its step.
+pub struct Entry<E>(E);
+
+impl<E> Entry<E> {
+    pub fn new(entry: E) -> Entry<E> {
+        Entry(entry)
+    }
+}
+
+impl<E: AxisRange> Entry<E> {
+    pub fn step(self, step: impl Index) -> Entry<Span> {
+        Entry(Span { step: step.wide(), ..self.0.span() })
+    }
+}
+
+#[doc(hidden)]
+impl Slices<Rank<0>, Rank<0>> {
+    pub fn of_nothing() -> Self {
+        Slices { entries: Few::new(), ranks: PhantomData }
+    }
+}
+
+impl<I, O> Slices<I, O> {
+    #[doc(hidden)]
+    pub fn and<E: Entered<I, O>>(mut self, entry: Entry<E>) -> Slices<E::In, E::Out> {
+        self.entries.push(entry.0.pick());
+        Slices { entries: self.entries, ranks: PhantomData }
+    }
+
+    /// The shape of this slice of `source`, which has the rank `I`, and its walks.
+    pub(crate) fn of(&self, source: &Shape, at: Caller) -> Result<(Shape, Axes<Walk>)> {
+        let (mut shape, mut walks) = (Shape::default(), Axes::default());
+        for entry in &self.entries {
+            match entry {
+                Pick::NewAxis => shape.push(1),
+                Pick::Index(index) => walks.push(Walk::fixed(place_of(*index, true, source, walks.len(), at)?)),
+                Pick::Range(span) => {
+                    let (start, step, len) = span.along(source, walks.len(), at)?;
+                    walks.push(Walk { start, step, with: shape.len() });
+                    shape.push(len);
+                }
+            }
+        }
+        Ok((shape, walks))
+    }
+}
+
+fn refused(why: &str, shape: &Shape, axis: usize, at: Caller) -> Error {
+    Error::shape(format!("cannot slice axis {axis} of shape {shape:?} ({}): {why}", place(at)))
+}
+
+/// An index counted from the start. Unless it names an `element` it may be the axis's length.
+fn place_of(index: i128, element: bool, shape: &Shape, axis: usize, at: Caller) -> Result<usize> {
+    let len = shape[axis] as i128;
+    let place = if index < 0 { index + len } else { index };
+    match (0..len + i128::from(!element)).contains(&place) {
+        true => Ok(place as usize),
+        false => Err(refused(&format!("index {index} is out of bounds for length {len}"), shape, axis, at)),
+    }
+}
+
+impl Span {
+    /// The first place that it takes along `axis`, its step, and how many it takes.
+    pub(crate) fn along(&self, shape: &Shape, axis: usize, at: Caller) -> Result<(usize, isize, usize)> {
+        if self.step == 0 {
+            return Err(refused("the step is 0", shape, axis, at));
+        }
+        let start = place_of(self.start, false, shape, axis, at)?;
+        let end = match self.end {
+            None => shape[axis],
+            Some(-1) if self.inclusive => shape[axis],
+            Some(last) if self.inclusive && last == -1 - shape[axis] as i128 => 0,
+            Some(end) => place_of(end, self.inclusive, shape, axis, at)? + usize::from(self.inclusive),
+        };
+        let len = end.saturating_sub(start).div_ceil(self.step.unsigned_abs() as usize);
+        let first = if self.step < 0 && len > 0 { end - 1 } else { start };
+        // A step that is never taken may be too large to multiply by a stride.
+        Ok((first, if len > 1 { self.step as isize } else { 1 }, len))
+    }
+}

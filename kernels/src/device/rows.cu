@@ -1,0 +1,219 @@
+// Reduces along memory, with an operator that need only be associative. A whole array is one row.
+//
+// A team of threads takes a row, or a part of a long one: anything from one thread to a whole group. Each
+// of its warps owns one stretch and takes it in rounds. In a round it loads UNROLL lines of one vector to a
+// thread, fully coalesced; each thread folds its vectors as trees in registers, and shuffles fold the
+// warp's. The warps then fold through local memory. Parts leave partial results for another launch.
+//
+// Every combination joins two neighbouring runs of elements, left before right, so order is kept and no
+// neutral element is needed. Only where the operator COMMUTES does each thread keep a total of its own
+// through the rounds, which leaves all the shuffles to the end.
+//
+// With several STAGES, or a result for each element, the team shares each stage's total and goes over the
+// row again. If the row is RESIDENT, it is loaded once and stays in registers.
+//
+// A row has `vectors` whole vectors, in `parts` parts. `count` teams of `team` threads take `rounds` rounds.
+
+#define SPAN (WIDTH * UNROLL)
+
+#ifdef SUBGROUPS
+#define WARP_STRIDE get_max_sub_group_size()
+#define WARP_ID get_sub_group_id()
+#define WARPS get_num_sub_groups()
+#define WARP_LANE get_sub_group_local_id()
+#define LANES get_sub_group_size()
+#define MAX_WARPS MAX_GROUP
+#else
+#define WARP_STRIDE LANES
+#define WARP_ID (THREAD_ID / WARP_SIZE)
+#define WARPS (((u32)p->team.value + WARP_SIZE - 1) / WARP_SIZE)
+#define WARP_LANE (THREAD_ID % WARP_SIZE)
+#define LANES (LEAD == 0 || WARP_SIZE == 1 ? WARP_SIZE : (u32)least(p->team.value, WARP_SIZE))
+#define MAX_WARPS (MAX_GROUP / WARP_SIZE)
+#endif
+
+// A thread's place in its team. A team that is smaller than a warp has only some of its lanes.
+#define LANE (LEAD == 0 ? WARP_LANE : WARP_LANE & (LANES - 1))
+#define WARP (LEAD == 0 ? WARP_ID : WARP_ID & (WARPS - 1))
+
+// Trading lines needs a known warp size, and shuffles inside a branch, which PoCL cannot compile. Other
+// platforms keep order by giving each thread adjacent vectors, and leave coalescing to the cache.
+#ifdef NVIDIA
+#define TRADES(stage) (!COMMUTES(stage))
+#define INTERLEAVED 1
+#else
+#define TRADES(stage) 0
+#define INTERLEAVED (STAGES == 1 && COMMUTES(0))
+#endif
+#define KEEPS_OWN(stage) (INTERLEAVED && COMMUTES(stage))
+
+// Which of a round's vectors is a thread's `k`th.
+#define VECTOR_OF(k) (INTERLEAVED ? (k) * LANES + LANE : LANE * UNROLL + (k))
+
+DEVICE Totals read_totals(int stage, Totals own, u32 from_lane) {
+    union {
+        u32 word[(sizeof(Totals) + 3) / 4];
+        Totals totals;
+    } parts = {{0}};
+    parts.totals = own;
+#ifdef SUBGROUPS
+    if (from_lane >= get_sub_group_size()) from_lane = WARP_LANE;
+#endif
+    EACH(k, WORDS(parts.word)) if (k >= FIRST_WORD(stage) && k < END_WORD(stage))
+        parts.word[k] = read_lane(parts.word[k], from_lane);
+    return parts.totals;
+}
+
+// Folds every `nearest`th lane, across `width` lanes of which the first `holders` have a value.
+DEVICE Totals fold_lanes(SCOPE, int stage, Totals own, u32 nearest, u32 width, u32 holders) {
+    for (u32 by = nearest; by < width; by *= 2) {
+        const Totals right = read_totals(stage, own, WARP_LANE + by);
+        if (LANE + by < holders) own = combine(IN_SCOPE, stage, own, right);
+    }
+    return own;
+}
+
+// Folds UNROLL lines across the warp in order, with UNROLL - 1 more shuffles than one line would take.
+// At each level two lanes trade halves of their lines, until lane `l` holds a piece of line `l % UNROLL`.
+DEVICE Totals fold_lines(SCOPE, int stage, Totals *run, bool whole, u32 present) {
+    EACH(level, LOG2_UNROLL) EACH(k, UNROLL / 2) if (k < UNROLL / 2 >> level) {
+        const bool upper = LANE >> level & 1;
+        const u32 low_bits = (2u << level) - 1, line = (k << (level + 1)) + (LANE & low_bits);
+        Totals left = run[2 * k], right = run[2 * k + 1], traded = right;
+        if (upper) traded = left;
+        traded = read_totals(stage, traded, WARP_LANE ^ 1u << level);
+        if (upper) left = traded;
+        else right = traded;
+        run[k] = left;
+        if (whole || line * LANES + (LANE & ~low_bits) + (1u << level) < present)
+            run[k] = combine(IN_SCOPE, stage, left, right);
+    }
+    const u32 line = LANE % UNROLL, in_line = least(present - least(present, line * LANES), LANES);
+    const Totals own = fold_lanes(IN_SCOPE, stage, run[0], UNROLL, LANES, whole ? LANES : in_line + line);
+    u32 lines = 0;
+    EACH(k, UNROLL) lines += whole || k * LANES < present;
+    return fold_lanes(IN_SCOPE, stage, own, 1, UNROLL, lines);
+}
+
+// Past the end of the row, a thread repeats the last vector.
+DEVICE index_t position_of(PARAMS p, index_t start, u32 k, bool whole) {
+    return (whole ? start + VECTOR_OF(k) : least(start + VECTOR_OF(k), p->vectors - 1)) * WIDTH;
+}
+
+// How many of the vectors of the round at `start` are in the row.
+DEVICE u32 present_at(PARAMS p, index_t start) {
+    return least(p->vectors - least(p->vectors, start), LANES * UNROLL);
+}
+
+DEVICE void fetch_round(SCOPE, Inputs *in, At row, index_t start, bool whole) {
+    EACH(k, UNROLL) fetch(IN_SCOPE, &in[k], row, position_of(p, start, k, whole));
+}
+
+DEVICE Totals fold_round(SCOPE, int stage, const Given *given, Inputs *in, At row, index_t start, bool whole) {
+    const u32 present = present_at(p, start);
+    Totals run[SPAN];
+    Fault attempt = attempt_after(fault);
+    if (!RESIDENT) fetch_round(IN_SCOPE, in, row, start, whole);
+    EACH(k, SPAN) run[k] = lift(BUFFER_ARGUMENTS p, &attempt, stage, &in[k / WIDTH], k % WIDTH, given);
+    if (MAY_FAULT && attempt.failed) {
+        _Pragma("unroll 1") for (u32 k = 0; k < SPAN; k++)
+            lift_one(IN_SCOPE, stage, within(p, row, position_of(p, start, k / WIDTH, whole) + k % WIDTH), given);
+    }
+#define ALWAYS(k) true
+#define PRESENT(k) (whole || VECTOR_OF(k) < present)
+    FOLD_PAIRS(stage, run, SPAN, LOG2_WIDTH, ALWAYS);
+    if (TRADES(stage)) return fold_lines(IN_SCOPE, stage, run, whole, present);
+    FOLD_PAIRS(stage, run, UNROLL, LOG2_UNROLL, PRESENT);
+    return run[0];
+}
+
+// The total of a team's part of the row, in its first thread. Its warp's stretch begins at vector `first`.
+DEVICE Totals fold_part(SCOPE, int stage, const Given *given, Inputs *in, At row, index_t first, IN_LOCAL Totals *of_warp) {
+    Totals total = {0};
+    _Pragma("unroll 1") for (index_t turn = 0; turn < (RESIDENT ? 1 : p->rounds); turn++) {
+        const index_t start = first + turn * LANES * UNROLL;
+        const u32 present = present_at(p, start);
+        Totals own = {0};
+        // One path for a resident row lets the compiler keep what two passes both compute.
+        if (!RESIDENT && present == LANES * UNROLL) own = fold_round(IN_SCOPE, stage, given, in, row, start, true);
+        else if (RESIDENT || present > 0) own = fold_round(IN_SCOPE, stage, given, in, row, start, false);
+        if (!INTERLEAVED) own = fold_lanes(IN_SCOPE, stage, own, 1, LANES, (present + UNROLL - 1) / UNROLL);
+        if (turn == 0) total = own;
+        else if ((KEEPS_OWN(stage) || LANE == 0) && LANE < present) total = combine(IN_SCOPE, stage, total, own);
+    }
+    if (KEEPS_OWN(stage)) total = fold_lanes(IN_SCOPE, stage, total, 1, LANES, least(present_at(p, first), LANES));
+
+    const index_t per_warp = p->rounds * UNROLL * WARP_STRIDE;
+    for (u32 by = 1; by < WARPS; by *= 2) {
+        if (LANE == 0 && (WARP & (2 * by - 1)) == by) of_warp[WARP_ID] = total;
+        GROUP_BARRIER();
+        const bool has_right = WARP + by < WARPS && first + by * per_warp < p->vectors;
+        if (LANE == 0 && (WARP & (2 * by - 1)) == 0 && has_right)
+            total = combine(IN_SCOPE, stage, total, of_warp[WARP_ID + by]);
+    }
+    return total;
+}
+
+// Gives every thread of a team the total that its first has.
+DEVICE Totals share_total(PARAMS p, int stage, Totals total, IN_LOCAL Totals *of_warp) {
+#ifdef NVIDIA
+    if (WARPS == 1) return read_totals(stage, total, WARP_LANE - LANE);
+#endif
+    if (WARP == 0 && LANE == 0) of_warp[WARP_ID] = total;
+    GROUP_BARRIER();
+    return of_warp[WARP_ID - WARP];
+}
+
+DEVICE void map_part(SCOPE, const Given *given, Inputs *in, At row, index_t first) {
+    _Pragma("unroll 1") for (index_t turn = 0; turn < (RESIDENT ? 1 : p->rounds); turn++) {
+        const index_t start = first + turn * LANES * UNROLL;
+        if (!RESIDENT) fetch_round(IN_SCOPE, in, row, start, false);
+        EACH(k, UNROLL) if (start + VECTOR_OF(k) < p->vectors) {
+            Outputs out;
+            EACH(lane, WIDTH) element(IN_SCOPE, &out, &in[k], lane, given);
+            store_vector(IN_SCOPE, &out, within(p, row, position_of(p, start, k, true)).of[INPUTS]);
+        }
+    }
+}
+
+KERNEL rows(BUFFER_PARAMETERS PARAMS_ARGUMENT) {
+    BEGIN_KERNEL();
+    LOCAL Totals of_warp[MAX_WARPS];
+    // A team past the last repeats it, since barriers and shuffles need every thread, and stores nothing.
+    const index_t teams = divide(GROUP_SIZE, p->team);
+    const index_t wanted = LEAD == 0 ? GROUP_ID : GROUP_ID * teams + divide(THREAD_ID, p->team);
+    const index_t team = LEAD == 0 ? wanted : least(wanted, p->count - 1);
+    const index_t number = LEAD == 0 ? 0 : divide(team, p->parts), part = team - number * p->parts.value;
+    const index_t first = (part * p->team.value + WARP * WARP_STRIDE) * p->rounds * UNROLL;
+    const bool leads = team == wanted && WARP == 0 && LANE == 0;
+    const At row = start_of(p, number);
+    Inputs in[UNROLL];
+    Given given;
+
+#if STAGES == 1 && PER_ROW
+    Totals total = fold_part(IN_SCOPE, 0, &given, in, row, first, of_warp);
+    if (leads) {
+        // The last part has the elements that fill no vector.
+        _Pragma("unroll 1") for (index_t at = p->vectors * WIDTH; part + 1 == p->parts.value && at < p->length; at++) {
+            const Totals next = lift_one(IN_SCOPE, 0, within(p, row, at), &given);
+            if (at == 0) total = next;
+            else total = combine(IN_SCOPE, 0, total, next);
+        }
+        if (p->concludes) {
+            finish(IN_SCOPE, 0, total, &given);
+            map_one(IN_SCOPE, row, &given);
+        } else {
+            ((GLOBAL Totals *)partials)[team] = total;
+        }
+    }
+#else
+    // Here WIDTH divides the row, which is in one part.
+#define RUN(stage) \
+    finish(IN_SCOPE, stage, share_total(p, stage, fold_part(IN_SCOPE, stage, &given, in, row, first, of_warp), of_warp), &given)
+    if (RESIDENT) fetch_round(IN_SCOPE, in, row, first, false);
+    EACH_STAGE(RUN);
+    if (PER_ROW && leads) map_one(IN_SCOPE, row, &given);
+    if (!PER_ROW && team == wanted) map_part(IN_SCOPE, &given, in, row, first);
+#endif
+    END_KERNEL();
+}

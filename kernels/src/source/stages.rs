@@ -1,0 +1,95 @@
+//! The functions through which `rows.cu` and `columns.cu` reduce.
+//!
+//! One struct, `Totals`, has the accumulators of every stage. A stage is always a constant where these
+//! functions are inlined, so the compiler drops the members that it does not touch.
+
+use gpuarray_core::__backend::Type;
+use gpuarray_core::__backend::ir::Function;
+
+use super::access::structure;
+use super::{Unit, emit};
+
+fn result_types(function: &Function) -> impl Iterator<Item = Type> {
+    function.results.iter().map(|&result| function.ty(result))
+}
+
+impl Unit<'_> {
+    /// Defines a function that computes `function` of `params`, and assigns its results.
+    fn define(
+        &mut self,
+        out: &mut String,
+        signature: &str,
+        function: &Function,
+        params: &[String],
+        to: impl Fn(usize) -> String,
+    ) {
+        let (body, results) = self.body(function, params);
+        emit!(*out, "DEVICE void {signature} {{\n{body}");
+        out.pop();
+        results.iter().enumerate().for_each(|(k, result)| emit!(*out, "    {} = {result};", to(k)));
+        emit!(*out, "}}\n");
+    }
+
+    /// The same for a function of one lane of the inputs, and of what the stages have given.
+    pub(super) fn elementwise(
+        &mut self,
+        out: &mut String,
+        signature: &str,
+        function: &Function,
+        to: impl Fn(usize) -> String,
+    ) {
+        let lanes = (0..self.kernel.inputs.len()).map(|k| format!("in->m{k}.lane[lane]"));
+        let params = lanes.chain((0..).map(|k| format!("given->m{k}"))).take(function.params.len());
+        self.define(out, signature, function, &params.collect::<Vec<_>>(), to);
+    }
+
+    fn members(&mut self, out: &mut String, name: &str, types: &[Type]) {
+        structure(
+            out,
+            name,
+            types.iter().enumerate().map(|(k, &ty)| format!("{} m{k}", self.types.name(ty))).collect(),
+        );
+    }
+
+    pub(super) fn stages(&mut self, out: &mut String) {
+        let stages = &self.fused.stages;
+        self.members(out, "Given", &stages.iter().flat_map(|fold| result_types(&fold.finish)).collect::<Vec<_>>());
+        if stages.is_empty() {
+            return;
+        }
+        let totals: Vec<Type> = stages.iter().flat_map(|fold| result_types(&fold.combine)).collect();
+        self.members(out, "Totals", &totals);
+        let (layout, mut first, mut facts) = (Type::tuple(&totals), 0, [const { Vec::new() }; 3]);
+        for (stage, fold) in stages.iter().enumerate() {
+            let own = first..first + fold.combine.results.len();
+            let members = |of: &str| own.clone().map(|k| format!("{of}.m{k}")).collect::<Vec<_>>();
+            let to = |k| format!("out->m{}", own.start + k);
+            let lift = format!("lift{stage}(SCOPE, Totals *out, const Inputs *in, int lane, const Given *given)");
+            self.elementwise(out, &lift, &fold.lift, to);
+            let combine = format!("combine{stage}(SCOPE, Totals *out, Totals left, Totals right)");
+            self.define(out, &combine, &fold.combine, &[members("left"), members("right")].concat(), to);
+            self.define(
+                out,
+                &format!("finish{stage}(SCOPE, Given *out, Totals total)"),
+                &fold.finish,
+                &members("total"),
+                to,
+            );
+
+            let (last, at) = layout.part(own.end - 1);
+            let values = [fold.commutes.into(), layout.part(first).1 / 4, (at + last.size()).div_ceil(4)];
+            facts
+                .iter_mut()
+                .zip(values)
+                .for_each(|(fact, value)| fact.push(format!("(stage) == {stage} ? {value} : ")));
+            first = own.end;
+        }
+        for (name, fact) in ["COMMUTES", "FIRST_WORD", "END_WORD"].iter().zip(facts) {
+            emit!(*out, "#define {name}(stage) ({}0)", fact.concat());
+        }
+        let each = |text: &dyn Fn(usize) -> String| (0..stages.len()).map(text).collect::<Vec<_>>().join(" ");
+        emit!(*out, "#define EACH_STAGE(call) {}", each(&|k| format!("call({k});")));
+        let call = each(&|k| format!("if ((stage) == {k}) name##{k} arguments;"));
+        emit!(*out, "#define IN_STAGE(stage, name, arguments) {call}\n");
+    }
+}
