@@ -3,6 +3,9 @@
 //! `cargo run --release --example photo [IN] [OUT]` reads a PNG or JPEG and writes `OUT`, which is
 //! `photo.png` by default. With no `IN`, or `-`, it draws a Mandelbrot set to work on.
 
+#[path = "support/picture.rs"]
+mod picture;
+
 use std::error::Error;
 use std::ops::{Add, Mul};
 use std::path::{Path, PathBuf};
@@ -10,7 +13,7 @@ use std::process::ExitCode;
 use std::time::Instant;
 
 use gpuarray::prelude::*;
-use image::{DynamicImage, ImageDecoder, ImageFormat, ImageReader, Rgba32FImage};
+use picture::{Output, Picture};
 
 /// A colour in linear light.
 #[derive(Clone, Copy, Debug, Default, Element)]
@@ -58,35 +61,6 @@ fn decode(v: f32) -> f32 {
 fn encode(light: f32) -> f32 {
     let v = light.clamp(0.0, 1.0);
     if v <= 0.003_130_8 { v * 12.92 } else { 1.055 * v.powf(1.0 / 2.4) - 0.055 }
-}
-
-/// Red, green, blue and opacity, from 0 to 1, as files hold them.
-type Picture = GpuArray<[f32; 4], 2>;
-
-fn mandelbrot(dev: &Device) -> gpuarray::Result<Picture> {
-    let (h, w) = (1000, 1500);
-    from_fn!(dev, [h, w], |[i, j]| {
-        let c = Complex::new(j as f32 / w as f32 * 3.3 - 2.3, i as f32 / h as f32 * 2.2 - 1.1);
-        let mut z = c;
-        for step in 1..200 {
-            if z.norm_sqr() > 256.0 {
-                let t = ((step as f32 + 2.0 - z.norm_sqr().log2().log2()).max(0.0) / 50.0).min(1.0);
-                return [t, t.powf(0.7) * 0.9, t.powf(0.4) * (1.0 - 0.6 * t), 1.0];
-            }
-            z = z * z + c;
-        }
-        [0.0, 0.0, 0.0, 1.0]
-    })
-    .eval()
-}
-
-/// The picture the way up that its camera meant, and whether it has transparency.
-fn read(path: &Path) -> image::ImageResult<(Rgba32FImage, bool)> {
-    let mut decoder = ImageReader::open(path)?.with_guessed_format()?.into_decoder()?;
-    let orientation = decoder.orientation()?;
-    let mut picture = DynamicImage::from_decoder(decoder)?;
-    picture.apply_orientation(orientation);
-    Ok((picture.to_rgba32f(), picture.has_alpha()))
 }
 
 struct Developed {
@@ -150,38 +124,19 @@ fn timed<R>(dev: &Device, what: &str, work: impl FnOnce() -> Result<R, Box<dyn E
 }
 
 fn run(input: Option<&Path>, output: &Path) -> Result<(), Box<dyn Error>> {
-    let about = |path: &Path, error: image::ImageError| format!("{}: {error}", path.display());
-    let format =
-        ImageFormat::from_path(output).ok().filter(|format| [ImageFormat::Png, ImageFormat::Jpeg].contains(format));
-    let format = format.ok_or_else(|| format!("{}: the output's name must end in .png or .jpg", output.display()))?;
-    if input
-        .and_then(|path| path.canonicalize().ok())
-        .is_some_and(|path| output.canonicalize().is_ok_and(|out| out == path))
-    {
-        return Err(format!("{} is the input too; name another output", output.display()).into());
-    }
+    let file = Output::new(output, input)?;
     let dev = &gpuarray::device()?;
     println!("device: {dev}");
 
-    let (picture, transparent) = match input {
-        None => (timed(dev, "compile and draw", || Ok(mandelbrot(dev)?))?, false),
-        Some(path) => {
-            let (file, transparent) = timed(dev, "read", || Ok(read(path).map_err(|error| about(path, error))?))?;
-            let shape = [file.height() as usize, file.width() as usize];
-            (timed(dev, "upload", || Ok(GpuArray::from_slice(dev, shape, file.as_chunks().0)?))?, transparent)
-        }
+    let (picture, profile) = match input {
+        None => (timed(dev, "compile and draw", || Ok(picture::mandelbrot(dev, [1000, 1500])?))?, None),
+        Some(path) => timed(dev, "read and upload", || picture::read(dev, path))?,
     };
     timed(dev, "compile, develop and download", || Ok(develop(&picture)?))?;
     let Developed { pixels, mean, brightest } = timed(dev, "develop and download again", || Ok(develop(&picture)?))?;
 
     let [h, w] = picture.shape();
-    timed(dev, "write", || {
-        let rgba =
-            image::RgbaImage::from_raw(w as u32, h as u32, pixels.into_flattened()).ok_or("a pixel is missing")?;
-        let rgba = DynamicImage::from(rgba);
-        let file = if transparent && format == ImageFormat::Png { rgba } else { rgba.into_rgb8().into() };
-        Ok(file.save_with_format(output, format).map_err(|error| about(output, error))?)
-    })?;
+    timed(dev, "write", || Ok(file.write([h, w], pixels, profile)?))?;
     let bytes = |colour: Rgb| colour.to_srgb().map(|v| (v * 255.0).round() as u8);
     println!("mean colour: {:?}", bytes(mean));
     println!("brightest pixel: {:?} at row {}, column {}", bytes(brightest.0), brightest.1, brightest.2);
