@@ -14,6 +14,8 @@ NAMES = {"eager": "PyTorch", "compile": "torch.compile", "cupy": "CuPy", "jax": 
 TARGETS = {
     "axpy": 1.03, "black_scholes": 1.10, "add_u8": 1.03, "sum": 1.03, "squared_distance": 1.03, "argmax": 1.03,
     "mean_var": 1.03, "stencil": 1.05, "small_add": 0.60, "small_sum_to_host": 0.75,
+    "row_col": 1.03, "add_transposed": 1.05, "nchw_to_nhwc": 1.05, "sum_axis0": 1.05, "sum_axis1": 1.03,
+    "sum_tall_axis0": 1.00, "sum_tall_axis1": 1.05, "nearest_centre": 1.00, "softmax_rows": 1.10,
 }
 
 

@@ -29,6 +29,9 @@ enum Command {
         /// Print one JSON object, and no table
         #[arg(long)]
         json: bool,
+        /// Time many shapes, layouts and element types in place of the rows, and show the slowest of each kind
+        #[arg(long)]
+        sweep: bool,
         #[command(flatten)]
         selection: Selection,
     },
@@ -60,7 +63,8 @@ fn run(command: Command) -> Verdict {
     match command {
         Command::Devices => devices::list(),
         Command::Check(selection) => check::run(&selection.device()?, selection.filter()),
-        Command::Bench { json, selection } => bench::run(&selection.device()?, selection.filter(), json),
+        Command::Bench { json, sweep: true, selection } => bench::sweep::run(&selection.device()?, selection.filter(), json),
+        Command::Bench { json, selection, .. } => bench::run(&selection.device()?, selection.filter(), json),
     }
 }
 

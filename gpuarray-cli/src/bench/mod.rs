@@ -1,6 +1,10 @@
 //! `gpuarray bench`.
 
+mod axes;
+mod inputs;
 mod rows;
+pub mod sweep;
+mod works;
 
 use std::io::{Write, stdout};
 use std::time::Instant;
@@ -9,6 +13,10 @@ use gpuarray::Device;
 use serde_json::json;
 
 use crate::Verdict;
+
+type Row = fn(&Bench) -> gpuarray::Result<Measured>;
+
+const LARGE_CALLS: u32 = 10;
 
 /// What one row found.
 struct Measured {
@@ -55,8 +63,9 @@ fn problem_size(device: &Device) -> usize {
 }
 
 pub fn run(device: &Device, filter: &str, as_json: bool) -> Verdict {
-    if !rows::ALL.iter().any(|(name, _)| name.contains(filter)) {
-        let names: Vec<_> = rows::ALL.iter().map(|(name, _)| *name).collect();
+    let all = || rows::ALL.iter().chain(&axes::ALL);
+    if !all().any(|(name, _)| name.contains(filter)) {
+        let names: Vec<_> = all().map(|(name, _)| *name).collect();
         return Err(format!("no row has `{filter}` in its name; the rows are {}", names.join(", ")).into());
     }
     let (bench, mut out) = (Bench { dev: device, n: problem_size(device) }, stdout());
@@ -73,7 +82,7 @@ pub fn run(device: &Device, filter: &str, as_json: bool) -> Verdict {
     }
     let (mut records, mut copy_rate, mut all_right) = (Vec::new(), None, true);
     // The copy comes first and always runs, as the yardstick.
-    for (name, row) in rows::ALL.iter().filter(|(name, _)| *name == "copy" || name.contains(filter)) {
+    for (name, row) in all().filter(|(name, _)| *name == "copy" || name.contains(filter)) {
         let Measured { microseconds, bytes, wrong } = row(&bench)?;
         device.trim();
         let rate = bytes as f64 / microseconds / 1e3;

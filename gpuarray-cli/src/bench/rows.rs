@@ -1,12 +1,11 @@
-//! The workloads, written as a user would write them. Each result is checked against plain Rust: a
-//! reduction in full, and an array at its ends and at some 65,000 places between.
+//! The element-wise and whole-array workloads, written as a user would write them. Each result is checked against plain Rust: a
+//! reduction in full, and an array at some 65,000 places.
 
 use gpuarray::prelude::*;
 use gpuarray::{Result, math};
 
-use super::{Bench, Measured};
-
-type Row = fn(&Bench) -> Result<Measured>;
+use super::inputs::{differs, input, noise, on_host, sample};
+use super::{Bench, LARGE_CALLS, Measured, Row};
 
 pub const ALL: [(&str, Row); 11] = [
     ("copy", copy),
@@ -22,44 +21,11 @@ pub const ALL: [(&str, Row); 11] = [
     ("small_sum_to_host", small_sum_to_host),
 ];
 
-const LARGE_CALLS: u32 = 10;
 const SMALL_CALLS: u32 = 2000;
 const SMALL: usize = 1024;
 
-/// Element `k` of input `seed`: random in `0.0..1.0`, and the same on the host as on any device.
-#[device]
-fn noise(seed: u64, k: usize) -> f32 {
-    let mut bits = (k as u64).wrapping_add(seed << 40).wrapping_mul(0x9E37_79B9_7F4A_7C15);
-    bits = (bits ^ bits >> 32).wrapping_mul(0xD6E8_FEB8_6659_FD93);
-    bits = (bits ^ bits >> 32).wrapping_mul(0xD6E8_FEB8_6659_FD93);
-    (bits >> 40) as f32 * 5.960_464_5e-8
-}
-
-fn input(bench: &Bench, seed: u64, len: usize) -> Expr<f32, 1> {
-    from_fn!(bench.dev, [len], |[k]| noise(seed, k))
-}
-
-fn on_host(seed: u64, len: usize) -> impl Iterator<Item = f64> {
-    (0..len).map(move |k| noise(seed, k).into())
-}
-
-fn differs(found: f64, expected: f64, tolerance: f64) -> Option<String> {
-    let right = (found - expected).abs() <= tolerance;
-    (!right).then(|| format!("found {found}, expected {expected}"))
-}
-
-/// The first sampled element that is further than `tolerance` from `expected` of its position.
-fn sample<T: Number>(found: &Expr<T, 1>, tolerance: f64, expected: impl Fn(usize) -> T) -> Result<Option<String>> {
-    let [len] = found.try_shape()?;
-    let places: Vec<usize> = (0..len).step_by((len >> 16) | 1).chain(len.saturating_sub(64)..len).collect();
-    let picked = broadcast!(|k| found[k], GpuArray::from_slice(found.context(), [places.len()], &places)?).to_vec()?;
-    let wrong =
-        |(&k, found): (&usize, T)| Some(format!("at {k} {}", differs(found.cast(), expected(k).cast(), tolerance)?));
-    Ok(places.iter().zip(picked).find_map(wrong))
-}
-
 /// The driver's own copy, which is what writing to a shared array starts with.
-fn copy(bench: &Bench) -> Result<Measured> {
+pub fn copy(bench: &Bench) -> Result<Measured> {
     let x = input(bench, 1, bench.n).eval()?;
     let (microseconds, y) = bench.time(LARGE_CALLS, || {
         let mut y = x.clone();

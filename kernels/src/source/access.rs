@@ -138,7 +138,7 @@ impl Unit<'_> {
             // The fewest elements that are whole words, after each block of at least two rows.
             let (ty, blocks) = (input.ty(), share.tile / (2 * share.width) + 2);
             let pad = 4 >> ty.size().trailing_zeros().min(2);
-            members.push(format!("{} m{k}[{}] ALIGNED(8)", self.types.name(ty), share.tile + margin + pad * blocks));
+            members.push(format!("ALIGNED(8) {} m{k}[{}]", self.types.name(ty), share.tile + margin + pad * blocks));
             match pad > 1 && self.chunk_bytes(ty) >= 4 {
                 true => emit!(stage, "    STORE_WORDS(in->m{k}, Inputs{k}, tiles->m{k} + at + {pad} * block);"),
                 false => {
