@@ -72,6 +72,25 @@ pub fn holds<T: Element + Debug, const N: usize>(found: &Expr<T, N>, expected: i
     same_for(found, &expected, |k| format!("element {k} of {}", expected.len()))
 }
 
+/// Compares with `==`, which on large arrays is far faster than [`same`].
+#[track_caller]
+pub fn equal<T: PartialEq + Debug>(found: &[T], expected: &[T]) -> Check {
+    same(found.len(), expected.len())?;
+    ensure(found == expected, || {
+        let wrong: Vec<usize> = (0..found.len()).filter(|&k| found[k] != expected[k]).collect();
+        let (k, counts) = (wrong[0], format!("{} of {} elements differ", wrong.len(), found.len()));
+        format!("{counts}: at {k} found {:?}, expected {:?}", found[k], expected[k])
+    })
+}
+
+/// Says which of a case's many inputs a failure belongs to.
+pub fn within(outcome: Check, input: impl FnOnce() -> String) -> Check {
+    outcome.map_err(|stop| match stop {
+        Stop::Fail(what) => Stop::Fail(format!("{what}, for {}", input())),
+        skip => skip,
+    })
+}
+
 /// Checks that a call failed, with each of `phrases` in its message.
 #[track_caller]
 pub fn fails<T>(outcome: gpuarray::Result<T>, phrases: &[&str]) -> Check {

@@ -91,6 +91,21 @@ pub fn uniform<T: Number>(seed: u64, count: usize, low: f64, high: f64) -> Vec<T
     (0..count).map(|_| (low + rng.f64() * (high - low)).cast()).collect()
 }
 
+/// `count` integers whose bits are all random. It repeats after a large prime number of them, to be quick.
+pub fn noise<T: Integer>(seed: u64, count: usize) -> Vec<T> {
+    let mut rng = Rng::with_seed(seed);
+    cycled((0..count.min(PERIOD)).map(|_| rng.u64(..).cast()).collect(), count)
+}
+
+/// A prime that no shape in the suite is a multiple of, so that a misplaced element still shows.
+const PERIOD: usize = 10_007;
+
+fn cycled<T: Copy>(period: Vec<T>, count: usize) -> Vec<T> {
+    let mut all = period.repeat(count.div_ceil(PERIOD));
+    all.truncate(count);
+    all
+}
+
 /// The edge values, then random ones.
 pub fn values<T: Sample>() -> Vec<T> {
     [T::edges(), random(1, 500)].concat()

@@ -31,6 +31,7 @@ mod accuracy;
 mod bounds;
 mod broadcasting;
 mod casts;
+mod chains;
 mod complex;
 mod constructors;
 mod control_flow;
@@ -62,6 +63,7 @@ pub fn all() -> Vec<crate::Case> {
         broadcasting::cases,
         writes::cases,
         reductions::cases,
+        chains::cases,
         faults::cases,
         bounds::cases,
         limits::cases,
