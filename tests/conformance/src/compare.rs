@@ -39,6 +39,12 @@ pub fn needs(present: bool, what: &str) -> Check {
     if present { Ok(()) } else { Err(Stop::Skip(format!("it needs {what}"))) }
 }
 
+/// `many` on the CPU backend, and `few` where each new kernel must be compiled. For work whose size
+/// matters to the planner, which all backends share.
+pub fn affordable<T>(dev: &Device, few: T, many: T) -> T {
+    if dev.info().backend == gpuarray::BackendKind::Cpu { many } else { few }
+}
+
 /// Skips a case that compares floats bit for bit on a device that says it cannot match Rust.
 pub fn needs_exact_floats(dev: &Device) -> Check {
     needs(dev.info().keeps_denormals && dev.info().exact_division, "denormals and correctly rounded division")
@@ -100,6 +106,23 @@ pub fn fails<T>(outcome: gpuarray::Result<T>, phrases: &[&str]) -> Check {
     ensure(phrases.iter().all(|phrase| error.to_string().contains(phrase)), || {
         format!("failed with `{error}`, expected {phrases:?}")
     })
+}
+
+/// Checks that `outcome` failed with each of `phrases`, and names the line of this call.
+#[track_caller]
+pub fn fails_here<T>(outcome: gpuarray::Result<T>, phrases: &[&str]) -> Check {
+    let at = Location::caller();
+    fails(outcome, &[phrases, &[&*format!("{}:{})", at.file(), at.line())]].concat())
+}
+
+/// Runs `work` with only `room` bytes left to allocate, and counts its launches. For `alone` cases.
+#[track_caller]
+pub fn launches<T>(dev: &Device, room: usize, work: impl FnOnce() -> gpuarray::Result<T>) -> Check<(u64, T)> {
+    let before = dev.stats();
+    dev.set_memory_limit(before.bytes_in_use.saturating_add(room));
+    let outcome = work();
+    dev.set_memory_limit(usize::MAX);
+    Ok((dev.stats().launches - before.launches, outcome?))
 }
 
 #[track_caller]

@@ -9,6 +9,7 @@
 
 mod compare;
 mod groups;
+mod oracle;
 mod samples;
 
 use std::panic::{self, AssertUnwindSafe};

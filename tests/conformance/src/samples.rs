@@ -97,6 +97,13 @@ pub fn noise<T: Integer>(seed: u64, count: usize) -> Vec<T> {
     cycled((0..count.min(PERIOD)).map(|_| rng.u64(..).cast()).collect(), count)
 }
 
+/// As [`random`], but with no NaN, so that `==` serves. It repeats as [`noise`] does.
+pub fn comparable<T: Sample + PartialEq>(seed: u64, count: usize) -> Vec<T> {
+    let mut rng = Rng::with_seed(seed);
+    let drawn = std::iter::repeat_with(|| T::draw(&mut rng)).filter(|value| value.eq(value));
+    cycled(drawn.take(count.min(PERIOD)).collect(), count)
+}
+
 /// A prime that no shape in the suite is a multiple of, so that a misplaced element still shows.
 const PERIOD: usize = 10_007;
 

@@ -28,6 +28,8 @@ fn case(module: &str, name: &str, run: fn(&gpuarray::Device) -> crate::Check, al
 }
 
 mod accuracy;
+mod axes;
+mod axis_shapes;
 mod bounds;
 mod broadcasting;
 mod casts;
@@ -36,15 +38,24 @@ mod complex;
 mod constructors;
 mod control_flow;
 mod device_functions;
+mod explain;
 mod faults;
 mod floats;
+mod gathers;
+mod generics;
+mod growth;
 mod integers;
 mod language;
+mod layouts;
 mod limits;
+mod normalising;
 mod reductions;
+mod reinterpret;
 mod safety;
 mod sizes;
+mod slice_writes;
 mod transfers;
+mod views;
 mod writes;
 
 pub fn all() -> Vec<crate::Case> {
@@ -63,10 +74,21 @@ pub fn all() -> Vec<crate::Case> {
         broadcasting::cases,
         writes::cases,
         reductions::cases,
+        views::cases,
+        gathers::cases,
+        reinterpret::cases,
+        layouts::cases,
+        slice_writes::cases,
+        axes::cases,
+        axis_shapes::cases,
+        normalising::cases,
+        generics::cases,
         chains::cases,
         faults::cases,
         bounds::cases,
         limits::cases,
+        growth::cases,
+        explain::cases,
         safety::cases,
     ];
     groups.iter().flat_map(|cases| cases()).collect()
@@ -77,5 +99,6 @@ mod prelude {
     pub use gpuarray::prelude::*;
 
     pub(crate) use crate::compare::*;
+    pub(crate) use crate::oracle::*;
     pub use crate::samples::*;
 }

@@ -96,10 +96,10 @@ fn init_enters_once(dev: &Device) -> Check {
     Ok(())
 }
 
-type Matrix = [[u32; 2]; 2];
+pub type Matrix = [[u32; 2]; 2];
 
 #[device]
-fn multiply(a: Matrix, b: Matrix) -> Matrix {
+pub fn multiply(a: Matrix, b: Matrix) -> Matrix {
     let mut product = [[0u32; 2]; 2];
     for k in 0..4 {
         let (i, j) = (k / 2, k % 2);

@@ -4,14 +4,8 @@ use gpuarray::Number;
 use ndarray::{ArrayD, Axis};
 
 use super::{Along, Chain, Exact, Operator, Reduction, Start, Step, indices};
+use crate::oracle::row_major;
 use crate::samples::noise;
-
-/// The elements in row-major order.
-pub fn elements<T: Exact>(x: &ArrayD<T>) -> Vec<T> {
-    let mut all = Vec::with_capacity(x.len());
-    x.iter().for_each(|&value| all.push(value));
-    all
-}
 
 fn array<T>(shape: &[usize], elements: Vec<T>) -> ArrayD<T> {
     ArrayD::from_shape_vec(shape, elements).expect("the shape holds the elements")
@@ -38,7 +32,7 @@ pub fn apply<T: Exact>(mut x: ArrayD<T>, step: &Step) -> ArrayD<T> {
         Step::SliceAxis(axis, range) => x.slice_axis_move(Axis(*axis), range.clone().into()),
         Step::Transpose => x.reversed_axes(),
         Step::Permute(order) => x.permuted_axes(&order[..]),
-        Step::Reshape(shape) => array(shape, elements(&x)),
+        Step::Reshape(shape) => array(shape, row_major(&x)),
         Step::InsertAxis(axis) => x.insert_axis(Axis(*axis)),
         Step::BroadcastTo(shape) => x.broadcast(&shape[..]).expect("it broadcasts").to_owned(),
         Step::Roll(axis, by) => {
@@ -48,7 +42,7 @@ pub fn apply<T: Exact>(mut x: ArrayD<T>, step: &Step) -> ArrayD<T> {
         }
         Step::Take { axis, count } => {
             // `select` makes a view for each index, which is slow along a long axis.
-            let (mut shape, all) = (x.shape().to_vec(), elements(&x));
+            let (mut shape, all) = (x.shape().to_vec(), row_major(&x));
             let (len, run) = (shape[*axis], shape[axis + 1..].iter().product::<usize>());
             let (places, mut taken) = (indices(*count, len), Vec::new());
             for block in all.chunks((len * run).max(1)) {

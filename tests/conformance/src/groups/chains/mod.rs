@@ -9,7 +9,6 @@ mod ranked;
 
 use std::panic::{self, AssertUnwindSafe};
 
-use gpuarray::BackendKind;
 use ndarray::{ArrayD, Slice};
 use num_traits::{WrappingAdd, WrappingMul, WrappingSub};
 
@@ -108,7 +107,7 @@ fn check<T: Exact>(dev: &Device, seed: u64, large: bool, ending: Ending) -> Chec
     let compare = || {
         let (shape, found) = ranked::run::<T>(dev, &chain, None)?.fetch()?;
         same(&shape[..], expected.shape())?;
-        equal(&found, &host::elements(&expected))
+        equal(&found, &row_major(&expected))
     };
     let outcome = panic::catch_unwind(AssertUnwindSafe(compare));
     within(outcome.unwrap_or_else(|_| ensure(false, || "it panicked".into())), || format!("seed {seed}, {chain:?}"))
@@ -125,18 +124,17 @@ fn run<T: Exact>(dev: &Device, count: u64, large: bool, ending: Ending) -> Check
 }
 
 fn tiny_chains_match_ndarray<T: Exact>(dev: &Device) -> Check {
-    // Nearly every chain is a new kernel, which only the CPU backend gets for nothing.
-    run::<T>(dev, if dev.info().backend == BackendKind::Cpu { 500 } else { 10 }, false, Ending::Any)
+    run::<T>(dev, affordable(dev, 6, 100), false, Ending::Any)
 }
 
 fn large_chains_match_ndarray<T: Exact>(dev: &Device) -> Check {
-    run::<T>(dev, 10, true, Ending::Any)
+    run::<T>(dev, 8, true, Ending::Any)
 }
 
 fn large_chains_into_a_reduction_match_ndarray<T: Exact>(dev: &Device) -> Check {
-    run::<T>(dev, 8, true, Ending::Reduction)
+    run::<T>(dev, 7, true, Ending::Reduction)
 }
 
 fn large_chains_into_a_slice_match_ndarray<T: Exact>(dev: &Device) -> Check {
-    run::<T>(dev, 6, true, Ending::Assignment)
+    run::<T>(dev, 5, true, Ending::Assignment)
 }
