@@ -63,7 +63,9 @@ fn run(command: Command) -> Verdict {
     match command {
         Command::Devices => devices::list(),
         Command::Check(selection) => check::run(&selection.device()?, selection.filter()),
-        Command::Bench { json, sweep: true, selection } => bench::sweep::run(&selection.device()?, selection.filter(), json),
+        Command::Bench { json, sweep: true, selection } => {
+            bench::sweep::run(&selection.device()?, selection.filter(), json)
+        }
         Command::Bench { json, selection, .. } => bench::run(&selection.device()?, selection.filter(), json),
     }
 }

@@ -1,12 +1,13 @@
 //! `s![..]`, and what it builds.
 
+use std::fmt;
 use std::marker::PhantomData;
 use std::ops::{Range, RangeFrom, RangeFull, RangeInclusive, RangeTo, RangeToInclusive};
 
 use crate::error::{Caller, place};
-use crate::layout::{Axes, Shape, Walk};
+use crate::layout::{Axes, MAX_RANK, Shape, Walk};
 use crate::sealed::Sealed;
-use crate::{Error, Few, Raise, Rank, Result};
+use crate::{Error, Raise, Rank, Result};
 
 /// Describes a slice, with one entry for each axis, in ndarray's syntax: `s![1..-1, ..;-2, 3]`.
 ///
@@ -31,10 +32,17 @@ macro_rules! s {
 pub struct NewAxis;
 
 /// A slice from [`s!`], which takes the [`Rank`] `I` to the `Rank` `O`.
-#[derive(Clone, Debug)]
+#[derive(Clone, Copy)]
 pub struct Slices<I, O> {
-    entries: Few<Pick>,
+    /// Each axis of the source has an entry, and so may each of the result.
+    entries: [Option<Pick>; 2 * MAX_RANK],
     ranks: PhantomData<(I, O)>,
+}
+
+impl<I, O> fmt::Debug for Slices<I, O> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_list().entries(self.entries.iter().flatten()).finish()
+    }
 }
 
 /// What an entry of `s!` does with its axis. `i128` holds every index that can be written.
@@ -158,21 +166,22 @@ impl<E: AxisRange> Entry<E> {
 #[doc(hidden)]
 impl Slices<Rank<0>, Rank<0>> {
     pub fn of_nothing() -> Self {
-        Slices { entries: Few::new(), ranks: PhantomData }
+        Slices { entries: [None; 2 * MAX_RANK], ranks: PhantomData }
     }
 }
 
 impl<I, O> Slices<I, O> {
     #[doc(hidden)]
     pub fn and<E: Entered<I, O>>(mut self, entry: Entry<E>) -> Slices<E::In, E::Out> {
-        self.entries.push(entry.0.pick());
+        *self.entries.iter_mut().find(|free| free.is_none()).expect("the ranks bound the entries") =
+            Some(entry.0.pick());
         Slices { entries: self.entries, ranks: PhantomData }
     }
 
     /// The shape of this slice of `source`, which has the rank `I`, and its walks.
     pub(crate) fn of(&self, source: &Shape, at: Caller) -> Result<(Shape, Axes<Walk>)> {
         let (mut shape, mut walks) = (Shape::default(), Axes::default());
-        for entry in &self.entries {
+        for entry in self.entries.iter().flatten() {
             match entry {
                 Pick::NewAxis => shape.push(1),
                 Pick::Index(index) => walks.push(Walk::fixed(place_of(*index, true, source, walks.len(), at)?)),

@@ -3,14 +3,14 @@
 use std::ops::Range;
 
 use gpuarray_core::__backend::ir::Function;
-use gpuarray_core::__backend::{Kernel, Layout, Leaf, Shape, Step, Type};
+use gpuarray_core::__backend::{Input, Kernel, Layout, Leaf, Shape, Step};
 use rayon::prelude::*;
 
 use crate::machine::{Fault, Machine, Register, by_size};
 use crate::memory::HostMemory;
 use crate::program::Program;
 
-/// An element in registers: its size, and each of its scalars with the register that holds it.
+/// An element in registers: the bytes that its layout counts in, and each of its scalars with the register that holds it.
 struct Element {
     size: usize,
     scalars: Vec<(Leaf, Register)>,
@@ -28,13 +28,14 @@ pub struct Elementwise {
 impl Elementwise {
     pub fn new(kernel: &Kernel, function: &Function) -> Elementwise {
         let program = Program::new(function);
-        let element = |ty: Type, registers: &mut dyn Iterator<Item = Register>| Element {
-            size: ty.size(),
-            scalars: ty.leaves().into_iter().zip(registers).collect(),
+        let element = |input: Input, registers: &mut dyn Iterator<Item = Register>| Element {
+            size: input.unit().size(),
+            scalars: input.ty().leaves().into_iter().zip(registers).collect(),
         };
         let (mut params, mut results) = (program.params.iter().copied(), program.results.iter().copied());
-        let inputs = kernel.inputs.iter().map(|input| element(input.ty(), &mut params)).collect();
-        let results = function.results.iter().map(|&result| element(function.ty(result), &mut results)).collect();
+        let inputs = kernel.inputs.iter().map(|&input| element(input, &mut params)).collect();
+        let results =
+            function.results.iter().map(|&result| element(Input::Element(function.ty(result)), &mut results)).collect();
         Elementwise { inputs, given: params.collect(), results, program }
     }
 }

@@ -157,7 +157,8 @@ impl Driver for OpenCl {
         let device = self.found.device.id();
         let mut program =
             Program::create_from_source(&self.context, &source.text).map_err(failed("clCreateProgramWithSource"))?;
-        if let Err(error) = program.build(&[device], &self.found.build_options) {
+        let registers = source.registers.map_or(String::new(), |most| format!(" -cl-nv-maxrregcount={most}"));
+        if let Err(error) = program.build(&[device], &format!("{}{registers}", self.found.build_options)) {
             return Err(Error::compile(format!("{error}\n{}", program.get_build_log(device).unwrap_or_default())));
         }
         // The kernel keeps its program alive.

@@ -4,6 +4,7 @@ use gpuarray_core::__backend::Step;
 
 use crate::share::{Share, USUAL_GROUP, floor_power};
 use crate::strategy::{Frame, Strategy};
+use crate::tile::Tile;
 use crate::variant::Variant;
 use crate::{Exchange, Grid, Target};
 
@@ -14,7 +15,7 @@ const MAX_GROUPS: usize = 1 << 23;
 /// rounds one after another, so this also bounds how far a sum is from a pure tree.
 const MAX_ROUNDS: usize = 4;
 /// The same for a thread that goes down a column.
-const MAX_COLUMN_ROUNDS: usize = 16;
+const MAX_COLUMN_ROUNDS: usize = 32;
 
 #[derive(Default)]
 pub struct Geometry {
@@ -36,30 +37,11 @@ pub struct Geometry {
     pub parts: usize,
 }
 
-/// The sides of a transposition's tile, in elements.
-pub struct Tile {
-    rows: usize,
-    columns: usize,
-}
-
-impl Tile {
-    /// The side of a tile that is as near square as can be, along the outputs' rows.
-    pub fn side(share: &Share) -> usize {
-        1 << share.tile.ilog2().div_ceil(2)
-    }
-
-    /// `None` if the staged inputs cannot be loaded by whole vectors.
-    pub fn of(frame: &Frame, share: &Share) -> Option<Tile> {
-        let (last, width) = (frame.last(), share.width);
-        let (height, length) = (frame.shape[last - 1], frame.shape[last]);
-        let tallest = share.tile / Tile::side(share).min(length.next_multiple_of(width));
-        let with = |rows: usize| (rows > 0).then(|| Tile { rows, columns: share.tile / rows / width * width });
-        // Where short columns follow one another in memory, a vector may run from one into the next.
-        let mut staged = frame.layouts.iter().filter(|layout| frame.runs_across(layout));
-        let run_on = staged.all(|layout| layout.strides[last] == layout.strides[last - 1] * height as isize);
-        let whole_columns = with(height).filter(|tile| run_on && height <= tallest && tile.columns + width <= length);
-        whole_columns.or_else(|| with(height.min(tallest) / width * width)).filter(|tile| tile.columns > 0)
-    }
+/// The size of the pieces, multiples of `unit`, that `total` is cut into when each is at most `most`. A few
+/// pieces are made even, and many keep to `most`, which is the better aligned.
+pub fn evenly(total: usize, most: usize, unit: usize) -> usize {
+    let (most, pieces) = (most / unit * unit, total.div_ceil((most / unit * unit).max(1)));
+    if pieces > 8 { most } else { total.div_ceil(pieces.max(1)).next_multiple_of(unit).min(most) }
 }
 
 impl Geometry {
@@ -70,48 +52,60 @@ impl Geometry {
         match frame.strategy {
             Strategy::Map => geometry.map(frame, variant),
             Strategy::Transpose => geometry.transpose(frame, variant),
-            Strategy::Rows => geometry.rows(step, variant, target),
+            Strategy::Rows => geometry.rows(step, frame, variant, target),
             Strategy::Columns => geometry.columns(step, frame, &variant.share, target),
         }
         geometry
     }
 
-    /// Cuts each row of a map into the same number of aligned vectors, and the elements at its edges.
-    fn cut_rows(&mut self, frame: &Frame, width: usize) {
-        let target = frame.target();
+    /// Cuts each row into the same number of aligned vectors, and the elements at its edges.
+    fn cut_rows(&mut self, frame: &Frame, variant: &Variant) {
+        let (target, width) = (frame.target(), variant.share.width);
         let rows_agree = target.strides[..frame.lead].iter().all(|stride| stride.unsigned_abs().is_multiple_of(width));
         let most_before = if rows_agree { target.offset.wrapping_neg() % width } else { width - 1 };
-        self.vectors = self.length.saturating_sub(most_before) / width;
+        self.vectors = self.length.saturating_sub(if variant.skewed { most_before } else { 0 }) / width;
         self.edges = self.length - self.vectors * width;
     }
 
     fn map(&mut self, frame: &Frame, variant: &Variant) {
-        let Share { width, unroll, .. } = variant.share;
-        self.cut_rows(frame, width);
+        let unroll = variant.share.unroll;
+        self.cut_rows(frame, variant);
         (self.slots, self.count) = match frame.lead {
-            0 => (self.vectors.div_ceil(unroll), self.vectors.div_ceil(unroll)),
+            0 => (self.vectors.div_ceil(unroll), self.vectors.div_ceil(unroll).max(self.edges)),
             _ => (self.vectors, self.rows.div_ceil(unroll) * self.vectors),
         };
-        let groups = self.count.max(self.rows * self.edges).div_ceil(self.grid.group_size);
+        let groups = self.count.div_ceil(self.grid.group_size);
         self.grid.groups = groups.min(if variant.wide { MAX_GROUPS } else { usize::MAX });
     }
 
     fn transpose(&mut self, frame: &Frame, variant: &Variant) {
         let (width, height) = (variant.share.width, frame.shape[frame.last() - 1]);
         let tile = Tile::of(frame, &variant.share).expect("the strategy was chosen for having a tile");
-        self.cut_rows(frame, width);
-        (self.team, self.slots) = (tile.rows, (tile.columns / width).min(self.vectors).max(1));
-        self.depth = self.length.min((self.slots + usize::from(variant.skewed)) * width);
-        (self.across, self.parts) = (self.vectors.div_ceil(self.slots).max(1), height.div_ceil(tile.rows));
+        self.cut_rows(frame, variant);
+        (self.across, self.parts) = (self.vectors.div_ceil(tile.columns / width).max(1), height.div_ceil(tile.rows));
+        (self.team, self.slots) = (tile.rows, evenly(self.vectors, tile.columns / width, 1).max(1));
         self.grid.groups = self.rows / height * self.parts * self.across;
     }
 
-    fn rows(&mut self, step: &Step, variant: &Variant, target: &Target) {
+    fn rows(&mut self, step: &Step, frame: &Frame, variant: &Variant, target: &Target) {
         let (Share { width, unroll, .. }, most) = (variant.share, self.grid.group_size);
-        self.vectors = self.length / width;
-        self.team = match variant.lead {
-            0 => most,
-            _ => self.vectors.div_ceil(unroll).max(unroll).next_power_of_two().min(most),
+        self.cut_rows(frame, variant);
+        let threads = self.vectors.div_ceil(unroll).max(unroll);
+        // Small elements take more arithmetic for each byte, which leaves less time for anything else.
+        let usual_rounds = if width >= 8 { 4 } else { 2 };
+        self.team = match variant.exchange {
+            _ if variant.lead == 0 => most,
+            Exchange::Nvidia if !variant.share.narrow => {
+                // Small teams that take several rounds spend the least time in folding across threads.
+                let rounds = if variant.share.resident { 1 } else { usual_rounds };
+                let most = if threads <= rounds * most || !step.kernel.can_split_rows() {
+                    most
+                } else {
+                    most.min(USUAL_GROUP)
+                };
+                evenly(threads.div_ceil(rounds), most, 32)
+            }
+            _ => threads.next_power_of_two().min(most),
         };
         let tiles = self.vectors.div_ceil(self.team * unroll).max(1);
         self.rounds = match variant.exchange {
@@ -121,13 +115,13 @@ impl Geometry {
             // A thread's rounds would lie side by side, which a GPU cannot coalesce.
             Exchange::LocalMemory => 1,
             _ if tiles <= MAX_ROUNDS => tiles,
-            // Two rounds halve the partial results. With more, the groups that end last leave the device idle.
-            _ => (self.rows * tiles / (16 * target.compute_units)).clamp(1, 2),
+            // A few rounds make fewer partial results. With more, the groups that end last leave the device idle.
+            _ => (self.rows * tiles / (16 * target.compute_units)).clamp(1, usual_rounds),
         };
         self.parts = tiles.div_ceil(self.rounds);
         (self.count, self.concludes) = (self.rows * self.parts, self.parts == 1);
-        let group_size = most.min(self.team.max(USUAL_GROUP));
-        self.grid = Grid { groups: self.count.div_ceil(group_size / self.team), group_size };
+        self.depth = (most.min(USUAL_GROUP) / self.team).max(1);
+        self.grid = Grid { groups: self.count.div_ceil(self.depth), group_size: self.depth * self.team };
     }
 
     fn columns(&mut self, step: &Step, frame: &Frame, share: &Share, target: &Target) {
@@ -135,16 +129,25 @@ impl Geometry {
         self.slots = line.div_ceil(share.width);
         self.count = self.length / line * self.slots;
         let turns = self.rows.div_ceil(share.unroll);
-        // A warp's width of threads side by side, and more where the columns are too short to share out.
-        let wanted_depth = floor_power(turns / 4).min(group_size.div_ceil(32));
-        self.team = (group_size / wanted_depth).min(self.count);
+        // Sixteen threads side by side read two lines of the cache. There are more where the columns are too short
+        // to share out among layers, and fewer where that lets a small array do without a second launch.
+        let side_by_side = if self.count < 16 * target.compute_units && turns <= 256 { 8 } else { 16 };
+        let wanted_depth = floor_power(turns / 4).min(group_size.div_ceil(side_by_side));
+        self.team = evenly(self.count, group_size / wanted_depth, 1);
         (self.depth, self.across) = (group_size / self.team, self.count.div_ceil(self.team));
         let turns = turns.div_ceil(self.depth);
         // Fewer rounds make more groups, until there are enough to fill the device many times over.
-        let enough = self.across * turns / (64 * target.compute_units);
-        let least = if self.depth * share.unroll == 1 || turns <= MAX_ROUNDS { MAX_ROUNDS } else { 2 };
-        self.parts = turns.div_ceil(enough.clamp(least, MAX_COLUMN_ROUNDS));
-        self.rounds = turns.div_ceil(self.parts);
+        let enough = self.across * turns / (16 * target.compute_units);
+        let least = if self.depth * share.unroll == 1 || turns <= 2 * MAX_ROUNDS { 2 * MAX_ROUNDS } else { 2 };
+        self.rounds = turns.div_ceil(turns.div_ceil(enough.clamp(least, MAX_COLUMN_ROUNDS)));
+        self.vectors = self.rounds * share.unroll;
+        if share.tile > 0 {
+            (self.team, self.depth, self.across) = (line, group_size / line, 1);
+            // An odd number of rows puts the layers on different banks of local memory.
+            self.vectors = (share.tile / (line * self.depth) - 1) | 1;
+            self.rounds = self.vectors.div_ceil(share.unroll);
+        }
+        self.parts = self.rows.div_ceil(self.depth * self.vectors);
         self.concludes = self.parts == 1 && self.rows == step.row_length();
         self.grid.groups = self.across * self.parts;
     }

@@ -133,8 +133,9 @@ impl<P> Launcher<P> {
         let (variant, frame, compiled) = loop {
             let (variant, frame) = Variant::of(step, &target);
             let compiled = self.compiled(driver, launch, &variant)?;
-            // A row that is kept in registers needs all the threads that it was shared out to.
-            if !variant.share.resident || compiled.max_group >= variant.share.max_group {
+            // A row that is kept in registers, or a tile of columns, needs the threads that it was cut for.
+            let needs_all = variant.share.resident || variant.share.tile > 0;
+            if !needs_all || compiled.max_group >= variant.share.max_group {
                 break (variant, frame, compiled);
             }
             target.max_group = compiled.max_group;
@@ -168,7 +169,8 @@ impl<P> Launcher<P> {
         let spilled = prepared.params_in_buffer.then(|| Storage::from_bytes(launch.device, &params)).transpose()?;
 
         let mut buffers = SmallVec::<[&Storage; 8]>::new();
-        step.reads().chain(step.outputs.iter().copied()).for_each(|buffer| buffers.push((launch.buffer)(buffer)));
+        step.reads().for_each(|input| buffers.push((launch.buffer)(input)));
+        step.outputs.iter().for_each(|&output| buffers.push((launch.buffer)(output)));
         if step.kernel.reduces() {
             // A launch that concludes never touches this argument.
             buffers.push(partials.as_ref().unwrap_or((launch.buffer)(step.outputs[0])));

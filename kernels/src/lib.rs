@@ -12,6 +12,7 @@ mod share;
 mod source;
 mod strategy;
 mod target;
+mod tile;
 mod variant;
 
 pub use launcher::{Compiled, Driver, Grid, Launcher};

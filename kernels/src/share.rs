@@ -1,14 +1,16 @@
 //! How much of a step one thread and one group take. The figures were tuned on `gpuarray bench`.
 
-use gpuarray_core::__backend::{Input, Step, Type};
+use gpuarray_core::__backend::{Input, Layout, Step, Type};
 
-use crate::geometry::Tile;
 use crate::strategy::{Frame, SMALL, Strategy};
+use crate::tile::{self, Tile};
 use crate::{Exchange, Target};
 
 /// The widest access that a thread can make.
-pub const CHUNK_BYTES: usize = 16;
+const CHUNK_BYTES: usize = 16;
 const MAX_VECTOR_BYTES: usize = 64;
+/// Half this was a tenth slower, and twice this no faster.
+const TILE_BYTES: usize = 16 << 10;
 pub const USUAL_GROUP: usize = 256;
 /// Larger, because the last stage of a reduction is a single group.
 const ROWS_GROUP: usize = 512;
@@ -23,15 +25,33 @@ pub struct Share {
     pub unroll: usize,
     /// The most threads in a group.
     pub max_group: usize,
-    /// The elements in a tile of a transposition.
+    /// The elements of each staged input that a group keeps in local memory, or 0 if none is staged.
     pub tile: usize,
     /// Whether a row that is passed over several times stays in registers.
     pub resident: bool,
+    /// Whether a row is too short for a warp.
+    pub narrow: bool,
+    /// The widest load that a vector at an odd address is made from.
+    pub shifted_bytes: usize,
+    /// The registers that a thread may spend, or 0 to leave that to the compiler.
+    pub registers: usize,
 }
 
 /// The power of two that is no greater than `count`, or 1.
 pub fn floor_power(count: usize) -> usize {
     1 << count.max(1).ilog2()
+}
+
+/// The types of the inputs in memory that `pick` chooses.
+fn inputs(step: &Step, frame: &Frame, pick: impl Fn(&Layout, Input) -> bool) -> Vec<Type> {
+    let all = step.kernel.inputs.iter().zip(&frame.layouts);
+    all.filter(|&(&input, layout)| input != Input::Position && pick(layout, input))
+        .map(|(input, _)| input.ty())
+        .collect()
+}
+
+fn total(types: &[Type]) -> usize {
+    types.iter().map(|ty| ty.size()).sum()
 }
 
 /// What the sizing goes by.
@@ -48,18 +68,34 @@ struct Sizes {
 impl Sizes {
     fn of(step: &Step, frame: &Frame) -> Sizes {
         let (kernel, summary) = (&step.kernel, step.kernel.summary());
-        let inputs = kernel.inputs.iter().zip(&frame.layouts);
-        let moving = inputs.filter(|&(&input, layout)| input != Input::Position && layout.strides[frame.last()] != 0);
-        let loaded: Vec<usize> = moving.map(|(input, _)| input.ty().size()).collect();
-        let stored: Vec<usize> = kernel.result_types().map(Type::size).collect();
-        let largest = loaded.iter().chain(stored.iter().filter(|_| !kernel.per_row)).max().copied().unwrap_or(4);
-        let lanes = CHUNK_BYTES >> largest.trailing_zeros().min(CHUNK_BYTES.ilog2());
-        // An indexed array is read one element at a time, which coalesces less the wider a thread's vector is.
-        let width = lanes.div_ceil(if step.arrays.is_empty() { 1 } else { 2 });
+        let moves = |layout: &Layout| layout.strides[frame.last()] != 0;
+        // What stays the same down a column is loaded only once.
+        let again = |layout: &Layout| frame.strategy != Strategy::Columns || !frame.repeats_rows(layout);
+        let loaded = total(&inputs(step, frame, |layout, _| moves(layout) && again(layout)));
+        let stored: Vec<Type> = kernel.result_types().collect();
+        let moved = inputs(step, frame, |layout, _| moves(layout));
+        let largest =
+            moved.iter().chain(stored.iter().filter(|_| !kernel.per_row)).map(|ty| ty.size()).max().unwrap_or(4);
+
+        let mut width =
+            (CHUNK_BYTES >> largest.trailing_zeros().min(CHUNK_BYTES.ilog2())).min(MAX_VECTOR_BYTES / largest);
+        if !step.arrays.is_empty() {
+            // An indexed array is read one element at a time, which coalesces less the wider a thread's vector is.
+            width /= 2;
+        }
+        if !largest.is_power_of_two() {
+            // A thread that loads several chunks in a row counts on the first-level cache, which holds only so much.
+            width = width.min(96 / loaded.max(1));
+        }
         // A body that writes must run exactly once for each index, and a long one gains nothing from company.
         let solitary = kernel.writes_arrays() || summary.has_loops || summary.operations > LONG_BODY;
-        let width = if solitary || lanes * largest > MAX_VECTOR_BYTES { 1 } else { width };
-        Sizes { width, loaded: loaded.iter().sum(), stored: stored.iter().sum(), solitary }
+        let has_gaps = !kernel.per_row && frame.target().strides[frame.last()] != 1;
+        Sizes {
+            width: if solitary || has_gaps { 1 } else { floor_power(width) },
+            loaded,
+            stored: total(&stored),
+            solitary,
+        }
     }
 
     /// How many vectors of `width` keep about `bytes` of loads in flight.
@@ -71,10 +107,7 @@ impl Sizes {
 impl Share {
     /// Turns the frame into a plain map if it cannot be tiled, and settles a map's lead axes.
     pub fn of(step: &Step, frame: &mut Frame, target: &Target) -> Share {
-        let mut sizes = Sizes::of(step, frame);
-        if !step.kernel.reduces() && frame.target().strides[frame.last()] != 1 {
-            sizes.width = 1;
-        }
+        let sizes = Sizes::of(step, frame);
         let tiled = (frame.strategy == Strategy::Transpose).then(|| transpose(step, frame, &sizes, target)).flatten();
         let mut share = match (frame.strategy, tiled) {
             (_, Some(share)) => share,
@@ -83,11 +116,38 @@ impl Share {
             _ => map(step, frame, &sizes),
         };
         share.max_group = floor_power(share.max_group.min(target.max_group));
+        if step.kernel.reduces() || share.tile > 0 {
+            // Several vectors are in flight at once, and made from whole chunks each would take twice the registers.
+            share.shifted_bytes = 4;
+        }
+        if step.kernel.reduces()
+            && share.max_group >= USUAL_GROUP
+            && share.unroll > 1
+            && share.tile == 0
+            && !share.resident
+        {
+            // Left to itself, NVIDIA's compiler saves registers by waiting for one load before it starts the next.
+            share.registers = 128;
+        }
         share
     }
 
+    /// The bytes of the units in which a vector of `ty` moves.
+    pub fn chunk_bytes(&self, ty: Type) -> usize {
+        CHUNK_BYTES.min(1 << (self.width * ty.size()).trailing_zeros())
+    }
+
     fn new(width: usize, unroll: usize) -> Share {
-        Share { width, unroll: floor_power(unroll), max_group: USUAL_GROUP, tile: 0, resident: false }
+        Share {
+            width,
+            unroll: floor_power(unroll),
+            max_group: USUAL_GROUP,
+            tile: 0,
+            resident: false,
+            narrow: false,
+            shifted_bytes: CHUNK_BYTES,
+            registers: 0,
+        }
     }
 }
 
@@ -99,14 +159,23 @@ fn map(step: &Step, frame: &mut Frame, sizes: &Sizes) -> Share {
         frame.lead = 0;
         return Share::new(1, 1);
     }
-    // Outputs with no gaps are walked as one long row, unless there are enough long ones to take in bands.
-    if frame.is_even(frame.target(), 0) && (length < 64 * width || rows < 32) {
+    // Outputs with no gaps are walked as one long row, unless there are long ones that gain by being taken in bands.
+    let repeats = |layout: &Layout| frame.repeats_rows(layout) && layout.strides[frame.last()] != 0;
+    let reuses = frame.lead > 0
+        && length >= 1 << 16
+        && step.operands.iter().any(|input| input.buffer.is_some() && repeats(&input.layout));
+    if frame.is_even(frame.target(), 0) && (length < 32 * width || rows < 32 && !reuses) {
         frame.lead = 0;
+        if width > 4 && 2 * length == width {
+            width = length;
+        }
     } else if frame.lead > 0 && length < 8 * width {
         width = frame.width_that_fits(width);
     }
     let unroll = match (frame.lead, step.arrays.is_empty()) {
         _ if sizes.solitary => 1,
+        // A row that every row is combined with may be too long for the cache.
+        _ if reuses => (rows + 1).min(4).min(128 / (width * sizes.stored)),
         // A last band that is not full repeats a row, which few rows would feel.
         (1.., _) if rows < 32 => 1,
         (_, false) => (8 / width).min(64 / (width * sizes.loaded.max(sizes.stored))),
@@ -117,15 +186,17 @@ fn map(step: &Step, frame: &mut Frame, sizes: &Sizes) -> Share {
 }
 
 fn transpose(step: &Step, frame: &Frame, sizes: &Sizes, target: &Target) -> Option<Share> {
-    const TILE_BYTES: usize = 16 << 10;
-    let inputs = step.kernel.inputs.iter().zip(&frame.layouts);
-    let staged = inputs.filter(|&(&input, layout)| input != Input::Position && frame.runs_across(layout));
-    let bytes: usize = staged.map(|(input, _)| input.ty().size()).sum();
-    // Padding and the margin of skewed rows can take as much again.
-    let tile = floor_power(TILE_BYTES.min(target.local_bytes / 3) / bytes.max(1));
-    let unroll = (tile / (USUAL_GROUP * sizes.width)).min(sizes.unroll(sizes.width, 128));
-    let share = Share { tile, ..Share::new(sizes.width, unroll.min(4)) };
-    (tile >= 256 && Tile::of(frame, &share).is_some()).then_some(share)
+    let staged = inputs(step, frame, |layout, _| frame.runs_across(layout));
+    let with_tile = |tile: usize| {
+        let unroll = (tile / (USUAL_GROUP * sizes.width)).min(sizes.unroll(sizes.width, 128));
+        Share { tile, ..Share::new(sizes.width, unroll.min(4)) }
+    };
+    let fits = |share: &Share| {
+        let bytes: usize = staged.iter().map(|&ty| tile::room(share, ty, true) * ty.size() + 8).sum();
+        bytes <= target.local_bytes && tile::side(share) >= 16.max(4 * share.width) && Tile::of(frame, share).is_some()
+    };
+    let largest = floor_power(TILE_BYTES / total(&staged));
+    [largest, largest.div_ceil(2)].into_iter().map(with_tile).find(fits)
 }
 
 fn rows(step: &Step, frame: &Frame, sizes: &Sizes, target: &Target) -> Share {
@@ -133,17 +204,17 @@ fn rows(step: &Step, frame: &Frame, sizes: &Sizes, target: &Target) -> Share {
     let mut width = sizes.width;
     if frame.lead > 0 && step.shape.count() < SMALL {
         width = 1;
-    } else if !kernel.can_split_rows() {
+    } else if !kernel.can_split_rows() && length < 4 * width {
         width = frame.width_that_fits(width);
     } else if frame.lead > 0 {
         width = width.min(floor_power(length));
     }
     let vectors = length / width;
-    let mut unroll = floor_power(sizes.unroll(width, 64).min(32 / width).min(16).min(1024 / (width * totals)));
+    let mut unroll = floor_power(sizes.unroll(width, 64).min(64 / width).min(16).min(1024 / (width * totals)));
     if frame.lead > 0 {
         // A team has at least as many threads as each has vectors.
         let fits = |unroll: &usize| unroll * unroll <= vectors.next_power_of_two() && step.shape.count() >= SMALL;
-        unroll = [unroll, unroll.min(4)].into_iter().find(fits).unwrap_or(1);
+        unroll = [unroll, unroll.min(4), unroll.min(2)].into_iter().find(fits).unwrap_or(1);
     }
     // Without a warp size that is known, each thread may need a place in local memory.
     let threads_per_place = if target.exchange == Exchange::Nvidia { 32 } else { 1 };
@@ -156,26 +227,34 @@ fn rows(step: &Step, frame: &Frame, sizes: &Sizes, target: &Target) -> Share {
             share = Share { max_group: group.min(most), unroll, resident: true, ..share };
         }
     }
-    share
+    Share { narrow: frame.lead > 0 && target.exchange == Exchange::Nvidia && vectors <= 16 * share.unroll, ..share }
 }
 
 fn columns(step: &Step, frame: &Frame, sizes: &Sizes, target: &Target) -> Share {
-    let totals = step.kernel.accumulators().size();
-    let width = sizes.width.min(floor_power(frame.shape[frame.last()])).min(floor_power(64 / totals));
-    let unroll = sizes.unroll(width, 128).min(if width * sizes.loaded <= 4 { 16 } else { 8 }).min(512 / totals);
-    let max_group = USUAL_GROUP.min(target.local_bytes / (2 * width * totals));
-    Share { max_group, ..Share::new(width, unroll) }
+    let (totals, line) = (step.kernel.accumulators().size(), frame.shape[frame.last()]);
+    let group = |width: usize| USUAL_GROUP.min(target.max_group).min(target.local_bytes / (2 * width * totals));
+    let bytes = total(&inputs(step, frame, |layout, input| frame.is_one_piece(layout, input)));
+    // Threads that take rows in turn coalesce as they are, unless their vectors are a few bytes at odd places.
+    let in_scraps = if step.kernel.commutes() { bytes <= 2 && line % 4 != 0 && line <= 64 } else { line * bytes <= 96 };
+    let tile = floor_power(TILE_BYTES.min(target.local_bytes / 3) / bytes.max(1));
+    let fills_tiles = (4 * USUAL_GROUP..=step.shape.count()).contains(&tile) && 2 * line <= floor_power(group(1));
+    if bytes > 0 && in_scraps && fills_tiles {
+        return Share { max_group: group(1), tile, ..Share::new(1, sizes.unroll(1, 1024).min(8).min(512 / totals)) };
+    }
+    let mut width = sizes.width.min(floor_power(line)).min(floor_power(64 / totals));
+    if frame.extents().0 * sizes.loaded < 8 * sizes.stored {
+        // The results are much of the traffic, so they too must be stored a chunk or two to a thread.
+        width = width.min(floor_power(2 * CHUNK_BYTES / sizes.stored));
+    }
+    let unroll =
+        sizes.unroll(width, 64).min(if (1..=4).contains(&(width * sizes.loaded)) { 16 } else { 8 }).min(512 / totals);
+    Share { max_group: group(width), ..Share::new(width, unroll) }
 }
 
 impl Frame {
     /// The widest vector, up to `width`, that whole rows of the outputs can be cut into.
     fn width_that_fits(&self, width: usize) -> usize {
-        let (target, length) = (self.target(), self.extents().1);
-        let is_stored = target.strides[self.last()] != 0;
-        let fits = |&width: &usize| {
-            length.is_multiple_of(width)
-                && (!is_stored || target.strides[self.last()] == 1 && self.is_aligned(target, width))
-        };
+        let fits = |&width: &usize| self.extents().1.is_multiple_of(width) && self.is_aligned(self.target(), width);
         (1..=width.ilog2()).rev().map(|power| 1 << power).find(fits).unwrap_or(1)
     }
 }

@@ -1,6 +1,6 @@
 //! Picks the algorithm for a step from its layouts, and orders its axes as that algorithm wants them.
 
-use gpuarray_core::__backend::{Axes, Layout, Shape, Step};
+use gpuarray_core::__backend::{Axes, Input, Layout, Shape, Step};
 
 /// Each is a file in `device/`.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -83,6 +83,16 @@ impl Frame {
             .all(|axis| layout.strides[axis] == layout.strides[axis + 1] * self.shape[axis + 1] as isize)
     }
 
+    /// Whether `layout` stays the same along the lead axes.
+    pub fn repeats_rows(&self, layout: &Layout) -> bool {
+        layout.strides[..self.lead].iter().all(|&stride| stride == 0)
+    }
+
+    /// Whether an input of a reduction across one axis has no gaps between its rows or its columns.
+    pub fn is_one_piece(&self, layout: &Layout, input: Input) -> bool {
+        self.last() == 1 && layout.strides[1] == input.dense_stride() && self.is_even(layout, 0)
+    }
+
     /// Whether an input of a transposition runs across the outputs' rows.
     pub fn runs_across(&self, layout: &Layout) -> bool {
         layout.fastest_axis() == self.last().checked_sub(1) && layout.strides[self.last()] != 0
@@ -97,7 +107,10 @@ fn axis_across(step: &Step) -> Option<usize> {
     let across = |(k, _): (usize, usize)| {
         let layout = &step.operands[k].layout;
         let axis = layout.fastest_axis().filter(|&axis| axis != last && layout.strides[last] != 0)?;
-        Some(axis).filter(|&axis| step.shape[last] >= LEAST_ROW && step.shape[axis] * step.shape[last] >= 1024)
+        Some(axis).filter(|&axis| {
+            (step.shape[last] >= 2 * LEAST_ROW || step.shape[last] == LEAST_ROW)
+                && step.shape[axis] * step.shape[last] >= 1024
+        })
     };
     step.streamed().find_map(across).filter(|_| step.shape.count() >= SMALL)
 }

@@ -35,7 +35,7 @@ pub enum Route {
     Direct,
     /// The same, but an element at a time where a vector runs over the end of the last axis.
     Broken,
-    /// Through a tile in local memory, which is filled by vectors along the last axis but one.
+    /// Through a tile in local memory. A transposition fills it by vectors along the last axis but one.
     Staged,
 }
 
@@ -47,8 +47,10 @@ pub struct Variant {
     /// Each input's, then the outputs'.
     pub access: Vec<Access>,
     pub share: Share,
-    /// Whether a map's rows have elements before their first aligned vector, or after their last.
+    /// Whether rows of results have elements before their first aligned vector, or after their last.
     pub skewed: bool,
+    /// Whether a vector may run over more than one end of the last axis.
+    pub short_lines: bool,
     pub exchange: Exchange,
     /// Whether some offset needs more than 31 bits.
     pub wide: bool,
@@ -64,18 +66,23 @@ impl Variant {
         let exchange =
             if as_one || target.exchange == Exchange::Nvidia { target.exchange } else { Exchange::LocalMemory };
         let share = Share::of(step, &mut frame, &Target { exchange, ..*target });
-        let maps = matches!(frame.strategy, Strategy::Map | Strategy::Transpose);
+        let maps = !step.kernel.per_row;
         let skewed = maps && (!frame.is_aligned(frame.target(), share.width) || frame.has_ragged_rows(share.width));
 
-        let inputs = step.kernel.inputs.iter().map(|&input| input == Input::Position).chain([false]);
+        let output = step.kernel.result_types().next().map_or(Input::Position, Input::Element);
+        let inputs = step.kernel.inputs.iter().copied().chain([output]);
+        // Where each element has a result, vectors start where the outputs' do.
+        let anywhere = Layout { offset: 0, strides: frame.shape.iter().map(|_| 0).collect() };
+        let access = |(k, input)| frame.access(k, input, &share, if maps { frame.target() } else { &anywhere });
         let beyond_31_bits = |offset: usize| offset >= 1 << 31;
         let mut variant = Variant {
             strategy: frame.strategy,
             rank: frame.shape.len(),
             lead: frame.lead,
-            access: frame.layouts.iter().zip(inputs).map(|(layout, is)| frame.access(layout, is, &share)).collect(),
+            access: inputs.enumerate().map(access).collect(),
             share,
             skewed,
+            short_lines: frame.shape.len() > frame.lead + 1 && frame.shape[frame.last()] < share.width,
             exchange,
             wide: beyond_31_bits(step.shape.count())
                 || frame.layouts.iter().any(|layout| beyond_31_bits(layout.last(&frame.shape))),
@@ -97,36 +104,42 @@ impl Frame {
         self.lead > 0 && !self.shape[self.last()].is_multiple_of(width)
     }
 
-    fn access(&self, layout: &Layout, is_position: bool, share: &Share) -> Access {
-        let (last, width) = (self.last(), share.width);
-        let ragged = !self.shape[last].is_multiple_of(width);
+    /// The access of layout `k`, when vectors start wherever `reference` is at a multiple of their width.
+    fn access(&self, k: usize, input: Input, share: &Share, reference: &Layout) -> Access {
+        let (layout, is_output) = (&self.layouts[k], k + 1 == self.layouts.len());
+        let (last, width, is_position, dense) =
+            (self.last(), share.width, input == Input::Position, input.dense_stride());
+        let ragged = !self.shape[last].is_multiple_of(width) || !reference.offset.is_multiple_of(width);
         let route = match self.strategy {
             Strategy::Transpose if !is_position && self.runs_across(layout) => Route::Staged,
+            Strategy::Columns if !is_position && share.tile > 0 && self.is_one_piece(layout, input) => Route::Staged,
             Strategy::Map | Strategy::Rows if ragged && !self.is_even(layout, self.lead) => Route::Broken,
             _ => Route::Direct,
         };
-        // A map's vectors start where the outputs' do.
-        let none = Layout { offset: 0, strides: self.shape.iter().map(|_| 0).collect() };
-        let follows_target = matches!(self.strategy, Strategy::Map | Strategy::Transpose) && route != Route::Staged;
-        let reference = if follows_target { self.target() } else { &none };
-        let in_step = |axis: usize| (layout.strides[axis] - reference.strides[axis]) % width as isize == 0;
+        let period = match input {
+            Input::Run(ty) => (share.chunk_bytes(ty) >> input.unit().size().trailing_zeros()).max(1) as isize,
+            _ => width as isize,
+        };
+        let follows = if route == Route::Staged { 0 } else { dense };
+        let agree = |own: isize, other: isize| (own - follows * other) % period == 0;
+        let in_step = |axis: usize| agree(layout.strides[axis], reference.strides[axis]);
         let axis = if route == Route::Staged { last - 1 } else { last };
-        let aligned = layout.offset.abs_diff(reference.offset).is_multiple_of(width)
+        let aligned = agree(layout.offset as isize, reference.offset as isize)
             && match (route, self.strategy) {
                 (Route::Broken, _) => false,
                 (Route::Staged, _) => {
                     self.shape[axis].is_multiple_of(width) && (0..=last).all(|k| k == axis || in_step(k))
                 }
-                (_, Strategy::Columns) => !ragged && (0..last).all(in_step),
+                (_, Strategy::Columns) => (is_output || !ragged) && (0..last).all(in_step),
                 _ => (0..if self.is_even(layout, self.lead) { self.lead } else { last }).all(in_step),
             };
         let along = match layout.strides[axis] {
             0 => Along::Repeated,
-            1 if aligned || is_position => Along::Aligned,
-            1 => Along::Shifted,
-            -1 if width > 1 && !is_position => Along::Reversed,
+            stride if stride == dense && (aligned || is_position) => Along::Aligned,
+            stride if stride == dense => Along::Shifted,
+            stride if stride == -dense && width > 1 && !is_position => Along::Reversed,
             _ => Along::Strided,
         };
-        Access { along, route, same_rows: layout.strides[..self.lead].iter().all(|&stride| stride == 0) }
+        Access { along, route, same_rows: self.repeats_rows(layout) }
     }
 }

@@ -60,8 +60,9 @@ fn sum_along(bench: &Bench, shape: [usize; 2], axis: usize) -> Result<Measured> 
 fn nearest_centre(bench: &Bench) -> Result<Measured> {
     const CENTRES: usize = 256;
     let (points, centres) = (array(bench, 1, [bench.n / CENTRES, 3])?, array(bench, 2, [CENTRES, 3])?);
-    let (microseconds, nearest) = bench
-        .time(LARGE_CALLS, || (points.insert_axis(1) - centres.insert_axis(0)).powi(2).sum_axis(2).argmin_axis(1).eval())?;
+    let (microseconds, nearest) = bench.time(LARGE_CALLS, || {
+        (points.insert_axis(1) - centres.insert_axis(0)).powi(2).sum_axis(2).argmin_axis(1).eval()
+    })?;
     let wrong = sample_some(&nearest, 1 << 12, |point, found| {
         let gap = |centre: usize, k: usize| noise(1, 3 * point + k) - noise(2, 3 * centre + k);
         let distance = |centre: &usize| (0..3).map(|k| gap(*centre, k) * gap(*centre, k)).sum::<f32>();

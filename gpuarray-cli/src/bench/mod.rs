@@ -38,6 +38,15 @@ impl Bench<'_> {
     /// The median, over five batches after a warm-up, of the wall clock around `calls` calls and one
     /// synchronisation, in microseconds a call. Also gives the last result.
     fn time<R>(&self, calls: u32, call: impl Fn() -> gpuarray::Result<R>) -> gpuarray::Result<(f64, R)> {
+        self.time_batches(5, calls, call)
+    }
+
+    fn time_batches<R>(
+        &self,
+        batches: usize,
+        calls: u32,
+        call: impl Fn() -> gpuarray::Result<R>,
+    ) -> gpuarray::Result<(f64, R)> {
         let mut result = call()?;
         let mut batch = |calls: u32| {
             let start = Instant::now();
@@ -47,10 +56,14 @@ impl Bench<'_> {
             self.dev.synchronize().map(|()| start.elapsed().as_secs_f64() * 1e6 / f64::from(calls))
         };
         batch(1)?;
-        let mut times = (0..5).map(|_| batch(calls)).collect::<Result<Vec<_>, _>>()?;
-        times.sort_by(f64::total_cmp);
-        Ok((times[2], result))
+        let times = (0..batches).map(|_| batch(calls)).collect::<Result<_, _>>()?;
+        Ok((median(times), result))
     }
+}
+
+fn median(mut values: Vec<f64>) -> f64 {
+    values.sort_by(f64::total_cmp);
+    values[values.len() / 2]
 }
 
 /// 2^28 on a GPU with room for the largest row, which holds four arrays of that many `f32`; else less.

@@ -8,7 +8,7 @@ use gpuarray::{Device, Result, f16};
 use serde_json::json;
 
 use super::works::{Item, Operands, Work, flat_input};
-use super::{Bench, problem_size, rows};
+use super::{Bench, median, problem_size, rows};
 use crate::Verdict;
 
 /// The share of a copy's bandwidth under which a case is a cliff.
@@ -32,7 +32,8 @@ fn layouts(power: u32) -> Vec<(&'static str, [usize; 2], usize)> {
         if 2 * k < power { [short, long] } else { [long, short] }
     };
     // The other layouts take the shapes near each end, where the strategies change, and a few between.
-    let mut some: Vec<u32> = [1, 2, 4, 6, 9, 13].into_iter().filter(|k| 2 * k <= power).flat_map(|k| [k, power - k]).collect();
+    let mut some: Vec<u32> =
+        [1, 2, 4, 6, 9, 13].into_iter().filter(|k| 2 * k <= power).flat_map(|k| [k, power - k]).collect();
     some.sort_unstable();
     some.dedup();
     let dense = (0..=power).map(|k| ("dense", even(k), 0));
@@ -68,12 +69,19 @@ fn cases_of<T: Item>(bench: &Bench, filter: &str, copy_rate: f64) -> Result<Vec<
     }
     works.retain(|(kind, variation, _)| format!("{kind} {variation}").contains(filter));
     let wrongs = check_all(bench, &works)?;
-    let timed = |((kind, variation, work), wrong): ((_, _, Work), _)| {
-        Ok(Case { kind, variation, share: work.bytes as f64 / (work.time)(bench)? / copy_rate, wrong })
+    // Each work's batches are timed in passes of their own, so that one stall of the machine spoils only one.
+    let pass = |_| works.iter().map(|(.., work)| (work.time)(bench)).collect::<Result<Vec<f64>>>();
+    let passes = (0..5).map(pass).collect::<Result<Vec<_>>>()?;
+    let times: Vec<f64> = (0..works.len()).map(|k| median(passes.iter().map(|pass| pass[k]).collect())).collect();
+    let timed = |(((kind, variation, work), wrong), time): (((_, _, Work), _), f64)| Case {
+        kind,
+        variation,
+        share: work.bytes as f64 / time / copy_rate,
+        wrong,
     };
-    let cases = works.into_iter().zip(wrongs).map(timed).collect();
+    let cases = works.into_iter().zip(wrongs).zip(times).map(timed).collect();
     bench.dev.trim();
-    cases
+    Ok(cases)
 }
 
 pub fn run(device: &Device, filter: &str, as_json: bool) -> Verdict {
@@ -83,17 +91,25 @@ pub fn run(device: &Device, filter: &str, as_json: bool) -> Verdict {
     let mut types: Vec<fn(&Bench, &str, f64) -> Result<Vec<Case>>> =
         vec![cases_of::<f32>, cases_of::<u8>, cases_of::<f16>, cases_of::<[f32; 3]>];
     types.extend(device.info().has_f64.then_some(cases_of::<f64> as fn(&Bench, &str, f64) -> _));
-    let cases: Vec<Case> = types.iter().map(|of| of(&bench, filter, copy_rate)).collect::<Result<Vec<_>>>()?.into_iter().flatten().collect();
+    let cases: Vec<Case> = types
+        .iter()
+        .map(|of| of(&bench, filter, copy_rate))
+        .collect::<Result<Vec<_>>>()?
+        .into_iter()
+        .flatten()
+        .collect();
     if cases.is_empty() {
         return Err(format!("no case has `{filter}` in its name, which reads like `sum_axis0 f32 dense 2x512`").into());
     }
     let all_right = cases.iter().all(|case| case.wrong.is_none());
     if as_json {
-        let record = |case: &Case| {
-            json!({ "name": format!("{} {}", case.kind, case.variation), "share_of_copy": case.share, "correct": case.wrong.is_none() })
-        };
+        let record = |case: &Case| json!({ "name": format!("{} {}", case.kind, case.variation), "share_of_copy": case.share, "correct": case.wrong.is_none() });
         let (info, records) = (device.info(), cases.iter().map(record).collect::<Vec<_>>());
-        writeln!(out, "{}", json!({ "device": info.name, "model": info.model, "driver": info.driver, "n": bench.n, "cases": records }))?;
+        writeln!(
+            out,
+            "{}",
+            json!({ "device": info.name, "model": info.model, "driver": info.driver, "n": bench.n, "cases": records })
+        )?;
         return Ok(all_right);
     }
 
@@ -103,8 +119,14 @@ pub fn run(device: &Device, filter: &str, as_json: bool) -> Verdict {
     sorted.sort_by(|a, b| a.kind.cmp(&b.kind).then(a.share.total_cmp(&b.share)));
     for kind in sorted.chunk_by(|a, b| a.kind == b.kind) {
         let (worst, under) = (kind[0], kind.iter().filter(|case| case.share < FLOOR).count());
-        let [median, least] = [kind[kind.len() / 2], worst].map(|case| 100.0 * case.share);
-        writeln!(out, "{:<24}{:>6}{under:>11}{median:>7.0}%{least:>6.0}%  {}", worst.kind, kind.len(), worst.variation)?;
+        let [middle, least] = [kind[kind.len() / 2], worst].map(|case| 100.0 * case.share);
+        writeln!(
+            out,
+            "{:<24}{:>6}{under:>11}{middle:>7.0}%{least:>6.0}%  {}",
+            worst.kind,
+            kind.len(),
+            worst.variation
+        )?;
     }
     for case in &cases {
         if let Some(wrong) = &case.wrong {

@@ -101,7 +101,8 @@ impl<T: Item> Operands<T> {
         expected: impl Fn(usize, usize) -> f64 + Sync + 'static,
     ) -> Work {
         let (timed, checked, rebuild) = (self.clone(), self.clone(), build.clone());
-        let (stored, parts) = (build(self).flatten().try_shape().map_or(0, |[len]| len), size_of::<U>() / size_of::<S>());
+        let (stored, parts) =
+            (build(self).flatten().try_shape().map_or(0, |[len]| len), size_of::<U>() / size_of::<S>());
         let check = move || {
             let found = rebuild(&checked).eval()?.flatten().reinterpret::<S>();
             sample_some(&found, ((1 << 16) / cost).clamp(1, 1 << 10), |k, found| {
@@ -113,7 +114,7 @@ impl<T: Item> Operands<T> {
         Work {
             name,
             bytes: loaded * size_of::<T>() + stored * size_of::<U>(),
-            time: Box::new(move |bench| Ok(bench.time(LARGE_CALLS, || build(&timed).eval())?.0)),
+            time: Box::new(move |bench| Ok(bench.time_batches(1, LARGE_CALLS, || build(&timed).eval())?.0)),
             check: Box::new(check),
         }
     }
@@ -127,7 +128,8 @@ impl<T: Item> Operands<T> {
     ) -> Work {
         let (shape, at) = (self.shape, self.on_host());
         let (len, strides) = (shape[axis], [shape[1], 1]);
-        let expected = move |k, part| fold(&mut (0..len).map(|j| at(0, k * strides[1 - axis] + j * strides[axis], part)));
+        let expected =
+            move |k, part| fold(&mut (0..len).map(|j| at(0, k * strides[1 - axis] + j * strides[axis], part)));
         self.work::<U, S, 1>(name, (shape[0] * shape[1], len), move |of| build(of.view(0, shape), axis), expected)
     }
 
@@ -200,7 +202,7 @@ pub struct Work {
     pub name: &'static str,
     /// Each input read once, and each output written once.
     pub bytes: usize,
-    /// Gives the microseconds that a call takes.
+    /// Gives the microseconds that a call takes, in one batch.
     pub time: Box<dyn Fn(&Bench) -> Result<f64> + Sync>,
     /// Runs it once, and says what is wrong with the result.
     pub check: Box<dyn Fn() -> Result<Option<String>> + Sync>,

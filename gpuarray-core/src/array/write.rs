@@ -78,12 +78,12 @@ fn assign_part(
     if shape.count() == 0 {
         return device.check_not_lost();
     }
-    let mut plan = Plan::for_part(&root, &target);
+    let mut plan = Plan::ending_in(&root, Some(&target));
     if !plan.can_overwrite(0, destination.storage()) {
         // Under another name, even a whole array is copied when it is stored.
         let renamed = Node::new(source.shape, source.ty, NodeKind::Broadcast(source.clone()));
         let temporary = Node::new(source.shape, source.ty, NodeKind::Stored(renamed));
-        plan = Plan::for_part(&filling(temporary, shape, "a slice", at)?, &target);
+        plan = Plan::ending_in(&filling(temporary, shape, "a slice", at)?, Some(&target));
     }
     // With the right side gone, any reference that is left belongs to a live clone or expression.
     drop((source, root));

@@ -128,13 +128,19 @@ impl<'a> Reducing<'a> {
 
     /// Folds the elements, converted from `T` to `U`, with an operator.
     pub fn total<T: Element, U: Element>(&self, op: Binary, empty: U) -> Result<Arc<Node>> {
+        // A sum of small integers that cannot overflow 32 bits takes half the registers and instructions.
+        let narrow = self.small_integer::<T>().filter(|_| op == Binary::Add);
+        let ty = narrow.map_or(accumulator(U::TYPE), |scalar| if scalar.is_signed() { i32::TYPE } else { u32::TYPE });
         let recipe = Recipe {
-            lift: &|args| convert(args[0], accumulator(U::TYPE)),
+            lift: &|args| convert(args[0], ty),
             combine: &|a, b| arithmetic(op, a, b),
             commutes: true,
             finish: &|total| convert(total, U::TYPE),
         };
-        self.unless_empty(Some(empty), || self.follow::<T>(&recipe, None))
+        self.unless_empty(Some(empty), || match narrow {
+            Some(_) => self.follow::<(T, u32)>(&recipe, None),
+            None => self.follow::<T>(&recipe, None),
+        })
     }
 
     pub fn average<T: Element>(&self, empty: T) -> Result<Arc<Node>> {
@@ -176,7 +182,40 @@ impl<'a> Reducing<'a> {
         self.unless_empty(None::<T>, || self.follow::<T>(&recipe, None))
     }
 
-    pub fn position_of<T: Element>(&self, as_good: fn(Sym, Sym) -> Sym) -> Result<Arc<Node>> {
+    /// The position of the element that `pick`, which is `Min` or `Max`, prefers.
+    pub fn position_of<T: Element>(&self, pick: Binary) -> Result<Arc<Node>> {
+        let shape = self.input.shape;
+        let index = &self.axis.map_or_else(|| Node::flat_index(shape), |axis| Node::index_along(shape, axis));
+        self.unless_empty(None::<usize>, || match self.small_integer::<T>() {
+            Some(scalar) => self.position_by_key::<T>(pick, scalar, index),
+            None => self.position_by_pair::<T>(pick, index),
+        })
+    }
+
+    /// The type `T`, if it is an integer whose bits and those of an element's position together fit in 32.
+    fn small_integer<T: Element>(&self) -> Option<Scalar> {
+        T::TYPE
+            .scalar()
+            .filter(|scalar| !scalar.is_float() && scalar.size() <= 2 && self.len <= 1 << (32 - scalar.bits()))
+    }
+
+    /// Puts the value above the position in one word, so that a plain `pick` finds both, in any order.
+    fn position_by_key<T: Element>(&self, pick: Binary, scalar: Scalar, index: &Arc<Node>) -> Result<Arc<Node>> {
+        let (word, low_bits) =
+            (if scalar.is_signed() { Scalar::I32 } else { Scalar::U32 }, u64::from(32 - scalar.bits()));
+        let mask = (1 << low_bits) - 1;
+        let earlier_wins = |index: Sym| if pick == Binary::Max { Sym::bits(word, mask) - index } else { index };
+        let recipe = Recipe {
+            lift: &|args| (args[0].cast(word) << low_bits) + earlier_wins(args[1].cast(word)),
+            combine: &|a, b| a.binary(pick, b),
+            commutes: true,
+            finish: &|best| earlier_wins(best & mask).cast(Scalar::U64),
+        };
+        self.follow::<(T, u8)>(&recipe, Some(index))
+    }
+
+    fn position_by_pair<T: Element>(&self, pick: Binary, index: &Arc<Node>) -> Result<Arc<Node>> {
+        let as_good = |a: Sym, b: Sym| if pick == Binary::Max { a.ge(b) } else { a.le(b) };
         // A 32-bit position saves a register and a shuffle at every stage.
         let narrow = u32::try_from(self.len).is_ok();
         let recipe = Recipe {
@@ -185,12 +224,10 @@ impl<'a> Reducing<'a> {
             commutes: false,
             finish: &|best| best.part(1).cast(Scalar::U64),
         };
-        let shape = self.input.shape;
-        let index = &self.axis.map_or_else(|| Node::flat_index(shape), |axis| Node::index_along(shape, axis));
-        self.unless_empty(None::<usize>, || match narrow {
+        match narrow {
             true => self.follow::<(T, u32)>(&recipe, Some(index)),
             false => self.follow::<(T, u64)>(&recipe, Some(index)),
-        })
+        }
     }
 
     /// `last` of the variance.

@@ -12,7 +12,7 @@ use super::recipes::{Along, Reducing};
 use super::{JoinRank, Lower, Operand, Rank, check_captures};
 use crate::graph::Node;
 use crate::ir::{Binary, Math};
-use crate::trace::{Func, Sym};
+use crate::trace::Func;
 use crate::{Context, Element, Expr, Float, Number, Result};
 
 impl<T: Element, const N: usize, C: Context> Expr<T, N, C> {
@@ -82,9 +82,9 @@ impl<T: Number, const N: usize, C: Context> Expr<T, N, C> {
         /// The greatest element, or NaN if there is one. It is an error if there are none.
         max, max_axis, max_keep() -> T = |_, it| it.extreme::<T>(maximum);
         /// The row-major position of the first NaN, else of the first least element. It is an error if there are none.
-        argmin, argmin_axis, argmin_keep() -> usize = |_, it| it.position_of::<T>(Sym::le);
+        argmin, argmin_axis, argmin_keep() -> usize = |_, it| it.position_of::<T>(Binary::Min);
         /// The row-major position of the first NaN, else of the first greatest element. It is an error if there are none.
-        argmax, argmax_axis, argmax_keep() -> usize = |_, it| it.position_of::<T>(Sym::ge);
+        argmax, argmax_axis, argmax_keep() -> usize = |_, it| it.position_of::<T>(Binary::Max);
     }
 }
 

@@ -25,7 +25,7 @@ impl<T: Element, const N: usize, C: Context> Expr<T, N, C> {
         store(self.context.device(), &[&self.node], |plan| plan.result(0))
     }
 
-    /// Computes the expression into an array. A whole array, or a reshape of one, shares its memory.
+    /// Computes the expression into an array. A whole array, reshaped or reinterpreted or not, shares its memory.
     ///
     /// This does not wait for the device, so a fault in a closure comes out when the result is read.
     pub fn eval(&self) -> Result<GpuArray<T, N, C::Buffer, C>> {

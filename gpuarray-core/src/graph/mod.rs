@@ -1,5 +1,6 @@
 //! The graph behind an `Expr`, with types and ranks erased.
 
+mod caught;
 mod gather;
 mod reinterpret;
 mod strided;
@@ -24,6 +25,10 @@ pub struct Node {
     /// How many nodes a kernel that computes this one would fuse, counting shared ones each time.
     pub(crate) weight: usize,
     depth: u32,
+    /// Whether it is made only of maps that index nothing, of single values, and of whole arrays of its shape.
+    pub(crate) is_plain: bool,
+    /// Whether computing it may fault, here or in what must be stored first.
+    pub(crate) may_fault: bool,
 }
 
 /// Operands are broadcast to the node's shape.
@@ -46,6 +51,8 @@ pub(crate) enum NodeKind {
     /// A source, and the `u64` index along one of its axes for each element. That is always in bounds.
     Gather([Arc<Node>; 2], usize),
     Concatenate(Box<Concatenation>),
+    /// Each element of its operand, paired with the fault that computing it had.
+    Caught(Arc<Node>),
     /// A rank-0 node: at first what computes it, and afterwards the result.
     Remembered(Mutex<Arc<Node>>),
     /// Its operand, computed by a kernel of its own, and read back densely as this node's type and shape.
@@ -82,9 +89,10 @@ impl NodeKind {
             NodeKind::Map(_, operands) => operands,
             NodeKind::Select(operands) => operands,
             NodeKind::Gather(operands, _) => operands,
-            NodeKind::Broadcast(operand) | NodeKind::Reshape(operand) | NodeKind::View(operand, _) => {
-                std::slice::from_ref(operand)
-            }
+            NodeKind::Broadcast(operand)
+            | NodeKind::Reshape(operand)
+            | NodeKind::View(operand, _)
+            | NodeKind::Caught(operand) => std::slice::from_ref(operand),
             NodeKind::Concatenate(joined) => joined.fused.as_slice(),
             _ => &[],
         }
@@ -113,8 +121,19 @@ impl Node {
         let arrays = if let NodeKind::Map(closure, _) = &kind { closure.arrays.len() } else { 0 };
         let weight = 1 + arrays + kind.operands().iter().map(|operand| operand.weight).sum::<usize>();
         let mut depth = 0;
-        kind.children(|child| depth = depth.max(child.depth.saturating_add(1)));
-        Arc::new(Node { shape, ty, kind, weight, depth })
+        let mut is_plain = arrays == 0
+            && matches!(kind, NodeKind::Array(_) | NodeKind::Uniform(_) | NodeKind::Map(..) | NodeKind::Broadcast(_));
+        let mut may_fault = match &kind {
+            NodeKind::Map(closure, _) => closure.function.summary.may_fault,
+            NodeKind::Reduce(reduction) => reduction.combine.function.summary.may_fault,
+            _ => false,
+        };
+        kind.children(|child| {
+            may_fault |= child.may_fault;
+            depth = depth.max(child.depth.saturating_add(1));
+            is_plain &= matches!(child.kind, NodeKind::Uniform(_)) || child.is_plain && child.shape == shape;
+        });
+        Arc::new(Node { shape, ty, kind, weight, depth, is_plain, may_fault })
     }
 
     pub(crate) fn failed(ty: Type, error: Error) -> Arc<Node> {
@@ -182,9 +201,9 @@ impl Node {
             Array(_) | Uniform(_) | Remembered(_) | Failed(_) => node,
             _ => {
                 let (ty, inner) = (node.ty, fusable(&node));
-                let weight = inner.weight + 1;
+                let (weight, may_fault) = (inner.weight + 1, inner.may_fault);
                 let (depth, kind) = (inner.depth.saturating_add(1), Remembered(Mutex::new(inner)));
-                Arc::new(Node { shape: Shape::default(), ty, kind, weight, depth })
+                Arc::new(Node { shape: Shape::default(), ty, kind, weight, depth, is_plain: false, may_fault })
             }
         }
     }

@@ -29,7 +29,7 @@ impl Node {
         let bytes = shape.last().map_or(1, |&len| len as u128) * from as u128;
         match shape.last_mut() {
             None if from != to => return Err(Error::shape(refuse("rank 0 has no axis to rescale".into()))),
-            Some(_) if bytes % to as u128 != 0 => {
+            Some(_) if !bytes.is_multiple_of(to as u128) => {
                 let why = format!("the last axis takes {bytes} bytes, which is not a multiple of {to}");
                 return Err(Error::shape(refuse(why)));
             }
@@ -43,7 +43,7 @@ impl Node {
         if let Some((storage, layout)) = source.in_memory()
             && let Some(layout) = rescaled(&layout, &source.shape, from, to)
         {
-            return Ok(Node::new(shape, ty, NodeKind::Strided(storage.clone(), layout)));
+            return Ok(Node::laid_out(ty, storage, shape, layout));
         }
         regrouped(source, shape, ty, at)
     }
@@ -112,8 +112,8 @@ fn assemble(ty: Type, start: usize, pieces: &[(usize, Sym)]) -> Sym {
     };
     let overlapping = pieces.iter().filter(|(at, piece)| *at < start + ty.size() && start < at + piece.ty().size());
     let in_place = |&(at, piece): &(usize, Sym)| match at.checked_sub(start) {
-        Some(bytes) => piece.cast(scalar.unsigned()) << 8 * bytes as u64,
-        None => (piece >> 8 * (start - at) as u64).cast(scalar.unsigned()),
+        Some(bytes) => piece.cast(scalar.unsigned()) << (8 * bytes as u64),
+        None => (piece >> (8 * (start - at) as u64)).cast(scalar.unsigned()),
     };
     overlapping.map(in_place).reduce(|a, b| a | b).expect("neither type has padding").bitcast(scalar)
 }

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use super::{Node, NodeKind, fusable};
+use crate::element::Type;
 use crate::error::{Caller, place};
 use crate::layout::{Axes, Layout, Shape, Walk};
 use crate::runtime::Storage;
@@ -19,13 +20,13 @@ impl Node {
         }
     }
 
-    /// A view of this node's memory, which is an array again if it takes all of it in order.
-    fn laid_out(&self, storage: &Arc<Storage>, shape: Shape, layout: Layout) -> Arc<Node> {
-        let kind = match layout.is_dense(&shape) && storage.holds(self.ty, shape.count()) {
+    /// A view of memory, which is an array again if it takes all of it in order.
+    pub(super) fn laid_out(ty: Type, storage: &Arc<Storage>, shape: Shape, layout: Layout) -> Arc<Node> {
+        let kind = match layout.is_dense(&shape) && storage.bytes() == shape.count() * ty.size() {
             true => NodeKind::Array(storage.clone()),
             false => NodeKind::Strided(storage.clone(), layout),
         };
-        Node::new(shape, self.ty, kind)
+        Node::new(shape, ty, kind)
     }
 
     /// The view of `shape` that takes `walks` through an operand which has not failed.
@@ -34,7 +35,7 @@ impl Node {
             return Node::empty(shape, operand.ty);
         }
         if let Some((storage, layout)) = operand.in_memory() {
-            return operand.laid_out(storage, shape, layout.walk(walks, shape.len()));
+            return Node::laid_out(operand.ty, storage, shape, layout.walk(walks, shape.len()));
         }
         let kind = match &operand.kind {
             NodeKind::View(source, inner) => {
@@ -84,7 +85,7 @@ impl Node {
         if let Some((storage, layout)) = operand.in_memory()
             && let Some(layout) = layout.reshape(&operand.shape, &shape)
         {
-            return Ok(operand.laid_out(storage, shape, layout));
+            return Ok(Node::laid_out(operand.ty, storage, shape, layout));
         }
         match &operand.kind {
             NodeKind::Reshape(original) => Node::reshape(original, shape, at),

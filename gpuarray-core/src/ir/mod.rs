@@ -6,6 +6,7 @@
 //! and a GPU can keep all its loads in flight.
 
 mod builder;
+mod faults;
 mod print;
 mod prune;
 

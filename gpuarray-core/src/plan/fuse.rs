@@ -1,8 +1,8 @@
 //! Inlines a kernel's closures into single functions. Runs only when a kernel is first compiled.
 
 use super::kernel::{Kernel, Reducer, Term};
-use crate::element::{Scalar, Type};
-use crate::ir::{Builder, Compare, FAULT, Function, Op, Root, Stmt, Value};
+use crate::element::Type;
+use crate::ir::{Builder, FAULT, Function, Op, Root, Value};
 
 /// A kernel as plain functions, which share one numbering of captures and arrays.
 pub struct Fused {
@@ -73,8 +73,12 @@ impl Fuser<'_> {
         let last = [kernel.terms.len() as u32 - 1];
         let roots = if kernel.writes_arrays() { &last } else { results };
         let needed = kernel.reach(roots, operands_of);
-        let always =
-            kernel.reach(roots, |term| if let Term::Select(sides) = term { &sides[..1] } else { operands_of(term) });
+        let raises = |term| match term {
+            &Term::Select(_) => &operands_of(term)[..1],
+            &Term::Caught(_) => &[],
+            _ => operands_of(term),
+        };
+        let always = kernel.reach(roots, raises);
 
         let inputs: Vec<Value> = kernel.inputs.iter().map(|input| builder.param(input.ty())).collect();
         let (mut values, mut deferred) = (vec![None; kernel.terms.len()], vec![None; kernel.terms.len()]);
@@ -83,11 +87,14 @@ impl Fuser<'_> {
             let (operands, (capture, array)) = (operands_of(term), self.firsts[k]);
             let args: Vec<Value> = operands.iter().filter_map(|&k| values[k as usize]).collect();
             let faults: Vec<Option<Value>> = operands.iter().map(|&k| deferred[k as usize]).collect();
-            let may_fault =
-                faults.iter().any(Option::is_some) || matches!(term, Term::Call(f, _) if f.summary.may_fault);
+            let may_fault = match term {
+                Term::Caught(_) => false,
+                Term::Raised(_) => true,
+                Term::Call(function, _) if function.summary.may_fault => true,
+                _ => faults.iter().any(Option::is_some),
+            };
             let before = (may_fault && !always[k]).then(|| builder.define(FAULT, Op::Fault));
-            let raised = if let Term::Select(_) = term { &faults[..1] } else { &faults };
-            raised.iter().flatten().for_each(|&fault| raise(&mut builder, fault));
+            faults[..raises(term).len()].iter().flatten().for_each(|&fault| builder.raise(fault));
             values[k] = match term {
                 Term::Input(k) => Some(inputs[*k as usize]),
                 Term::Uniform(ty) => Some(builder.define(*ty, Op::Capture(capture))),
@@ -98,13 +105,14 @@ impl Fuser<'_> {
                 }
                 Term::Part(_, k) => Some(builder.part(args[0], *k as usize)),
                 Term::Make(ty, _) => Some(builder.define(*ty, Op::Make(args.into()))),
+                Term::Caught(_) => {
+                    let pair = [args[0], faults[0].unwrap_or_else(|| builder.no_fault())];
+                    Some(builder.define(kernel.term_type(k as u32), Op::Make(pair[..].into())))
+                }
+                Term::Raised(_) => Some(builder.raise_from(args[0])),
                 Term::Reduced(_) => values[k],
             };
-            deferred[k] = before.map(|before| {
-                let own = builder.define(FAULT, Op::Fault);
-                builder.push(Stmt::SetFault(before));
-                own
-            });
+            deferred[k] = before.map(|before| builder.set_fault_aside(before));
         }
         self.finish(builder, results.iter().filter_map(|&term| values[term as usize]).collect())
     }
@@ -139,17 +147,9 @@ impl Fuser<'_> {
 
 fn select(builder: &mut Builder, args: &[Value], faults: &[Option<Value>]) -> Value {
     if faults[1].or(faults[2]).is_some() {
-        let zeros = [Scalar::U32, Scalar::U64, Scalar::U64].map(|scalar| builder.constant(scalar, 0));
-        let none = builder.define(FAULT, Op::Make(zeros[..].into()));
+        let none = builder.no_fault();
         let chosen = builder.define(FAULT, Op::Select(args[0], faults[1].unwrap_or(none), faults[2].unwrap_or(none)));
-        raise(builder, chosen);
+        builder.raise(chosen);
     }
     builder.define(builder.function.ty(args[1]), Op::Select(args[0], args[1], args[2]))
-}
-
-fn raise(builder: &mut Builder, fault: Value) {
-    let [site, index, len] = [0, 1, 2].map(|k| builder.part(fault, k));
-    let none = builder.constant(Scalar::U32, 0);
-    let ok = builder.define(Type::BOOL, Op::Compare(Compare::Eq, site, none));
-    builder.push(Stmt::Check { ok, site, index, len });
 }

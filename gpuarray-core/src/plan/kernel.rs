@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use crate::Few;
 use crate::element::{Scalar, Type};
-use crate::ir::{Interned, Summary};
+use crate::ir::{FAULT, Interned, Stmt, Summary};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Kernel {
@@ -26,15 +26,27 @@ pub struct Kernel {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Input {
     Element(Type),
+    /// A few neighbouring elements as one array of this type. Its layout counts them singly.
+    Run(Type),
     Position,
 }
 
 impl Input {
     pub fn ty(self) -> Type {
         match self {
-            Input::Element(ty) => ty,
+            Input::Element(ty) | Input::Run(ty) => ty,
             Input::Position => Type::U64,
         }
+    }
+
+    /// The type that its layout counts in.
+    pub fn unit(self) -> Type {
+        if let Input::Run(ty) = self { ty.part(0).0 } else { self.ty() }
+    }
+
+    /// The stride at which its elements have no gaps.
+    pub fn dense_stride(self) -> isize {
+        if let Input::Run(ty) = self { ty.part_count() as isize } else { 1 }
     }
 }
 
@@ -50,6 +62,10 @@ pub(crate) enum Term {
     Part(u32, u32),
     /// An array or tuple of some terms.
     Make(Type, Range<u32>),
+    /// A term paired with the fault that computing it had, which is not raised.
+    Caught(u32),
+    /// The value of such a pair, whose fault is raised.
+    Raised(u32),
     /// What a reducer gives for the element's row.
     Reduced(u32),
 }
@@ -103,6 +119,15 @@ impl Kernel {
         self.reduces() && self.reducers.iter().all(|reducer| reducer.commutes)
     }
 
+    /// Whether faults become part of its results, and so must be known in full at the first attempt.
+    pub fn catches_faults(&self) -> bool {
+        self.terms.iter().any(|term| matches!(term, Term::Caught(_)))
+            || self
+                .reducers
+                .iter()
+                .any(|reducer| reducer.combine.body.iter().any(|stmt| matches!(stmt, Stmt::SetFault(_))))
+    }
+
     /// Whether it is run for its writes to the arrays that it indexes, and gives no result.
     pub fn writes_arrays(&self) -> bool {
         self.results.is_empty()
@@ -113,7 +138,9 @@ impl Kernel {
         match term {
             Term::Call(_, args) | Term::Make(_, args) => &self.args[args.start as usize..args.end as usize],
             Term::Select(operands) => operands,
-            Term::Load(_, operand) | Term::Part(operand, _) => std::slice::from_ref(operand),
+            Term::Load(_, operand) | Term::Part(operand, _) | Term::Caught(operand) | Term::Raised(operand) => {
+                std::slice::from_ref(operand)
+            }
             Term::Reduced(k) => std::slice::from_ref(&self.reducers[*k as usize].input),
             Term::Input(_) | Term::Uniform(_) => &[],
         }
@@ -174,7 +201,7 @@ impl Kernel {
                 arrays.extend(reducer.finish.iter().flat_map(|finish| &finish.arrays));
                 (captures, arrays)
             }
-            Term::Input(_) | Term::Select(_) | Term::Part(..) | Term::Make(..) => Default::default(),
+            _ => Default::default(),
         }
     }
 
@@ -185,6 +212,8 @@ impl Kernel {
             Term::Uniform(ty) | Term::Load(ty, _) | Term::Make(ty, _) => *ty,
             Term::Call(function, _) => returned(function),
             Term::Select([_, side, _]) => self.term_type(*side),
+            Term::Caught(value) => Type::tuple(&[self.term_type(*value), FAULT]),
+            Term::Raised(pair) => self.term_type(*pair).part(0).0,
             Term::Part(whole, k) => self.term_type(*whole).part(*k as usize).0,
             Term::Reduced(k) => {
                 let reducer = &self.reducers[*k as usize];
@@ -221,6 +250,7 @@ impl Kernel {
                     let reducer = &self.reducers[*k as usize];
                     [reducer.combine].iter().chain(&reducer.finish).for_each(|function| add(function.summary));
                 }
+                Term::Raised(_) | Term::Caught(_) => add(Summary { may_fault: true, ..Summary::default() }),
                 Term::Select(_) | Term::Part(..) | Term::Make(..) => {}
             }
         }

@@ -15,6 +15,9 @@ use crate::trace::{Closure, Sym};
 
 pub(super) type Chain<'a> = Option<&'a Link<'a>>;
 
+/// A leaf whose offset is computed: what it is, its buffer, and where in that.
+pub(super) type Gathered = (Input, Option<usize>, Trail);
+
 pub(super) struct Link<'a> {
     pub view: View<'a>,
     pub outer: Chain<'a>,

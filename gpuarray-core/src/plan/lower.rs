@@ -4,7 +4,7 @@ use std::ptr;
 use std::sync::Arc;
 
 use super::kernel::{Input, Term};
-use super::leaves::{Chain, Link, Trail, View};
+use super::leaves::{Chain, Gathered, Link, View};
 use super::reductions::Fusion;
 use super::step::Step;
 use super::{Planner, Slot, slot_for, whole_input};
@@ -26,11 +26,13 @@ pub(super) struct Lowering<'p> {
     pub fused_weight: usize,
     /// How many reductions along the row enclose the node that the walk is at.
     pub nesting: usize,
+    /// Whether the walk is on one side of a `select`, where a fault may not count.
+    pub conditional: bool,
     /// What a reshape that strides could not express came from.
     pub awkward_reshape: Option<Shape>,
     /// Each node that has been computed, and its term. One may come again under other views.
     pub done: Few<(*const Node, u32), 8>,
-    pub gathers: Vec<((Input, Option<usize>, Trail), u32)>,
+    pub gathers: Vec<(Gathered, u32)>,
     missing: Vec<Arc<Node>>,
 }
 
@@ -60,6 +62,7 @@ pub(super) fn lower(
             row_axis: None,
             fused_weight: 0,
             nesting: 0,
+            conditional: false,
             awkward_reshape: None,
             done: Few::new(),
             gathers: Vec::new(),
@@ -149,8 +152,28 @@ impl Lowering<'_> {
 
     /// Reads the stored elements of `source` as those of `node`.
     pub fn read(&mut self, source: &Arc<Node>, node: &Node, chain: Chain) -> u32 {
-        let buffer = self.buffer(source);
-        self.leaf(Input::Element(node.ty), Some(buffer), Layout::dense(&node.shape), chain)
+        let (source, layout) = (self.planner.resolve(source), Layout::dense(&node.shape));
+        if self.must_catch(&source) && source.ty == node.ty {
+            let caught = self.planner.caught(&source);
+            let buffer = self.buffer(&caught);
+            let pair = self.leaf(Input::Element(caught.ty), Some(buffer), layout, chain);
+            return self.once(&caught, &[pair], |lowering| lowering.step.kernel.push(Term::Raised(pair)));
+        }
+        let buffer = self.buffer(&source);
+        self.leaf(Input::Element(node.ty), Some(buffer), layout, chain)
+    }
+
+    /// Whether a fault in `node` would wrongly count if `node` were stored as it is.
+    pub fn must_catch(&self, node: &Node) -> bool {
+        self.conditional && node.may_fault
+    }
+
+    /// The term of an operand whose faults count only if something else says so.
+    fn aside(&mut self, node: &Arc<Node>, shape: &Shape, chain: Chain) -> u32 {
+        let outer = std::mem::replace(&mut self.conditional, true);
+        let term = self.operand(node, shape, chain);
+        self.conditional = outer;
+        term
     }
 
     /// The term of an operand that is broadcast to `shape`.
@@ -188,7 +211,8 @@ impl Lowering<'_> {
             let buffer = slot_for(self.slots, storage, node);
             return self.leaf(Input::Element(node.ty), Some(buffer), layout, chain);
         }
-        if self.planner.is_stored(node) || (self.planner.is_worn(node, self.slots) && !self.is_root(node)) {
+        let is_stored = self.planner.is_stored(node) || (self.planner.is_worn(node, self.slots) && !self.is_root(node));
+        if is_stored && !self.must_catch(node) {
             return self.read(node, node, chain);
         }
         match &node.kind {
@@ -215,8 +239,12 @@ impl Lowering<'_> {
         let shape = &node.shape;
         match &node.kind {
             NodeKind::Position(layout) => self.leaf(Input::Position, None, *layout, chain),
-            NodeKind::Select(operands) => {
-                let args = operands.each_ref().map(|operand| self.operand(operand, shape, chain));
+            NodeKind::Caught(operand) => {
+                let value = self.aside(operand, shape, chain);
+                self.once(node, &[value], |lowering| lowering.step.kernel.push(Term::Caught(value)))
+            }
+            NodeKind::Select([mask, a, b]) => {
+                let args = [self.operand(mask, shape, chain), self.aside(a, shape, chain), self.aside(b, shape, chain)];
                 self.once(node, &args, |lowering| lowering.step.kernel.push(Term::Select(args)))
             }
             NodeKind::Reshape(operand) => self.through(operand, View::Reshape(&operand.shape, shape), chain),

@@ -8,6 +8,7 @@ mod leaves;
 mod lower;
 mod overlap;
 mod passes;
+mod plain;
 mod reductions;
 mod rewrite;
 mod step;
@@ -54,7 +55,7 @@ pub(crate) struct Plan {
 impl Plan {
     #[inline]
     fn with(add: impl FnOnce(&mut Planner, &mut Plan)) -> Plan {
-        let _span = tracing::debug_span!("plan").entered();
+        let _span = span().entered();
         let (mut plan, mut planner) = (Plan::default(), Planner::default());
         add(&mut planner, &mut plan);
         for (node, known) in planner.resolved.values() {
@@ -66,23 +67,41 @@ impl Plan {
     /// The plan that stores each of `roots`, none of which has failed.
     #[inline]
     pub fn new(roots: &[&Arc<Node>]) -> Plan {
-        Plan::with(|planner, plan| match roots {
-            // One root needs no sorting into passes and no table of results, which small arrays would feel.
-            [root] if matches!(root.kind, NodeKind::Map(..) | NodeKind::Broadcast(_)) && root.shape.count() > 0 => {
-                planner.add_result(plan, root, None)
+        // One map needs no sorting into passes and no table of results, which small arrays would feel.
+        let is_map =
+            |root: &Node| matches!(root.kind, NodeKind::Map(..) | NodeKind::Broadcast(_)) && root.shape.count() > 0;
+        match roots {
+            [root] if is_map(root) && root.is_plain => {
+                let (_span, mut plan) = (span().entered(), Plan::default());
+                plan.steps.push(Step::default());
+                plain::lower(&mut plan.slots, root, &mut plan.steps[0]);
+                plan.end_with(root);
+                plan
             }
-            _ => {
+            [root] if is_map(root) => Plan::ending_in(root, None),
+            _ => Plan::with(|planner, plan| {
                 let roots: Vec<Arc<Node>> = roots.iter().map(|root| planner.resolve(root).into_owned()).collect();
                 planner.store(plan, roots.clone());
                 let slot = |root: &Arc<Node>| planner.buffer(&mut plan.slots, root).expect("every root is stored");
                 plan.results = roots.iter().map(slot).collect();
-            }
+            }),
+        }
+    }
+
+    /// The plan whose last step writes a map, which is not empty, to its one result: densely, or at `target`.
+    pub fn ending_in(root: &Arc<Node>, target: Option<&Layout>) -> Plan {
+        Plan::with(|planner, plan| {
+            planner.add_last_step(plan, root, target);
+            plan.end_with(root);
         })
     }
 
-    /// The plan whose last step writes a map, which is not empty, to `target` in its one result.
-    pub fn for_part(root: &Arc<Node>, target: &Layout) -> Plan {
-        Plan::with(|planner, plan| planner.add_result(plan, root, Some(target)))
+    /// Makes `root` the output of the last step, and the result.
+    #[inline]
+    fn end_with(&mut self, root: &Node) {
+        let (slot, last) = (add_slot(&mut self.slots, root), self.steps.len() - 1);
+        self.steps[last].outputs.push(slot);
+        self.results.push(slot);
     }
 
     /// The plan that runs a map, which is not empty, for its writes. That map is the last step.
@@ -107,6 +126,11 @@ impl Plan {
             output.is_some_and(|output| self.slot_of(storage).is_none_or(|slot| last.can_overwrite(output, slot)))
         })
     }
+}
+
+#[inline]
+fn span() -> tracing::Span {
+    tracing::debug_span!("plan")
 }
 
 fn find_slot(slots: &[Slot], storage: &Arc<Storage>) -> Option<usize> {
@@ -136,6 +160,8 @@ struct Planner {
     uses: Option<FxHashMap<*const Node, u8>>,
     /// Each node that remembers, and what it stood for when it was first met. Another thread may change that.
     resolved: FxHashMap<*const Node, (Weak<Node>, Arc<Node>)>,
+    /// The nodes that are stored with their faults, and what stores each so.
+    caught: FxHashMap<*const Node, Arc<Node>>,
 }
 
 impl Planner {
@@ -145,6 +171,10 @@ impl Planner {
         let NodeKind::Remembered(known) = &node.kind else { return Cow::Borrowed(node) };
         let met = self.resolved.entry(Arc::as_ptr(node)).or_insert_with(|| (Arc::downgrade(node), lock(known).clone()));
         Cow::Owned(met.1.clone())
+    }
+
+    fn caught(&mut self, node: &Arc<Node>) -> Arc<Node> {
+        self.caught.entry(Arc::as_ptr(node)).or_insert_with(|| Node::caught(node)).clone()
     }
 
     #[inline]
@@ -211,14 +241,6 @@ impl Planner {
             self.store(plan, missing);
         }
         plan.steps.last_mut().expect("a step was just added")
-    }
-
-    #[inline]
-    fn add_result(&mut self, plan: &mut Plan, root: &Arc<Node>, to: Option<&Layout>) {
-        self.add_last_step(plan, root, to);
-        let (slot, last) = (add_slot(&mut plan.slots, root), plan.steps.len() - 1);
-        plan.steps[last].outputs.push(slot);
-        plan.results.push(slot);
     }
 
     /// Adds the steps that store `nodes`. It keeps its own stack, so a chain may be any length.

@@ -16,6 +16,8 @@ use crate::layout::{Layout, MAX_RANK};
 
 /// The longest axis that is always written out. Each length is a kernel of its own.
 const SHORT: usize = 4;
+/// The longest in a large array, where a row of so few bytes would be too little for a thread to load alone.
+const SHORT_AND_MANY: usize = 8;
 /// The longest that is written out to feed another reduction, which saves storing the table between them.
 const SHORT_AND_INNER: usize = 16;
 /// The most weight that reductions may add to a step.
@@ -72,20 +74,27 @@ impl Step {
 impl Lowering<'_> {
     pub(super) fn reduction(&mut self, node: &Arc<Node>, reduction: &Reduction, chain: Chain) -> u32 {
         let Some(axis) = reduction.axis else { return self.read(node, node, chain) };
-        let (input, is_root) = (&reduction.input, self.is_root(node));
+        let (input, is_root) = (&reduction.input, self.nesting == 0 && self.is_root(node));
         let (len, drops) = (input.shape[axis], node.shape.len() < input.shape.len());
         let repeats = self.repeats(node, chain);
         let spent = self.fused_weight;
         let affords = |copies: usize| spent + copies * (input.weight + 1) <= MAX_FUSED_WEIGHT;
 
-        let feeds_another = self.step_reduces() && repeats.as_ref().is_some_and(|axes| axes.is_empty());
-        if self.fusion >= Fusion::Short && len <= [SHORT, SHORT_AND_INNER][usize::from(feeds_another)] && affords(len) {
+        let is_short = match repeats.as_deref() {
+            Some([]) if self.step_reduces() => len <= SHORT_AND_INNER,
+            Some([]) if input.shape.count() >= SMALL_STEP => len <= SHORT_AND_MANY,
+            _ => len <= SHORT,
+        };
+        if is_short && self.fusion >= Fusion::Short && affords(len) {
             self.fused_weight += len * (input.weight + 1);
             let at = |at| self.through(input, View::Reduce { axis, at: Some(at), drops }, chain);
             let terms: Few<u32> = (0..len).map(at).collect();
             return self.written_out(reduction, &terms);
         }
-        if !(is_root || affords(1)) || !repeats.is_some_and(|axes| self.joins_row(len, &axes, is_root)) {
+        if self.must_catch(node)
+            || !(is_root || affords(1))
+            || !repeats.is_some_and(|axes| self.joins_row(len, &axes, is_root))
+        {
             return self.read(node, node, chain);
         }
         self.fused_weight += if is_root { 0 } else { input.weight + 1 };

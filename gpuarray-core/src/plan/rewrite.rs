@@ -61,6 +61,8 @@ impl<'a, I: FnMut(&mut Step, usize) -> u32> Copier<'a, I> {
             Term::Make(ty, _) => Term::Make(*ty, to.kernel.add_args(&args)),
             Term::Select(_) => Term::Select([args[0], args[1], args[2]]),
             Term::Load(ty, _) => Term::Load(*ty, args[0]),
+            Term::Caught(_) => Term::Caught(args[0]),
+            Term::Raised(_) => Term::Raised(args[0]),
             Term::Part(_, k) => Term::Part(args[0], *k),
             Term::Reduced(k) => {
                 to.kernel.reducers.push(Reducer { input: args[0], ..from.kernel.reducers[*k as usize] });
@@ -158,17 +160,13 @@ impl Step {
     fn run_of(&self, k: usize) -> Option<(Operand, usize, usize)> {
         let (own, input) = (&self.operands[k], self.kernel.inputs[k]);
         let len = own.layout.strides[own.layout.fastest_axis()?].unsigned_abs();
-        let place = own.layout.offset % len;
-        let member =
-            |place: usize, first: usize| Operand { layout: Layout { offset: first + place, ..own.layout }, ..*own };
-        let is_read = |operand| self.operands.iter().zip(&self.kernel.inputs).any(|known| known == (&operand, &input));
+        let at = |offset: usize| Operand { layout: Layout { offset, ..own.layout }, ..*own };
+        let is_read =
+            |offset| self.operands.iter().zip(&self.kernel.inputs).any(|known| known == (&at(offset), &input));
+        let place = (0..own.layout.offset).rev().take_while(|&offset| is_read(offset)).count() % len;
         let first = own.layout.offset - place;
-        let whole = own.buffer.is_some()
-            && len > 1
-            && len.saturating_mul(input.ty().size()) <= MAX_PACKED_BYTES
-            && (0..len).all(|place| is_read(member(place, first)));
-        let layout = in_groups(&member(0, first).layout, len).filter(|_| whole)?;
-        Some((Operand { layout, ..*own }, len, place))
+        let fits = own.buffer.is_some() && len > 1 && len.saturating_mul(input.ty().size()) <= MAX_PACKED_BYTES;
+        (fits && (first..first + len).all(is_read)).then(|| (at(first), len, place))
     }
 
     /// Reads interleaved inputs as one, whose elements are arrays.
@@ -178,7 +176,7 @@ impl Step {
         let input = |to: &mut Step, k: usize| match runs[k] {
             None => to.input(self.kernel.inputs[k], self.operands[k]),
             Some((run, len, place)) => {
-                let whole = to.input(Input::Element(Type::array(self.kernel.inputs[k].ty(), len)), run);
+                let whole = to.input(Input::Run(Type::array(self.kernel.inputs[k].ty(), len)), run);
                 to.kernel.push(Term::Part(whole, place as u32))
             }
         };

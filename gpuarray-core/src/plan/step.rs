@@ -86,9 +86,11 @@ impl Step {
     }
 
     /// The term that reads `operand`, which is added unless the step reads it already.
+    #[inline]
     pub(super) fn input(&mut self, input: Input, operand: Operand) -> u32 {
-        let same = |(known, known_input): (&Operand, &Input)| *known == operand && *known_input == input;
-        if let Some(k) = self.operands.iter().zip(&self.kernel.inputs).position(same) {
+        if let Some(k) =
+            (0..self.operands.len()).find(|&k| self.operands[k] == operand && self.kernel.inputs[k] == input)
+        {
             return self.kernel.term_of_input(k);
         }
         self.operands.push(operand);

@@ -57,8 +57,10 @@ fn run_step(device: &Device, step: &mut Step, slots: &[Slot], written: &[Arc<Sto
     }
 
     // Whatever can fail comes before the launch, so that a failed call leaves its destination alone.
-    let mut inherited =
-        pending_marks(step.reads().chain(step.outputs.iter().copied().filter(|_| step.partial)).map(buffer));
+    let mut inherited = match step.partial {
+        true => pending_marks(step.reads().chain(step.outputs.iter().copied()).map(buffer)),
+        false => pending_marks(step.reads().map(buffer)),
+    };
     let mut status = None;
     if summary.has_loops && !inherited.is_empty() {
         step.kernel.inherits_fault = true;

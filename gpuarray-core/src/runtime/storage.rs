@@ -49,7 +49,8 @@ pub(super) enum Home {
     Mailboxes,
 }
 
-/// One allocation, which goes back to the pool when it is dropped.
+/// One allocation, which goes back to the pool when it is dropped. A reinterpreted array may see it as
+/// another type than it was made for.
 pub struct Storage {
     pub(super) device: Device,
     memory: Option<Memory>,
@@ -90,11 +91,6 @@ impl Storage {
         self.len * self.ty.size()
     }
 
-    /// Whether it was made for exactly `count` elements of type `ty`.
-    pub(crate) fn holds(&self, ty: Type, count: usize) -> bool {
-        self.ty == ty && self.len == count
-    }
-
     /// A buffer that holds `bytes`.
     pub fn from_bytes(device: &Device, bytes: &[u8]) -> Result<Storage> {
         let storage = Storage::new(device, u8::TYPE, bytes.len())?;
@@ -109,7 +105,7 @@ impl Storage {
 
     /// Overwrites the whole buffer.
     pub(crate) fn write<T: Element>(&self, data: &[T]) -> Result<()> {
-        assert!(T::TYPE == self.ty && data.len() == self.len);
+        assert!(data.len() * T::TYPE.size() == self.bytes());
         if !data.is_empty() {
             pack::upload(data, |offset, bytes| self.device.call(|backend| backend.upload(self, offset, bytes)))?;
         }
@@ -134,7 +130,7 @@ impl Storage {
 
     pub(crate) fn read_all<T: Element>(&self) -> Result<Vec<T>> {
         self.check_marks()?;
-        let (mut out, len) = (Vec::new(), self.len);
+        let (mut out, len) = (Vec::new(), self.bytes() / T::TYPE.size());
         out.try_reserve_exact(len)
             .map_err(|_| Error::out_of_memory(self.bytes(), "the host has no room for the `Vec`"))?;
         pack::download_onto(&mut out, len, self.fetch(0))?;

@@ -6,18 +6,36 @@
 // memory. Where the operator COMMUTES they take rows in turn instead, so that narrow arrays coalesce too.
 // Columns too long for one group are cut into parts, which leave partial results for another launch.
 //
-// There are `count` vectors, `slots` to a line of the last axis, of which the last may overlap the one
+// Where order must be kept, the threads of a narrow array would each read a scrap of memory. There the group
+// first copies its whole part, which is in one piece, to local memory, and the threads read that.
+//
+// A layer takes `vectors` rows. There are `count` vectors, `slots` to a line of the last axis, of which the last may overlap the one
 // before. A group has `depth` layers of `team` threads. There are `across` groups in each of `parts`.
 
-// Adds one round, whose rows lie `spacing` apart. Past the last row, a thread repeats its first.
-DEVICE void fold_round(SCOPE, Totals *own, At top, index_t start, index_t spacing, bool whole) {
-#define PRESENT(k) (whole || start + (k) * spacing < p->rows)
-#define ROW(k) moved(p, top, 0, LEAD, PRESENT(k) ? start + (k) * spacing : start)
+#define INTERLEAVED (COMMUTES(0) && !TILED)
+#define SPACING (INTERLEAVED ? p->depth : 1)
+
+typedef struct {
+    At top;
+    index_t end; // of the thread's rows
+#if TILED
+    IN_LOCAL const Tiles *tiles;
+    At corner;
+#endif
+} Column;
+
+// Folds one round. Past the last row, a thread repeats its first.
+DEVICE void fold_round(SCOPE, Totals *own, const Column *column, index_t start, bool whole) {
+#define PRESENT(k) (whole || start + (k) * SPACING < column->end)
+#define ROW(k) moved(p, column->top, 0, LEAD, PRESENT(k) ? start + (k) * SPACING : start)
     Inputs in[UNROLL];
     Fault attempt = attempt_after(fault);
     EACH(k, UNROLL) {
         const At at = ROW(k);
         load_vector(IN_SCOPE, &in[k], &at, DIRECT);
+#if TILED
+        unstage(column->tiles, &in[k], &column->corner, &at);
+#endif
     }
     EACH(lane, WIDTH) {
         Totals run[UNROLL];
@@ -34,20 +52,22 @@ DEVICE void fold_round(SCOPE, Totals *own, At top, index_t start, index_t spacin
             lift_one(BUFFER_ARGUMENTS p, &found, 0, at, 0);
         }
         if (found.failed) *fault = found;
+        REPORT(fault);
     }
 }
 
 DEVICE void conclude(SCOPE, const Totals *total, At top, u32 overlap) {
     Inputs in;
     Outputs out;
+    const bool as_vector = OUTPUTS_ALIGNED && overlap == 0;
     load_vector(IN_SCOPE, &in, &top, DIRECT);
-    EACH(lane, WIDTH) if (OUTPUTS_ALIGNED || lane >= overlap) {
+    EACH(lane, WIDTH) if (lane >= overlap) {
         Given given;
         finish(IN_SCOPE, 0, total[lane], &given);
         element(IN_SCOPE, &out, &in, lane, &given);
-        if (!OUTPUTS_ALIGNED) store_lane(IN_SCOPE, &out, lane, top.of[INPUTS] + lane * p->stride[INPUTS][RANK - 1]);
+        if (!as_vector) store_lane(IN_SCOPE, &out, lane, top.of[INPUTS] + lane * p->stride[INPUTS][RANK - 1]);
     }
-    if (OUTPUTS_ALIGNED) store_vector(IN_SCOPE, &out, top.of[INPUTS]);
+    if (as_vector) store_vector(IN_SCOPE, &out, top.of[INPUTS]);
 }
 
 KERNEL columns(BUFFER_PARAMETERS PARAMS_ARGUMENT) {
@@ -57,20 +77,26 @@ KERNEL columns(BUFFER_PARAMETERS PARAMS_ARGUMENT) {
     const index_t part = divide(GROUP_ID, p->across);
     const index_t vector = (GROUP_ID - part * p->across.value) * team + (THREAD_ID - layer * team);
     const index_t line = divide(vector, p->slots), wanted = (vector - line * p->slots.value) * WIDTH;
-    const index_t column = least(wanted, p->extent[RANK - 1].value - WIDTH);
-    const index_t position = line * p->extent[RANK - 1].value + column;
-    const At top = within(p, origin(p), position);
+    const index_t overlap = wanted - least(wanted, p->extent[RANK - 1].value - WIDTH);
+    const index_t position = line * p->extent[RANK - 1].value + wanted - overlap;
+    const index_t part_start = part * p->depth * p->vectors, per_layer = INTERLEAVED ? 1 : p->vectors;
+    const index_t first = part_start + layer * per_layer;
+    Column column = {within(p, origin(p), position), TILED ? least(p->rows, first + per_layer) : p->rows};
+#if TILED
+    LOCAL Tiles tiles;
+    column.tiles = &tiles;
+    column.corner = start_of(p, part_start);
+    stage(IN_SCOPE, &tiles, &column.corner, least(p->depth * p->vectors, p->rows - part_start) * p->length);
+    GROUP_BARRIER();
+#endif
 
-    const index_t stretch = p->rounds * UNROLL;
-    const index_t spacing = COMMUTES(0) ? p->depth : 1, per_layer = COMMUTES(0) ? 1 : stretch;
-    const index_t first = part * p->depth * stretch + layer * per_layer;
     const bool active = vector < p->count && layer < p->depth;
     Totals total[WIDTH] = {0};
     _Pragma("unroll 1") for (index_t turn = 0; active && turn < p->rounds; turn++) {
-        const index_t start = first + turn * UNROLL * spacing;
+        const index_t start = first + turn * UNROLL * SPACING;
         Totals own[WIDTH];
-        if (start + (UNROLL - 1) * spacing < p->rows) fold_round(IN_SCOPE, own, top, start, spacing, true);
-        else if (start < p->rows) fold_round(IN_SCOPE, own, top, start, spacing, false);
+        if (start + (UNROLL - 1) * SPACING < column.end) fold_round(IN_SCOPE, own, &column, start, true);
+        else if (start < column.end) fold_round(IN_SCOPE, own, &column, start, false);
         else break;
         EACH(lane, WIDTH) {
             if (turn == 0) total[lane] = own[lane];
@@ -86,8 +112,7 @@ KERNEL columns(BUFFER_PARAMETERS PARAMS_ARGUMENT) {
     }
 
     if (active && layer == 0) {
-        const u32 overlap = wanted - column;
-        if (p->concludes) conclude(IN_SCOPE, total, top, overlap);
+        if (p->concludes) conclude(IN_SCOPE, total, column.top, overlap);
         else EACH(lane, WIDTH) if (lane >= overlap) ((GLOBAL Totals *)partials)[part * p->length + position + lane] = total[lane];
     }
     END_KERNEL();

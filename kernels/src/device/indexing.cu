@@ -47,11 +47,14 @@ typedef struct {
 #define INHERIT_FAULT()
 #endif
 
+// The first report stands.
 #if MAY_FAULT
-#define END_KERNEL() report(fault, status, (u32)p->tag)
+#define REPORT(fault) report(fault, status, (u32)p->tag)
 #else
-#define END_KERNEL()
+#define REPORT(fault)
 #endif
+
+#define END_KERNEL() REPORT(fault)
 
 DEVICE index_t divide(index_t n, Divisor by) {
 #if WIDE

@@ -6,7 +6,7 @@
 // computes, and only then stores, which keeps every load in flight at once and makes it safe to write over
 // an input. If a check fails it stores nothing, and goes through its elements again to find the fault.
 //
-// `count` threads have vectors, and `slots` of them share a row.
+// `count` threads have work, and `slots` of them share a row.
 
 typedef struct {
     At row;
@@ -46,8 +46,19 @@ DEVICE bool map_vectors(SCOPE, index_t thread) {
     return true;
 }
 
+// The first threads of a row take its edges too, so that each line of the cache is written all at once.
+DEVICE void map_edges(SCOPE, index_t thread) {
+    const index_t band = divide(thread, p->slots), slots = p->slots.value;
+    _Pragma("unroll 1") for (index_t number = thread - band * slots; number < UNROLL * p->edges.value; number += slots) {
+        const index_t k = divide(number, p->edges);
+        const At row = start_of(p, band * UNROLL + k);
+        if (band * UNROLL + k < p->rows)
+            map_one(IN_SCOPE, within(p, row, position_of_edge(p, row, number - k * p->edges.value)), 0);
+    }
+}
+
 DEVICE void map_share(SCOPE, index_t thread) {
-    if (thread < p->count) {
+    if (LEAD > 0 || thread < p->slots.value) {
         // A body that writes must run exactly once, so it has no first attempt.
         Fault attempt = attempt_after(fault);
         if (WRITES_ARRAYS || (!map_vectors(BUFFER_ARGUMENTS p, &attempt, thread) && MAY_FAULT)) {
@@ -57,7 +68,9 @@ DEVICE void map_share(SCOPE, index_t thread) {
             }
         }
     }
-    if (WIDTH > 1 && (LEAD == 0 || SKEWED) && thread < p->rows * p->edges.value) map_edge(IN_SCOPE, thread);
+    if (WIDTH > 1 && LEAD == 0 && thread < p->edges.value)
+        map_one(IN_SCOPE, within(p, origin(p), position_of_edge(p, origin(p), thread)), 0);
+    if (LEAD > 0 && SKEWED) map_edges(IN_SCOPE, thread);
 }
 
 KERNEL map(BUFFER_PARAMETERS PARAMS_ARGUMENT) {
@@ -65,8 +78,9 @@ KERNEL map(BUFFER_PARAMETERS PARAMS_ARGUMENT) {
     index_t thread = (index_t)GROUP_ID * GROUP_SIZE + THREAD_ID;
 #if WIDE
     // There may be more work than a grid can hold.
-    for (; thread < p->count || thread < p->rows * p->edges.value; thread += (index_t)GROUP_COUNT * GROUP_SIZE)
+    for (; thread < p->count; thread += (index_t)GROUP_COUNT * GROUP_SIZE) map_share(IN_SCOPE, thread);
+#else
+    if (thread < p->count) map_share(IN_SCOPE, thread);
 #endif
-        map_share(IN_SCOPE, thread);
     END_KERNEL();
 }

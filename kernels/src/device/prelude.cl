@@ -44,6 +44,12 @@ DEVICE u32 read_lane(u32 word, u32 lane) {
     return other;
 }
 
+DEVICE u32 active_lanes() {
+    u32 mask;
+    asm volatile("activemask.b32 %0;" : "=r"(mask));
+    return mask;
+}
+
 DEVICE f32 nvidia_atomic_add(GLOBAL f32 *place, f32 x) {
     f32 old;
     asm volatile("atom.global.add.f32 %0, [%1], %2;" : "=f"(old) : "l"(place), "f"(x) : "memory");

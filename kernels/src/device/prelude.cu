@@ -11,7 +11,14 @@ typedef unsigned long long u64;
 typedef float f32;
 typedef double f64;
 
-#define KERNEL extern "C" __global__ __launch_bounds__(MAX_GROUP) void
+// Told how many groups must fit, the compiler spends the registers that leaves on keeping loads in flight.
+#if REGISTERS
+#define BOUNDS __launch_bounds__(MAX_GROUP, 65536 / REGISTERS / MAX_GROUP)
+#else
+#define BOUNDS __launch_bounds__(MAX_GROUP)
+#endif
+
+#define KERNEL extern "C" __global__ BOUNDS void
 #define DEVICE static __device__ __forceinline__
 #define GLOBAL
 #define LOCAL __shared__
@@ -33,6 +40,7 @@ typedef double f64;
 #define GROUP_BARRIER() __syncthreads()
 
 #define WARP_SIZE 32u
+#define active_lanes __activemask
 #define read_lane(word, lane) __shfl_sync(0xffffffffu, word, lane)
 
 #define f32_from_bits __uint_as_float

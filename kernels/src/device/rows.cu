@@ -12,7 +12,8 @@
 // With several STAGES, or a result for each element, the team shares each stage's total and goes over the
 // row again. If the row is RESIDENT, it is loaded once and stays in registers.
 //
-// A row has `vectors` whole vectors, in `parts` parts. `count` teams of `team` threads take `rounds` rounds.
+// A row has `vectors` whole vectors and `edges` other elements, in `parts` parts. `count` teams of `team` threads, `depth` teams
+// to a group, take `rounds` rounds.
 
 #define SPAN (WIDTH * UNROLL)
 
@@ -26,15 +27,15 @@
 #else
 #define WARP_STRIDE LANES
 #define WARP_ID (THREAD_ID / WARP_SIZE)
-#define WARPS (((u32)p->team.value + WARP_SIZE - 1) / WARP_SIZE)
+#define WARPS (NARROW ? 1 : (u32)p->team.value / WARP_SIZE)
 #define WARP_LANE (THREAD_ID % WARP_SIZE)
-#define LANES (LEAD == 0 || WARP_SIZE == 1 ? WARP_SIZE : (u32)least(p->team.value, WARP_SIZE))
+#define LANES (NARROW ? (u32)p->team.value : WARP_SIZE)
 #define MAX_WARPS (MAX_GROUP / WARP_SIZE)
 #endif
 
-// A thread's place in its team. A team that is smaller than a warp has only some of its lanes.
-#define LANE (LEAD == 0 ? WARP_LANE : WARP_LANE & (LANES - 1))
-#define WARP (LEAD == 0 ? WARP_ID : WARP_ID & (WARPS - 1))
+// A thread's place in its team. A NARROW team is some of a warp's lanes, and any other is whole warps.
+#define LANE (NARROW ? WARP_LANE & (LANES - 1) : WARP_LANE)
+#define WARP (LEAD == 0 ? WARP_ID : NARROW ? 0 : WARP_ID - (u32)divide(THREAD_ID, p->team) * WARPS)
 
 // Trading lines needs a known warp size, and shuffles inside a branch, which PoCL cannot compile. Other
 // platforms keep order by giving each thread adjacent vectors, and leave coalescing to the cache.
@@ -59,8 +60,7 @@ DEVICE Totals read_totals(int stage, Totals own, u32 from_lane) {
 #ifdef SUBGROUPS
     if (from_lane >= get_sub_group_size()) from_lane = WARP_LANE;
 #endif
-    EACH(k, WORDS(parts.word)) if (k >= FIRST_WORD(stage) && k < END_WORD(stage))
-        parts.word[k] = read_lane(parts.word[k], from_lane);
+    EACH(k, WORDS(parts.word)) parts.word[k] = HAS_WORD(stage, k) ? read_lane(parts.word[k], from_lane) : 0;
     return parts.totals;
 }
 
@@ -96,8 +96,8 @@ DEVICE Totals fold_lines(SCOPE, int stage, Totals *run, bool whole, u32 present)
 }
 
 // Past the end of the row, a thread repeats the last vector.
-DEVICE index_t position_of(PARAMS p, index_t start, u32 k, bool whole) {
-    return (whole ? start + VECTOR_OF(k) : least(start + VECTOR_OF(k), p->vectors - 1)) * WIDTH;
+DEVICE index_t position_of(PARAMS p, At row, index_t start, u32 k, bool whole) {
+    return head_of(row) + (whole ? start + VECTOR_OF(k) : least(start + VECTOR_OF(k), p->vectors - 1)) * WIDTH;
 }
 
 // How many of the vectors of the round at `start` are in the row.
@@ -106,7 +106,7 @@ DEVICE u32 present_at(PARAMS p, index_t start) {
 }
 
 DEVICE void fetch_round(SCOPE, Inputs *in, At row, index_t start, bool whole) {
-    EACH(k, UNROLL) fetch(IN_SCOPE, &in[k], row, position_of(p, start, k, whole));
+    EACH(k, UNROLL) fetch(IN_SCOPE, &in[k], row, position_of(p, row, start, k, whole));
 }
 
 DEVICE Totals fold_round(SCOPE, int stage, const Given *given, Inputs *in, At row, index_t start, bool whole) {
@@ -117,7 +117,9 @@ DEVICE Totals fold_round(SCOPE, int stage, const Given *given, Inputs *in, At ro
     EACH(k, SPAN) run[k] = lift(BUFFER_ARGUMENTS p, &attempt, stage, &in[k / WIDTH], k % WIDTH, given);
     if (MAY_FAULT && attempt.failed) {
         _Pragma("unroll 1") for (u32 k = 0; k < SPAN; k++)
-            lift_one(IN_SCOPE, stage, within(p, row, position_of(p, start, k / WIDTH, whole) + k % WIDTH), given);
+            lift_one(IN_SCOPE, stage, within(p, row, position_of(p, row, start, k / WIDTH, whole) + k % WIDTH), given);
+        // At once, or another thread's operator could fail on what this element leaves, and take the blame.
+        REPORT(fault);
     }
 #define ALWAYS(k) true
 #define PRESENT(k) (whole || VECTOR_OF(k) < present)
@@ -154,6 +156,18 @@ DEVICE Totals fold_part(SCOPE, int stage, const Given *given, Inputs *in, At row
     return total;
 }
 
+// Adds the elements that are in no vector to the total of the vectors.
+DEVICE Totals with_edges(SCOPE, int stage, const Given *given, At row, Totals total) {
+    _Pragma("unroll 1") for (index_t at = head_of(row); at > 0; at--)
+        total = combine(IN_SCOPE, stage, lift_one(IN_SCOPE, stage, within(p, row, at - 1), given), total);
+    _Pragma("unroll 1") for (index_t at = head_of(row) + p->vectors * WIDTH; WIDTH > 1 && at < p->length; at++) {
+        const Totals next = lift_one(IN_SCOPE, stage, within(p, row, at), given);
+        if (at == 0) total = next;
+        else total = combine(IN_SCOPE, stage, total, next);
+    }
+    return total;
+}
+
 // Gives every thread of a team the total that its first has.
 DEVICE Totals share_total(PARAMS p, int stage, Totals total, IN_LOCAL Totals *of_warp) {
 #ifdef NVIDIA
@@ -171,16 +185,26 @@ DEVICE void map_part(SCOPE, const Given *given, Inputs *in, At row, index_t firs
         EACH(k, UNROLL) if (start + VECTOR_OF(k) < p->vectors) {
             Outputs out;
             EACH(lane, WIDTH) element(IN_SCOPE, &out, &in[k], lane, given);
-            store_vector(IN_SCOPE, &out, within(p, row, position_of(p, start, k, true)).of[INPUTS]);
+            store_vector(IN_SCOPE, &out, within(p, row, position_of(p, row, start, k, true)).of[INPUTS]);
         }
     }
+    if (SKEWED || LEAD == 0) {
+        _Pragma("unroll 1") for (index_t edge = WARP * LANES + LANE; edge < p->edges.value; edge += p->team.value)
+            map_one(IN_SCOPE, within(p, row, position_of_edge(p, row, edge)), given);
+    }
+}
+
+DEVICE void run_stage(SCOPE, int stage, Given *given, Inputs *in, At row, index_t first, IN_LOCAL Totals *of_warp) {
+    Totals total = fold_part(IN_SCOPE, stage, given, in, row, first, of_warp);
+    if ((SKEWED || LEAD == 0 || PER_ROW) && WARP == 0 && LANE == 0) total = with_edges(IN_SCOPE, stage, given, row, total);
+    finish(IN_SCOPE, stage, share_total(p, stage, total, of_warp), given);
 }
 
 KERNEL rows(BUFFER_PARAMETERS PARAMS_ARGUMENT) {
     BEGIN_KERNEL();
     LOCAL Totals of_warp[MAX_WARPS];
     // A team past the last repeats it, since barriers and shuffles need every thread, and stores nothing.
-    const index_t teams = divide(GROUP_SIZE, p->team);
+    const index_t teams = p->depth;
     const index_t wanted = LEAD == 0 ? GROUP_ID : GROUP_ID * teams + divide(THREAD_ID, p->team);
     const index_t team = LEAD == 0 ? wanted : least(wanted, p->count - 1);
     const index_t number = LEAD == 0 ? 0 : divide(team, p->parts), part = team - number * p->parts.value;
@@ -193,12 +217,7 @@ KERNEL rows(BUFFER_PARAMETERS PARAMS_ARGUMENT) {
 #if STAGES == 1 && PER_ROW
     Totals total = fold_part(IN_SCOPE, 0, &given, in, row, first, of_warp);
     if (leads) {
-        // The last part has the elements that fill no vector.
-        _Pragma("unroll 1") for (index_t at = p->vectors * WIDTH; part + 1 == p->parts.value && at < p->length; at++) {
-            const Totals next = lift_one(IN_SCOPE, 0, within(p, row, at), &given);
-            if (at == 0) total = next;
-            else total = combine(IN_SCOPE, 0, total, next);
-        }
+        if (part + 1 == p->parts.value) total = with_edges(IN_SCOPE, 0, &given, row, total);
         if (p->concludes) {
             finish(IN_SCOPE, 0, total, &given);
             map_one(IN_SCOPE, row, &given);
@@ -207,9 +226,8 @@ KERNEL rows(BUFFER_PARAMETERS PARAMS_ARGUMENT) {
         }
     }
 #else
-    // Here WIDTH divides the row, which is in one part.
-#define RUN(stage) \
-    finish(IN_SCOPE, stage, share_total(p, stage, fold_part(IN_SCOPE, stage, &given, in, row, first, of_warp), of_warp), &given)
+    // Here the row is in one part, and has at least one vector.
+#define RUN(stage) run_stage(IN_SCOPE, stage, &given, in, row, first, of_warp)
     if (RESIDENT) fetch_round(IN_SCOPE, in, row, first, false);
     EACH_STAGE(RUN);
     if (PER_ROW && leads) map_one(IN_SCOPE, row, &given);

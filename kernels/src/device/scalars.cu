@@ -63,9 +63,10 @@ DEVICE u32 site_of(const Fault *fault) {
     return !fault->failed ? 0u : fault->detailed ? fault->site : ~0u;
 }
 
-// For a first attempt at work that can be done again: it notes only whether a check failed.
+// For a first attempt at work that can be done again: it notes only whether a check failed, unless
+// faults go into the results.
 DEVICE Fault attempt_after(const Fault *fault) {
-    const Fault attempt = {fault->failed, false, ~0u, 0, 0};
+    const Fault attempt = {fault->failed, CATCHES_FAULTS, ~0u, 0, 0};
     return attempt;
 }
 
@@ -89,29 +90,64 @@ DEVICE void report(const Fault *fault, GLOBAL Status *status, u32 tag) {
 #define LOAD_VECTOR(vector, Chunk, from) \
     EACH(c, sizeof(vector) / sizeof(Chunk)) vector.chunk[c] = ((GLOBAL const Chunk *)(from))[c]
 
-#define STORE_VECTOR(vector, Chunk, to) \
-    EACH(c, sizeof(vector) / sizeof(Chunk)) ((GLOBAL Chunk *)(to))[c] = vector.chunk[c]
+#define STORE_VECTOR(vector, Chunk, buffer, at) \
+    EACH(c, sizeof(vector) / sizeof(Chunk)) ((GLOBAL Chunk *)(buffer + at))[c] = vector.chunk[c]
 
 #define WORDS(of) (sizeof(of) / 4)
 
-// Loads from any address whose alignment is `align`: the chunks around it, which neighbouring threads
-// share through the cache, and then shifts. Every buffer is whole chunks, so none lies outside it.
-#define LOAD_SHIFTED(vector, Chunk, align, from)                                                     \
+// Stores a vector of an odd number of chunks. Thread by thread, each store would fill only parts of the
+// cache's sectors, which costs a quarter of the bandwidth. So a whole warp deals its chunks out first: its
+// `n`th goes to lane `n % 32`, and multiplying by the inverse of the odd number finds who holds it.
+#define STORE_TRADED(vector, Chunk, buffer, at)                                                      \
+    if (active_lanes() == ~0u) {                                                                     \
+        const u32 chunks = sizeof(vector) / sizeof(Chunk), lane = THREAD_ID % 32;                    \
+        union { Chunk chunk; u32 word[WORDS(Chunk)]; } dealt[sizeof(vector) / sizeof(Chunk)], own;   \
+        EACH(c, chunks) {                                                                            \
+            const u32 holder = (lane - c) * chunks * (2 - chunks * chunks) % 32;                     \
+            dealt[c].chunk = vector.chunk[c];                                                        \
+            EACH(w, WORDS(Chunk)) dealt[c].word[w] = read_lane(dealt[c].word[w], holder);            \
+        }                                                                                            \
+        EACH(turn, chunks) {                                                                         \
+            const u32 holder = (32 * turn + lane) / chunks, which = (32 * turn + lane) % chunks;     \
+            EACH(c, chunks) EACH(w, WORDS(Chunk))                                                    \
+                own.word[w] = c == 0 || which == c ? dealt[c].word[w] : own.word[w];                 \
+            ((GLOBAL Chunk *)(buffer + read_lane(at, holder)))[which] = own.chunk;                   \
+        }                                                                                            \
+    } else                                                                                           \
+        STORE_VECTOR(vector, Chunk, buffer, at)
+
+// Loads from any address whose alignment is `align`: the pieces around it, which neighbouring threads
+// share through the cache, and then shifts. Every buffer is whole pieces, so none lies outside it.
+#define LOAD_SHIFTED(vector, Vector, Piece, align, from)                                             \
     {                                                                                                \
-        const u32 skew = (u32)(size_t)(from) % sizeof(Chunk), last = sizeof(vector) / sizeof(Chunk); \
-        GLOBAL const Chunk *first = (GLOBAL const Chunk *)((GLOBAL const u8 *)(from) - skew);        \
+        const u32 skew = (u32)(size_t)(from) % sizeof(Piece), last = sizeof(Vector) / sizeof(Piece); \
+        GLOBAL const u8 *bytes = (GLOBAL const u8 *)(from);                                          \
         union {                                                                                      \
-            Chunk chunk[sizeof(vector) / sizeof(Chunk) + 1];                                         \
-            u32 word[WORDS(vector) + WORDS(Chunk)];                                                  \
+            Vector whole;                                                                            \
+            Piece piece[sizeof(Vector) / sizeof(Piece) + 1];                                         \
+            u32 word[WORDS(Vector) + WORDS(Piece)];                                                  \
         } raw;                                                                                       \
-        EACH(c, last + 1) raw.chunk[c] = first[c == last && skew == 0 ? c - 1 : c];                  \
-        if (sizeof(Chunk) > 8)                                                                       \
+        EACH(c, last) raw.piece[c] = ((GLOBAL const Piece *)(bytes - skew))[c];                      \
+        raw.piece[last] = *(GLOBAL const Piece *)(bytes + (sizeof(Vector) - 1 - (skew - 1) % sizeof(Piece))); \
+        if (sizeof(Piece) > 8)                                                                       \
             EACH(w, WORDS(raw) - 2) raw.word[w] = skew & 8 ? raw.word[w + 2] : raw.word[w];          \
-        if (sizeof(Chunk) > 4 && align <= 4)                                                         \
+        if (sizeof(Piece) > 4 && align <= 4)                                                         \
             EACH(w, WORDS(raw) - 1) raw.word[w] = skew & 4 ? raw.word[w + 1] : raw.word[w];          \
         if (align < 4)                                                                               \
-            EACH(w, WORDS(vector)) raw.word[w] = ((u64)raw.word[w + 1] << 32 | raw.word[w]) >> skew % 4 * 8; \
-        EACH(c, last) vector.chunk[c] = raw.chunk[c];                                                \
+            EACH(w, WORDS(Vector)) raw.word[w] = ((u64)raw.word[w + 1] << 32 | raw.word[w]) >> skew % 4 * 8; \
+        vector = raw.whole;                                                                          \
+    }
+
+// The whole group copies the chunks that hold `bytes` bytes to local memory.
+#define COPY_CHUNKS(to, from, bytes)                                                                 \
+    {                                                                                                \
+        const u32 skew = (u32)(size_t)(from) % 16, last = (skew + (u32)(bytes) - 1) / 16;            \
+        GLOBAL const uint4 *first = (GLOBAL const uint4 *)((GLOBAL const u8 *)(from) - skew);        \
+        _Pragma("unroll 1") for (u32 c = THREAD_ID; c <= last; c += 4 * GROUP_SIZE) {                \
+            uint4 chunk[4];                                                                          \
+            EACH(k, 4) chunk[k] = first[c + k * GROUP_SIZE < last ? c + k * GROUP_SIZE : last];      \
+            EACH(k, 4) if (c + k * GROUP_SIZE <= last) to[c + k * GROUP_SIZE] = chunk[k];            \
+        }                                                                                            \
     }
 
 #define REVERSE(vector, Vector)          \

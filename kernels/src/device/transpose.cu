@@ -6,22 +6,28 @@
 // padding, which puts neighbouring threads on different banks. A tile that would overhang is staged from
 // further back, so that every load is a whole vector.
 //
-// A tile has `team` rows of `slots` vectors, and `depth` columns are staged for it. One matrix has `parts`
-// tiles down and `across` across.
+// A tile has `team` rows of `slots` vectors. One matrix has `parts` tiles down and `across` across. Where rows
+// are SKEWED, each starts its vectors at a different column, so a margin is staged too.
 
 KERNEL transpose(BUFFER_PARAMETERS PARAMS_ARGUMENT) {
     BEGIN_KERNEL();
     LOCAL Tiles tiles;
     const u32 tile_rows = p->team.value, slots = p->slots.value;
-    const index_t band = divide(GROUP_ID, p->across), matrix = divide(band, p->parts);
-    const index_t first_row = (band - matrix * p->parts.value) * tile_rows;
-    const index_t first_vector = (GROUP_ID - band * p->across.value) * slots;
+    // Groups go along the shorter side first, so the sectors that neighbouring tiles share are still cached.
+    const bool downwards = p->parts.value < p->across.value;
+    const Divisor inner = downwards ? p->parts : p->across, outer = downwards ? p->across : p->parts;
+    const index_t band = divide(GROUP_ID, inner), matrix = divide(band, outer);
+    const index_t in_band = GROUP_ID - band * inner.value, in_matrix = band - matrix * outer.value;
+    const index_t first_row = (downwards ? in_band : in_matrix) * tile_rows;
+    const index_t first_vector = (downwards ? in_matrix : in_band) * slots;
     const index_t top = least(first_row, p->extent[RANK - 2].value - tile_rows);
-    const index_t left = least(first_vector * WIDTH, p->length - p->depth);
+    const bool is_last = first_vector + slots >= p->vectors;
+    const u32 columns = least(p->length, (slots + (SKEWED ? 1 + is_last : 0)) * WIDTH);
+    const index_t left = least(first_vector * WIDTH, p->length - columns);
     At corner = moved(p, origin(p), 0, RANK - 2, matrix);
     advance(p, &corner, RANK - 2, top);
 
-    const u32 staged = p->depth * tile_rows / WIDTH;
+    const u32 staged = columns * tile_rows / WIDTH;
     for (u32 first = THREAD_ID; first < staged; first += UNROLL * GROUP_SIZE) {
         Inputs in[UNROLL];
         u32 column[UNROLL];
@@ -68,8 +74,22 @@ KERNEL transpose(BUFFER_PARAMETERS PARAMS_ARGUMENT) {
     }
 
 #if SKEWED
-    const index_t threads = (index_t)GROUP_COUNT * GROUP_SIZE, edges = p->rows * p->edges.value;
-    for (index_t edge = (index_t)GROUP_ID * GROUP_SIZE + THREAD_ID; edge < edges; edge += threads) map_edge(IN_SCOPE, edge);
+    const bool has_edges = first_vector == 0 || is_last;
+    for (u32 number = THREAD_ID; has_edges && number < tile_rows * p->edges.value; number += GROUP_SIZE) {
+        const u32 row = divide(number, p->edges), edge = number - row * p->edges.value;
+        At start = corner;
+        advance(p, &start, RANK - 2, row);
+        const index_t position = position_of_edge(p, start, edge);
+        if (top + row < first_row || !(edge < head_of(start) ? first_vector == 0 : is_last)) continue;
+        const At at = within(p, start, position);
+        const u32 column = position - left;
+        Inputs in;
+        Outputs out;
+        load_lane(IN_SCOPE, &in, 0, &at, DIRECT);
+        unstage(&tiles, &in, 0, column * tile_rows + row, column / WIDTH);
+        element(IN_SCOPE, &out, &in, 0, 0);
+        store_lane(IN_SCOPE, &out, 0, at.of[INPUTS]);
+    }
 #endif
     END_KERNEL();
 }

@@ -31,10 +31,21 @@ DEVICE void fetch(SCOPE, Inputs *in, At row, index_t position) {
     load_vector(IN_SCOPE, in, &at, DIRECT);
 #if ANY_BROKEN
     const Divisor line = p->extent[RANK - 1];
-    if (position - divide(position, line) * line.value + WIDTH <= line.value) {
+    const index_t left = line.value - (position - divide(position, line) * line.value);
+    // Where lines are short, some thread of every warp runs over an end, so a choice would only add work.
+    if (!SHORT_LINES && left >= WIDTH && line.value >= 16 * WIDTH) {
         load_vector(IN_SCOPE, in, &at, BROKEN);
-    } else EACH(lane, WIDTH) {
-        const At own = within(p, row, position + lane);
+        return;
+    }
+    // Where the vector would start if it were all in the next line.
+    At next = within(p, row, position + left);
+    advance(p, &next, RANK - 1, 0 - left);
+    EACH(lane, WIDTH) {
+        At own = SHORT_LINES ? within(p, row, position + lane) : at;
+        if (!SHORT_LINES) {
+            EACH(k, INPUTS) own.of[k] = lane < left ? at.of[k] : next.of[k];
+            advance(p, &own, RANK - 1, lane);
+        }
         load_lane(IN_SCOPE, in, lane, &own, BROKEN);
     }
 #endif
@@ -48,19 +59,17 @@ DEVICE void map_one(SCOPE, At at, const Given *given) {
     store_lane(IN_SCOPE, &out, 0, at.of[INPUTS]);
 }
 
-#if STAGES == 0
 // The elements of a row before its first vector, which is aligned in the outputs.
 DEVICE index_t head_of(At row) {
     return SKEWED ? (0 - row.of[INPUTS]) % WIDTH : 0;
 }
 
-// Each row has `vectors` vectors, and `edges` elements before and after them. This maps one of those.
-DEVICE void map_edge(SCOPE, index_t number) {
-    const index_t row = LEAD == 0 ? 0 : divide(number, p->edges), edge = number - row * p->edges.value;
-    const At start = start_of(p, row);
-    map_one(IN_SCOPE, within(p, start, edge < head_of(start) ? edge : edge + p->vectors * WIDTH), 0);
+// Each row has `vectors` vectors, and `edges` elements before and after them. This is where one of those is.
+DEVICE index_t position_of_edge(PARAMS p, At row, index_t edge) {
+    return edge < head_of(row) ? edge : edge + p->vectors * WIDTH;
 }
-#else
+
+#if STAGES > 0
 DEVICE Totals lift(SCOPE, int stage, const Inputs *in, int lane, const Given *given) {
     Totals own = {0};
     IN_STAGE(stage, lift, (IN_SCOPE, &own, in, lane, given));

@@ -4,9 +4,7 @@
 use gpuarray_core::__backend::{Input, Type};
 
 use super::{Unit, emit};
-use crate::geometry::Tile;
-use crate::share::CHUNK_BYTES;
-use crate::strategy::Strategy;
+use crate::Exchange;
 use crate::variant::{Along, Route};
 
 impl Unit<'_> {
@@ -14,8 +12,8 @@ impl Unit<'_> {
     pub(super) fn arguments(&mut self) -> String {
         let mut buffers = Vec::new();
         for (k, input) in self.kernel.inputs.iter().enumerate() {
-            if let Input::Element(ty) = input {
-                buffers.push((format!("const {}", self.types.name(*ty)), format!("input{k}")));
+            if *input != Input::Position {
+                buffers.push((format!("const {}", self.types.name(input.unit())), format!("input{k}")));
             }
         }
         buffers.extend(self.fused.arrays.iter().enumerate().map(|(k, &ty)| (self.types.name(ty), format!("array{k}"))));
@@ -35,13 +33,13 @@ impl Unit<'_> {
         out
     }
 
-    fn chunk_bytes(&self, ty: Type) -> usize {
-        CHUNK_BYTES.min(1 << (self.variant.share.width * ty.size()).trailing_zeros())
+    pub(super) fn chunk_bytes(&self, ty: Type) -> usize {
+        self.variant.share.chunk_bytes(ty)
     }
 
     /// The unit in which a vector of `ty` moves.
     fn chunk(&self, ty: Type) -> &'static str {
-        ["u8", "u16", "u32", "uint2", "uint4"][self.chunk_bytes(ty).ilog2() as usize]
+        of_bytes(self.chunk_bytes(ty))
     }
 
     /// Defines a struct `name` of one vector of each of `types`.
@@ -56,9 +54,7 @@ impl Unit<'_> {
         let (mut out, results) = (String::new(), self.kernel.result_types().collect::<Vec<_>>());
         self.advance(&mut out);
         self.load(&mut out);
-        if self.variant.strategy == Strategy::Transpose {
-            self.tiles(&mut out);
-        }
+        self.tiles(&mut out);
         self.vectors(&mut out, "Outputs", &results);
         self.stages(&mut out);
         let signature = "element(SCOPE, Outputs *out, const Inputs *in, int lane, const Given *given)";
@@ -66,7 +62,10 @@ impl Unit<'_> {
 
         emit!(out, "DEVICE void store_vector(SCOPE, const Outputs *out, index_t at) {{");
         for (k, &ty) in results.iter().enumerate() {
-            emit!(out, "    STORE_VECTOR(out->m{k}, {}, output{k} + at);", self.chunk(ty));
+            let chunks = self.variant.share.width * ty.size() / self.chunk_bytes(ty);
+            let trades = self.variant.exchange == Exchange::Nvidia && !self.variant.wide && self.chunk_bytes(ty) >= 4;
+            let store = if trades && [3, 5, 7, 9].contains(&chunks) { "STORE_TRADED" } else { "STORE_VECTOR" };
+            emit!(out, "    {store}(out->m{k}, {}, output{k}, at);", self.chunk(ty));
         }
         emit!(out, "}}\n\nDEVICE void store_lane(SCOPE, const Outputs *out, int lane, index_t at) {{");
         (0..results.len()).for_each(|k| emit!(out, "    output{k}[at] = out->m{k}.lane[lane];"));
@@ -79,10 +78,15 @@ impl Unit<'_> {
         emit!(*out, "DEVICE void advance(PARAMS p, At *at, int axis, index_t by) {{");
         for (k, access) in self.variant.access.iter().enumerate() {
             let along = match access.along {
-                _ if access.route == Route::Staged => "",
-                Along::Aligned | Along::Shifted => "axis == RANK - 1 ? 1 : ",
-                Along::Repeated => "axis == RANK - 1 ? 0 : ",
-                Along::Reversed | Along::Strided => "",
+                _ if access.route == Route::Staged => String::new(),
+                Along::Aligned | Along::Shifted => {
+                    format!(
+                        "axis == RANK - 1 ? {} : ",
+                        self.kernel.inputs.get(k).map_or(1, |input| input.dense_stride())
+                    )
+                }
+                Along::Repeated => "axis == RANK - 1 ? 0 : ".to_owned(),
+                Along::Reversed | Along::Strided => String::new(),
             };
             let lead = if access.same_rows && self.variant.lead > 0 { "axis < LEAD ? 0 : " } else { "" };
             emit!(*out, "    at->of[{k}] += by * ({along}{lead}p->stride[{k}][axis]);");
@@ -100,58 +104,50 @@ impl Unit<'_> {
                 Route::Broken => ("BROKEN", "RANK - 1"),
                 Route::Staged => ("STAGED", "RANK - 2"),
             };
-            let (ty, chunk) = (input.ty(), self.chunk(input.ty()));
-            let lane_from = |offset: &str| match input {
-                Input::Element(_) => format!("in->m{k}.lane[lane] = input{k}[at->of[{k}]{offset}];"),
-                Input::Position => format!("in->m{k}.lane[lane] = at->of[{k}]{offset};"),
+            let (ty, place) = (input.ty(), |offset: &str| format!("at->of[{k}]{offset}"));
+            let cast = if let Input::Run(_) = input {
+                format!("(GLOBAL const {} *)", self.types.name(ty))
+            } else {
+                String::new()
             };
-            // Shifting pays only where a chunk is words, and is wider than an element's own loads.
-            let shifts = input != Input::Position && self.chunk_bytes(ty) >= 4.max(2 * ty.align());
-            let shifted =
-                |back| format!("LOAD_SHIFTED(in->m{k}, {chunk}, {}, input{k} + at->of[{k}]{back});", ty.align());
+            let pointer = |offset: &str| format!("{cast}(input{k} + ({}))", place(offset));
+            let lane_from = |value: String| format!("in->m{k}.lane[lane] = {value};");
+            let at =
+                |offset: &str| if input == Input::Position { place(offset) } else { format!("*{}", pointer(offset)) };
+            // Shifting pays only where it loads words, and wider ones than an element's own loads.
+            let piece = self.chunk_bytes(ty).min(self.variant.share.shifted_bytes);
+            let shifts = input != Input::Position && piece >= 4.max(2 * ty.align());
+            let shifted = |back: &str| {
+                format!(
+                    "LOAD_SHIFTED(in->m{k}, Inputs{k}, {}, {}, {}{back});",
+                    of_bytes(piece),
+                    ty.align(),
+                    pointer("")
+                )
+            };
+            let each = |value| format!("EACH(lane, WIDTH) {}", lane_from(value));
             let vector = match access.along {
-                Along::Aligned if input != Input::Position => {
-                    format!("LOAD_VECTOR(in->m{k}, {chunk}, input{k} + at->of[{k}]);")
-                }
+                Along::Aligned | Along::Shifted if input == Input::Position => each(at(" + lane")),
+                Along::Aligned => format!("LOAD_VECTOR(in->m{k}, {}, {});", self.chunk(ty), pointer("")),
                 Along::Shifted if shifts => shifted(""),
+                Along::Shifted => each(format!("({})[lane]", pointer(""))),
                 Along::Reversed if shifts => {
                     format!("{{ {} REVERSE(in->m{k}, Inputs{k}); }}", shifted(" - (WIDTH - 1)"))
                 }
-                Along::Aligned | Along::Shifted => format!("EACH(lane, WIDTH) {}", lane_from(" + lane")),
-                Along::Repeated => format!("EACH(lane, WIDTH) {}", lane_from("")),
-                _ => format!("EACH(lane, WIDTH) {}", lane_from(&format!(" + lane * p->stride[{k}][{axis}]"))),
+                Along::Repeated => each(at("")),
+                _ => each(at(&format!(" + lane * p->stride[{k}][{axis}]"))),
             };
             emit!(vectors, "    if (routes & {route}) {vector}");
-            emit!(lanes, "    if (routes & {route}) {}", lane_from(""));
+            emit!(lanes, "    if (routes & {route}) {}", lane_from(at("")));
         }
         emit!(*out, "DEVICE void load_vector(SCOPE, Inputs *in, const At *at, int routes) {{\n{vectors}}}\n");
         emit!(*out, "DEVICE void load_lane(SCOPE, Inputs *in, int lane, const At *at, int routes) {{\n{lanes}}}\n");
     }
+}
 
-    /// The local memory of a transposition, and the functions that fill it and read it.
-    fn tiles(&mut self, out: &mut String) {
-        let (share, mut members) = (&self.variant.share, Vec::new());
-        let (mut stage, mut unstage) = (String::new(), String::new());
-        let margin = if self.variant.skewed { share.tile / Tile::side(share) * share.width } else { 0 };
-        let inputs = self.kernel.inputs.iter().zip(&self.variant.access).enumerate();
-        for (k, (input, _)) in inputs.filter(|(_, (_, access))| access.route == Route::Staged) {
-            // The fewest elements that are whole words, after each block of at least two rows.
-            let (ty, blocks) = (input.ty(), share.tile / (2 * share.width) + 2);
-            let pad = 4 >> ty.size().trailing_zeros().min(2);
-            members.push(format!("ALIGNED(8) {} m{k}[{}]", self.types.name(ty), share.tile + margin + pad * blocks));
-            match pad > 1 && self.chunk_bytes(ty) >= 4 {
-                true => emit!(stage, "    STORE_WORDS(in->m{k}, Inputs{k}, tiles->m{k} + at + {pad} * block);"),
-                false => {
-                    emit!(stage, "    EACH(lane, WIDTH) tiles->m{k}[at + {pad} * block + lane] = in->m{k}.lane[lane];")
-                }
-            }
-            emit!(unstage, "    in->m{k}.lane[lane] = tiles->m{k}[at + {pad} * block];");
-        }
-        structure(out, "Tiles", members);
-        emit!(*out, "DEVICE void stage(IN_LOCAL Tiles *tiles, const Inputs *in, u32 at, u32 block) {{\n{stage}}}\n");
-        let signature = "unstage(IN_LOCAL const Tiles *tiles, Inputs *in, int lane, u32 at, u32 block)";
-        emit!(*out, "DEVICE void {signature} {{\n{unstage}}}\n");
-    }
+/// The C type that moves this many bytes at once.
+fn of_bytes(bytes: usize) -> &'static str {
+    ["u8", "u16", "u32", "uint2", "uint4"][bytes.ilog2() as usize]
 }
 
 /// Defines a struct. One with no members gets a filler, since C allows no empty one.

@@ -3,7 +3,7 @@
 use gpuarray_core::__backend::ir::{Function, Label, Op, Part, Place, Root, Stmt, Value};
 use gpuarray_core::__backend::{Kind, Type};
 
-use super::{Unit, emit, scalar};
+use super::{Unit, emit, scalar, types};
 
 struct Body<'a, 'u> {
     unit: &'a mut Unit<'u>,
@@ -184,10 +184,7 @@ impl Body<'_, '_> {
             Op::Select(cond, a, b) => format!("{} ? {} : {}", name(cond), name(a), name(b)),
             Op::Cast(a) => scalar::cast(function.scalar(*a), function.scalar(value), name(a)),
             Op::Bitcast(a) => format!("{}({})", scalar::bitcast(function.scalar(*a), function.scalar(value)), name(a)),
-            Op::Make(parts) => {
-                let parts = parts.iter().map(name).collect::<Vec<_>>().join(", ");
-                if matches!(ty.kind(), Kind::Array(..)) { format!("{{{{{parts}}}}}") } else { format!("{{{parts}}}") }
-            }
+            Op::Make(parts) => types::initialiser(ty, &parts.iter().map(name).collect::<Vec<_>>()),
             Op::Atomic { op, array, offset, value } => {
                 let scalar = function.scalar(*value);
                 let (call, definition) = scalar::atomic(dialect, *op, scalar);
@@ -196,7 +193,7 @@ impl Body<'_, '_> {
                 }
                 format!("fault->failed ? {1} : {call}(array{array} + {0}, {1})", name(offset), name(value))
             }
-            Op::Fault => "{site_of(fault), fault->index, fault->len}".to_owned(),
+            Op::Fault => types::initialiser(ty, &["site_of(fault)", "fault->index", "fault->len"]),
             Op::Const(_) | Op::Capture(_) | Op::Repeat(_) => unreachable!("`define` handles these"),
         }
     }

@@ -4,6 +4,7 @@ mod access;
 mod function;
 mod scalar;
 mod stages;
+mod tiles;
 mod types;
 
 use gpuarray_core::__backend::{Fused, Kernel, Scalar};
@@ -29,6 +30,8 @@ pub struct Source {
     pub text: String,
     /// The name of the kernel in it.
     pub entry: &'static str,
+    /// The registers that a thread may spend on an NVIDIA GPU, where its compiler would be too sparing.
+    pub registers: Option<usize>,
 }
 
 /// What the generated parts of one kernel have in common.
@@ -86,7 +89,8 @@ impl Source {
             include_str!("../device/walking.cu"),
             algorithm,
         ];
-        Ok(Source { text: parts.join("\n"), entry: variant.strategy.name() })
+        let registers = Some(variant.share.registers).filter(|&most| most > 0 && target.exchange == Exchange::Nvidia);
+        Ok(Source { text: parts.join("\n"), entry: variant.strategy.name(), registers })
     }
 }
 
@@ -114,12 +118,17 @@ impl Unit<'_> {
             ("PARAMS_IN_BUFFER", variant.params_in_buffer.into()),
             ("WRITES_ARRAYS", self.kernel.writes_arrays().into()),
             ("SKEWED", variant.skewed.into()),
+            ("SHORT_LINES", variant.short_lines.into()),
             ("ANY_BROKEN", inputs.iter().any(|input| input.route == Route::Broken).into()),
             ("OUTPUTS_ALIGNED", (target.along == Along::Aligned).into()),
             ("STAGES", self.fused.stages.len()),
             ("PER_ROW", self.kernel.per_row.into()),
+            ("TILED", (share.tile > 0).into()),
+            ("NARROW", share.narrow.into()),
+            ("REGISTERS", share.registers),
             ("RESIDENT", share.resident.into()),
             ("MAY_FAULT", self.may_fault.into()),
+            ("CATCHES_FAULTS", self.kernel.catches_faults().into()),
             ("INHERITS_FAULT", self.kernel.inherits_fault.into()),
         ];
         let mut out = String::new();

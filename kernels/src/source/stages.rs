@@ -3,6 +3,8 @@
 //! One struct, `Totals`, has the accumulators of every stage. A stage is always a constant where these
 //! functions are inlined, so the compiler drops the members that it does not touch.
 
+use std::ops::Range;
+
 use gpuarray_core::__backend::Type;
 use gpuarray_core::__backend::ir::Function;
 
@@ -11,6 +13,21 @@ use super::{Unit, emit};
 
 fn result_types(function: &Function) -> impl Iterator<Item = Type> {
     function.results.iter().map(|&result| function.ty(result))
+}
+
+/// The condition that word `k` of `totals` holds part of one of `members`, and not just padding.
+fn words_of(totals: Type, members: Range<usize>) -> String {
+    let mut runs: Vec<Range<usize>> = Vec::new();
+    for (member, start) in members.map(|k| totals.part(k)) {
+        for leaf in member.leaves() {
+            let words = (start + leaf.offset) / 4..(start + leaf.offset + leaf.scalar.size()).div_ceil(4);
+            match runs.last_mut().filter(|run| run.end >= words.start) {
+                Some(run) => run.end = words.end,
+                None => runs.push(words),
+            }
+        }
+    }
+    runs.iter().map(|run| format!("((k) >= {} && (k) < {})", run.start, run.end)).collect::<Vec<_>>().join(" || ")
 }
 
 impl Unit<'_> {
@@ -43,23 +60,16 @@ impl Unit<'_> {
         self.define(out, signature, function, &params.collect::<Vec<_>>(), to);
     }
 
-    fn members(&mut self, out: &mut String, name: &str, types: &[Type]) {
-        structure(
-            out,
-            name,
-            types.iter().enumerate().map(|(k, &ty)| format!("{} m{k}", self.types.name(ty))).collect(),
-        );
-    }
-
     pub(super) fn stages(&mut self, out: &mut String) {
         let stages = &self.fused.stages;
-        self.members(out, "Given", &stages.iter().flat_map(|fold| result_types(&fold.finish)).collect::<Vec<_>>());
+        let given = stages.iter().flat_map(|fold| result_types(&fold.finish)).enumerate();
+        structure(out, "Given", given.map(|(k, ty)| format!("{} m{k}", self.types.name(ty))).collect());
         if stages.is_empty() {
             return;
         }
-        let totals: Vec<Type> = stages.iter().flat_map(|fold| result_types(&fold.combine)).collect();
-        self.members(out, "Totals", &totals);
-        let (layout, mut first, mut facts) = (Type::tuple(&totals), 0, [const { Vec::new() }; 3]);
+        let totals = Type::tuple(&stages.iter().flat_map(|fold| result_types(&fold.combine)).collect::<Vec<_>>());
+        emit!(*out, "typedef {} Totals;\n", self.types.name(totals));
+        let (mut first, mut commutes, mut has_word) = (0, String::new(), String::new());
         for (stage, fold) in stages.iter().enumerate() {
             let own = first..first + fold.combine.results.len();
             let members = |of: &str| own.clone().map(|k| format!("{of}.m{k}")).collect::<Vec<_>>();
@@ -76,17 +86,11 @@ impl Unit<'_> {
                 to,
             );
 
-            let (last, at) = layout.part(own.end - 1);
-            let values = [fold.commutes.into(), layout.part(first).1 / 4, (at + last.size()).div_ceil(4)];
-            facts
-                .iter_mut()
-                .zip(values)
-                .for_each(|(fact, value)| fact.push(format!("(stage) == {stage} ? {value} : ")));
+            commutes += &format!("(stage) == {stage} ? {} : ", u8::from(fold.commutes));
+            has_word += &format!("(stage) == {stage} ? {} : ", words_of(totals, own.clone()));
             first = own.end;
         }
-        for (name, fact) in ["COMMUTES", "FIRST_WORD", "END_WORD"].iter().zip(facts) {
-            emit!(*out, "#define {name}(stage) ({}0)", fact.concat());
-        }
+        emit!(*out, "#define COMMUTES(stage) ({commutes}0)\n#define HAS_WORD(stage, k) ({has_word}0)");
         let each = |text: &dyn Fn(usize) -> String| (0..stages.len()).map(text).collect::<Vec<_>>().join(" ");
         emit!(*out, "#define EACH_STAGE(call) {}", each(&|k| format!("call({k});")));
         let call = each(&|k| format!("if ((stage) == {k}) name##{k} arguments;"));

@@ -3,6 +3,7 @@
 use super::prelude::*;
 
 cases! {
+    stored_parts_fault_only_where_they_are_chosen;
     each_kind_of_panic_is_an_error_with_its_line;
     a_bad_index_names_itself_and_the_length;
     a_branch_not_taken_never_faults;
@@ -196,4 +197,24 @@ fn one_fault_among_many_steps_is_kept(dev: &Device) -> Check {
         if bad_step < 40 { fails(y.to_vec(), &["divide by zero"])? } else { holds(&y, [5, 6])? }
     }
     Ok(())
+}
+
+/// Each of these must be stored before the `select`, or reduced by other threads than its own.
+fn stored_parts_fault_only_where_they_are_chosen(dev: &Device) -> Check {
+    let divisors: Vec<i32> = (0..6 * 700).map(|k| if k == 2 * 700 + 333 { 0 } else { 1 }).collect();
+    let d = GpuArray::from_slice(dev, [6, 700], &divisors)?;
+    let quotients = 2i32 / &d;
+    let long = (0..130).fold(quotients.clone(), |chain, _| chain + 1);
+    let joined = gpuarray::concatenate(1, (0..10).map(|k| quotients.slice_axis(1, 70 * k..70 * k + 70)));
+    for (side, added) in [(long, 130), (joined, 0)] {
+        holds(&d.not_equal(0).select(&side, -1), divisors.iter().map(|&d| if d == 0 { -1 } else { 2 + added }))?;
+        fails(d.not_equal(7).select(&side, -1).to_vec(), &["divide by zero"])?;
+    }
+
+    let sound = d.min_axis(1).greater(0);
+    let totals = quotients.reduce_axis(1, 5, func!(|a, b| a + b));
+    holds(&sound.select(&totals, -1), [1405, 1405, -1, 1405, 1405, 1405])?;
+    fails((!&sound).select(&totals, -1).to_vec(), &["divide by zero"])?;
+    same(sound.all().select(quotients.sum(), -1).get()?, -1)?;
+    fails(sound.any().select(quotients.sum(), -1).get(), &["divide by zero"])
 }
