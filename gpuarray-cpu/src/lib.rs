@@ -95,7 +95,7 @@ impl Backend for Cpu {
             (true, false) => "rows",
             (true, true) => "columns",
         };
-        let fused = step.kernel.fuse();
+        let fused = step.kernel.fuse(false);
         let stages = fused
             .stages
             .iter()

@@ -20,7 +20,7 @@ pub struct Programs {
 
 impl Programs {
     pub fn new(kernel: &Kernel) -> Programs {
-        let fused = kernel.fuse();
+        let fused = kernel.fuse(false);
         let stages = fused.stages.iter().map(|fold| Stage {
             lift: Elementwise::new(kernel, &fold.lift),
             combine: Program::new(&fold.combine),

@@ -5,7 +5,7 @@ use gpuarray_core::__backend::Step;
 use crate::share::{Share, USUAL_GROUP, floor_power};
 use crate::strategy::{Frame, Strategy};
 use crate::tile::Tile;
-use crate::variant::Variant;
+use crate::variant::{Along, Variant};
 use crate::{Exchange, Grid, Target};
 
 /// A map with more work than this many groups can hold goes round again. It keeps any device busy.
@@ -53,7 +53,7 @@ impl Geometry {
             Strategy::Map => geometry.map(frame, variant),
             Strategy::Transpose => geometry.transpose(frame, variant),
             Strategy::Rows => geometry.rows(step, frame, variant, target),
-            Strategy::Columns => geometry.columns(step, frame, &variant.share, target),
+            Strategy::Columns => geometry.columns(step, frame, variant, target),
         }
         geometry
     }
@@ -124,14 +124,19 @@ impl Geometry {
         self.grid = Grid { groups: self.count.div_ceil(self.depth), group_size: self.depth * self.team };
     }
 
-    fn columns(&mut self, step: &Step, frame: &Frame, share: &Share, target: &Target) {
-        let (line, group_size) = (frame.shape[frame.last()], self.grid.group_size);
+    fn columns(&mut self, step: &Step, frame: &Frame, variant: &Variant, target: &Target) {
+        let (share, line, group_size) = (&variant.share, frame.shape[frame.last()], self.grid.group_size);
         self.slots = line.div_ceil(share.width);
         self.count = self.length / line * self.slots;
         let turns = self.rows.div_ceil(share.unroll);
         // Sixteen threads side by side read two lines of the cache. There are more where the columns are too short
         // to share out among layers, and fewer where that lets a small array do without a second launch.
-        let side_by_side = if self.count < 16 * target.compute_units && turns <= 256 { 8 } else { 16 };
+        let side_by_side = match self.count < 16 * target.compute_units && turns <= 256 {
+            true => 8,
+            // Shifted vectors take a sector more at each end, which small elements have no time to spare for.
+            false if share.width >= 8 && variant.access.iter().any(|access| access.along == Along::Shifted) => 32,
+            false => 16,
+        };
         let wanted_depth = floor_power(turns / 4).min(group_size.div_ceil(side_by_side));
         self.team = evenly(self.count, group_size / wanted_depth, 1);
         (self.depth, self.across) = (group_size / self.team, self.count.div_ceil(self.team));

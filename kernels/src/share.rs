@@ -210,7 +210,9 @@ fn rows(step: &Step, frame: &Frame, sizes: &Sizes, target: &Target) -> Share {
         width = width.min(floor_power(length));
     }
     let vectors = length / width;
-    let mut unroll = floor_power(sizes.unroll(width, 64).min(64 / width).min(16).min(1024 / (width * totals)));
+    // Several ordered reductions take many shuffles a round, so their rounds are longer.
+    let bytes = if kernel.can_split_rows() && !kernel.commutes() && kernel.reductions() > 1 { 128 } else { 64 };
+    let mut unroll = floor_power(sizes.unroll(width, bytes).min(64 / width).min(16).min(1024 / (width * totals)));
     if frame.lead > 0 {
         // A team has at least as many threads as each has vectors.
         let fits = |unroll: &usize| unroll * unroll <= vectors.next_power_of_two() && step.shape.count() >= SMALL;
@@ -236,10 +238,10 @@ fn columns(step: &Step, frame: &Frame, sizes: &Sizes, target: &Target) -> Share 
     let bytes = total(&inputs(step, frame, |layout, input| frame.is_one_piece(layout, input)));
     // Threads that take rows in turn coalesce as they are, unless their vectors are a few bytes at odd places.
     let in_scraps = if step.kernel.commutes() { bytes <= 2 && line % 4 != 0 && line <= 64 } else { line * bytes <= 96 };
-    let tile = floor_power(TILE_BYTES.min(target.local_bytes / 3) / bytes.max(1));
-    let fills_tiles = (4 * USUAL_GROUP..=step.shape.count()).contains(&tile) && 2 * line <= floor_power(group(1));
+    let tile = floor_power((3 * TILE_BYTES / 2).min(target.local_bytes / 2) / bytes.max(1));
+    let fills_tiles = (4 * USUAL_GROUP..=step.shape.count()).contains(&tile) && 2 * line <= floor_power(group(2));
     if bytes > 0 && in_scraps && fills_tiles {
-        return Share { max_group: group(1), tile, ..Share::new(1, sizes.unroll(1, 1024).min(8).min(512 / totals)) };
+        return Share { max_group: group(2), tile, ..Share::new(1, sizes.unroll(1, 1024).min(8).min(512 / totals)) };
     }
     let mut width = sizes.width.min(floor_power(line)).min(floor_power(64 / totals));
     if frame.extents().0 * sizes.loaded < 8 * sizes.stored {

@@ -38,7 +38,11 @@ impl Tile {
     pub fn of(frame: &Frame, share: &Share) -> Option<Tile> {
         let (last, width) = (frame.last(), share.width);
         let (height, length) = (frame.shape[last - 1], frame.shape[last]);
-        let tallest = share.tile / side(share).min(length.next_multiple_of(width));
+        let mut tallest = share.tile / side(share).min(length.next_multiple_of(width));
+        if width == 16 && !length.is_multiple_of(width) {
+            // Skewed rows read different columns, and columns of 128 bytes would all start on one bank.
+            tallest = tallest * 3 / 4;
+        }
         let with = |rows: usize| {
             let mut columns = share.tile.checked_div(rows)?;
             if columns < length {

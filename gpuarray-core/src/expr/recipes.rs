@@ -32,6 +32,14 @@ fn accumulator(ty: Type) -> Type {
     }
 }
 
+/// A number in at least 32 bits, which a GPU compares without first masking it.
+fn in_a_word(x: Sym) -> Sym {
+    match x.scalar() {
+        scalar if scalar.is_float() || scalar.size() >= 4 => x.widen(),
+        _ => x.cast(Scalar::I32),
+    }
+}
+
 /// A run's count, its first value, its mean less that value, and its squared deviations. Keeping the
 /// mean as an offset from one of the values is what stops a large mean from swamping a small spread.
 fn merge_moments(a: Sym, b: Sym) -> Sym {
@@ -173,7 +181,7 @@ impl<'a> Reducing<'a> {
 
     pub fn extreme<T: Element>(&self, pick: fn(Sym, Sym) -> Sym) -> Result<Arc<Node>> {
         let recipe = Recipe {
-            lift: &|args| args[0].widen(),
+            lift: &|args| in_a_word(args[0]),
             combine: &pick,
             // Which of two equal zeros or two NaNs is picked depends on their order.
             commutes: !T::TYPE.scalar().is_some_and(Scalar::is_float),
@@ -219,7 +227,9 @@ impl<'a> Reducing<'a> {
         // A 32-bit position saves a register and a shuffle at every stage.
         let narrow = u32::try_from(self.len).is_ok();
         let recipe = Recipe {
-            lift: &|args| Sym::tuple([args[0].widen(), args[1].cast(if narrow { Scalar::U32 } else { Scalar::U64 })]),
+            lift: &|args| {
+                Sym::tuple([in_a_word(args[0]), args[1].cast(if narrow { Scalar::U32 } else { Scalar::U64 })])
+            },
             combine: &|a, b| (as_good(a.part(0), b.part(0)) | a.part(0).is_nan()).select(a, b),
             commutes: false,
             finish: &|best| best.part(1).cast(Scalar::U64),

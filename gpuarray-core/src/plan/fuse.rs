@@ -8,8 +8,10 @@ use crate::ir::{Builder, FAULT, Function, Op, Root, Value};
 pub struct Fused {
     /// The passes along a row, in order.
     pub stages: Vec<Fold>,
-    /// From one element of each input, then what each stage gave, to one of each result.
+    /// From one element of each input and of all that is carried, then what each stage gave, to the results.
     pub map: Function,
+    /// The values that are handed from pass to pass, each with the stage that computes it.
+    pub carried: Vec<(Type, usize)>,
     pub captures: Vec<Type>,
     /// The element types of the arrays that the functions index.
     pub arrays: Vec<Type>,
@@ -17,7 +19,7 @@ pub struct Fused {
 
 /// The reductions that share one pass along a row.
 pub struct Fold {
-    /// From one element of each input, then what each earlier stage gave, to the accumulators.
+    /// Like [`Fused::map`], to the accumulators and then to what it carries.
     pub lift: Function,
     /// From the accumulators of a run of elements, then those of the run after it, to those of both.
     pub combine: Function,
@@ -34,12 +36,21 @@ struct Fuser<'a> {
     firsts: Vec<(u32, u32)>,
     /// The terms that the stages so far give, in order.
     given: Vec<u32>,
+    /// The terms that are carried, each with the stage that computes it.
+    carried: Vec<(u32, usize)>,
 }
 
 impl Kernel {
-    pub fn fuse(&self) -> Fused {
-        let mut fuser =
-            Fuser { kernel: self, captures: Vec::new(), arrays: Vec::new(), firsts: Vec::new(), given: Vec::new() };
+    /// With `carries`, what one pass along a row computes for an element, a later pass is handed.
+    pub fn fuse(&self, carries: bool) -> Fused {
+        let mut fuser = Fuser {
+            kernel: self,
+            captures: Vec::new(),
+            arrays: Vec::new(),
+            firsts: Vec::new(),
+            given: Vec::new(),
+            carried: Vec::new(),
+        };
         for term in &self.terms {
             let (captures, arrays) = self.bindings_of(term);
             fuser.firsts.push((fuser.captures.len() as u32, fuser.arrays.len() as u32));
@@ -54,8 +65,43 @@ impl Kernel {
                 _ => None,
             })
         };
-        let stages = (0..self.stages()).map(|stage| fuser.fold(&in_stage(stage).collect::<Vec<_>>())).collect();
-        Fused { stages, map: fuser.map(&self.results), captures: fuser.captures, arrays: fuser.arrays }
+        let stages: Vec<Vec<_>> = (0..self.stages()).map(|stage| in_stage(stage).collect()).collect();
+        // A fault that is set aside belongs to the function that had it.
+        if carries && !self.summary().may_fault {
+            let inputs = stages.iter().map(|reducers| reducers.iter().map(|(_, reducer)| reducer.input).collect());
+            fuser.carried = self.shared_between(inputs.chain([self.results.to_vec()]));
+        }
+        let stages = stages.iter().enumerate().map(|(stage, reducers)| fuser.fold(stage, reducers)).collect();
+        let carried = fuser.carried.iter().map(|&(term, stage)| (self.term_type(term), stage)).collect();
+        Fused {
+            stages,
+            map: fuser.map(self.stages(), &self.results),
+            carried,
+            captures: fuser.captures,
+            arrays: fuser.arrays,
+        }
+    }
+
+    /// The operands of a term that are computed for the same element.
+    fn operands_in_pass<'a>(&'a self, term: &'a Term) -> &'a [u32] {
+        if let Term::Reduced(_) = term { &[] } else { self.operands_of(term) }
+    }
+
+    /// Given the results of each pass, the last calls that a pass needs of an earlier one, and of which.
+    fn shared_between(&self, passes: impl Iterator<Item = Vec<u32>>) -> Vec<(u32, usize)> {
+        let (mut computed_in, mut shared) = (vec![None; self.terms.len()], Vec::new());
+        for (pass, results) in passes.enumerate() {
+            let needed = self
+                .reach(&results, |k, term| if computed_in[k].is_some() { &[] } else { self.operands_in_pass(term) });
+            for k in (0..self.terms.len()).filter(|&k| needed[k] && matches!(self.terms[k], Term::Call(..))) {
+                match computed_in[k] {
+                    Some(earlier) if !shared.contains(&(k as u32, earlier)) => shared.push((k as u32, earlier)),
+                    Some(_) => {}
+                    None => computed_in[k] = Some(pass),
+                }
+            }
+        }
+        shared
     }
 }
 
@@ -67,24 +113,27 @@ impl Fuser<'_> {
     /// The function that computes `results`. Both sides of a `select` are computed. So that only the chosen
     /// side can fault, a conditional term's fault is set aside as a value, chosen like any other, and raised
     /// by the `select`.
-    fn map(&self, results: &[u32]) -> Function {
+    fn map(&self, pass: usize, results: &[u32]) -> Function {
         let (kernel, mut builder) = (self.kernel, Builder::default());
-        let operands_of = |term| if let &Term::Reduced(_) = term { &[][..] } else { kernel.operands_of(term) };
-        let last = [kernel.terms.len() as u32 - 1];
-        let roots = if kernel.writes_arrays() { &last } else { results };
-        let needed = kernel.reach(roots, operands_of);
-        let raises = |term| match term {
-            &Term::Select(_) => &operands_of(term)[..1],
-            &Term::Caught(_) => &[],
-            _ => operands_of(term),
-        };
-        let always = kernel.reach(roots, raises);
-
         let inputs: Vec<Value> = kernel.inputs.iter().map(|input| builder.param(input.ty())).collect();
         let (mut values, mut deferred) = (vec![None; kernel.terms.len()], vec![None; kernel.terms.len()]);
+        for &(term, from) in &self.carried {
+            values[term as usize] = Some(builder.param(kernel.term_type(term))).filter(|_| from < pass);
+        }
         self.given.iter().for_each(|&term| values[term as usize] = Some(builder.param(kernel.term_type(term))));
-        for (k, term) in kernel.terms.iter().enumerate().filter(|&(k, _)| needed[k]) {
-            let (operands, (capture, array)) = (operands_of(term), self.firsts[k]);
+
+        let last = [kernel.terms.len() as u32 - 1];
+        let roots = if kernel.writes_arrays() { &last } else { results };
+        let known: Vec<bool> = values.iter().map(Option::is_some).collect();
+        let operands_of = |k: usize, term| if known[k] { &[][..] } else { kernel.operands_of(term) };
+        let raises = |k: usize, term| match term {
+            &Term::Select(_) => &operands_of(k, term)[..1],
+            &Term::Caught(_) => &[],
+            _ => operands_of(k, term),
+        };
+        let (needed, always) = (kernel.reach(roots, operands_of), kernel.reach(roots, raises));
+        for (k, term) in kernel.terms.iter().enumerate().filter(|&(k, _)| needed[k] && !known[k]) {
+            let (operands, (capture, array)) = (operands_of(k, term), self.firsts[k]);
             let args: Vec<Value> = operands.iter().filter_map(|&k| values[k as usize]).collect();
             let faults: Vec<Option<Value>> = operands.iter().map(|&k| deferred[k as usize]).collect();
             let may_fault = match term {
@@ -94,7 +143,7 @@ impl Fuser<'_> {
                 _ => faults.iter().any(Option::is_some),
             };
             let before = (may_fault && !always[k]).then(|| builder.define(FAULT, Op::Fault));
-            faults[..raises(term).len()].iter().flatten().for_each(|&fault| builder.raise(fault));
+            faults[..raises(k, term).len()].iter().flatten().for_each(|&fault| builder.raise(fault));
             values[k] = match term {
                 Term::Input(k) => Some(inputs[*k as usize]),
                 Term::Uniform(ty) => Some(builder.define(*ty, Op::Capture(capture))),
@@ -110,15 +159,15 @@ impl Fuser<'_> {
                     Some(builder.define(kernel.term_type(k as u32), Op::Make(pair[..].into())))
                 }
                 Term::Raised(_) => Some(builder.raise_from(args[0])),
-                Term::Reduced(_) => values[k],
+                Term::Reduced(_) => unreachable!("an earlier stage gives it"),
             };
             deferred[k] = before.map(|before| builder.set_fault_aside(before));
         }
         self.finish(builder, results.iter().filter_map(|&term| values[term as usize]).collect())
     }
 
-    /// The next stage, from its reducers and the term that each gives.
-    fn fold(&mut self, reducers: &[(u32, &Reducer)]) -> Fold {
+    /// A stage, from its reducers and the term that each gives.
+    fn fold(&mut self, stage: usize, reducers: &[(u32, &Reducer)]) -> Fold {
         let (mut combine, mut finish) = (Builder::default(), Builder::default());
         let params = |builder: &mut Builder| {
             reducers.iter().map(|(_, reducer)| builder.param(reducer.accumulator())).collect::<Vec<_>>()
@@ -138,7 +187,9 @@ impl Fuser<'_> {
             }
             outputs.extend(total);
         }
-        let lift = self.map(&reducers.iter().map(|(_, reducer)| reducer.input).collect::<Vec<_>>());
+        let handed_on = self.carried.iter().filter(|&&(_, from)| from == stage).map(|&(term, _)| term);
+        let lift =
+            self.map(stage, &reducers.iter().map(|(_, reducer)| reducer.input).chain(handed_on).collect::<Vec<_>>());
         self.given.extend(reducers.iter().map(|&(term, _)| term));
         let commutes = reducers.iter().all(|(_, reducer)| reducer.commutes);
         Fold { lift, combine: self.finish(combine, combined), finish: self.finish(finish, outputs), commutes }

@@ -114,6 +114,10 @@ impl Kernel {
         !self.reducers.is_empty()
     }
 
+    pub fn reductions(&self) -> usize {
+        self.reducers.len()
+    }
+
     /// Whether it reduces, and the order of the elements affects nothing but rounding.
     pub fn commutes(&self) -> bool {
         self.reduces() && self.reducers.iter().all(|reducer| reducer.commutes)
@@ -147,12 +151,12 @@ impl Kernel {
     }
 
     /// Marks `roots` and what they are computed from, following only the operands that `follow` gives.
-    pub(crate) fn reach<'a>(&'a self, roots: &[u32], follow: impl Fn(&'a Term) -> &'a [u32]) -> Vec<bool> {
+    pub(crate) fn reach<'a>(&'a self, roots: &[u32], follow: impl Fn(usize, &'a Term) -> &'a [u32]) -> Vec<bool> {
         let mut reached = vec![false; self.terms.len()];
         roots.iter().for_each(|&root| reached[root as usize] = true);
         for (k, term) in self.terms.iter().enumerate().rev() {
             if reached[k] {
-                follow(term).iter().for_each(|&operand| reached[operand as usize] = true);
+                follow(k, term).iter().for_each(|&operand| reached[operand as usize] = true);
             }
         }
         reached
@@ -160,7 +164,7 @@ impl Kernel {
 
     /// Marks the inputs that `roots` are computed from.
     pub(crate) fn inputs_of(&self, roots: &[u32]) -> Vec<bool> {
-        let reached = self.reach(roots, |term| self.operands_of(term));
+        let reached = self.reach(roots, |_, term| self.operands_of(term));
         (0..self.inputs.len()).map(|k| reached[self.term_of_input(k) as usize]).collect()
     }
 

@@ -48,17 +48,11 @@ typedef double f64;
 #define f64_from_bits(bits) __longlong_as_double((i64)(bits))
 #define f64_to_bits(x) ((u64)__double_as_longlong(x))
 
-DEVICE f32 f16_to_f32(u16 bits) {
-    f32 x;
-    asm("cvt.f32.f16 %0, %1;" : "=f"(x) : "h"(bits));
-    return x;
-}
-
-DEVICE u16 f32_to_f16(f32 x) {
-    u16 bits;
-    asm("cvt.rn.f16.f32 %0, %1;" : "=h"(bits) : "f"(x));
-    return bits;
-}
+// From libdevice. Unlike inline PTX, these are known to be pure, so the compiler can share and drop them.
+extern "C" __device__ f32 __nv_half2float(u16 bits);
+extern "C" __device__ u16 __nv_float2half_rn(f32 x);
+#define f16_to_f32 __nv_half2float
+#define f32_to_f16 __nv_float2half_rn
 
 #define count_ones_u32 __popc
 #define count_ones_u64 __popcll

@@ -10,7 +10,8 @@
 // through the rounds, which leaves all the shuffles to the end.
 //
 // With several STAGES, or a result for each element, the team shares each stage's total and goes over the
-// row again. If the row is RESIDENT, it is loaded once and stays in registers.
+// row again. If the row is RESIDENT, it is loaded once and stays in registers, and so does whatever
+// one pass computes and a later one needs.
 //
 // A row has `vectors` whole vectors and `edges` other elements, in `parts` parts. `count` teams of `team` threads, `depth` teams
 // to a group, take `rounds` rounds.
@@ -136,7 +137,7 @@ DEVICE Totals fold_part(SCOPE, int stage, const Given *given, Inputs *in, At row
         const index_t start = first + turn * LANES * UNROLL;
         const u32 present = present_at(p, start);
         Totals own = {0};
-        // One path for a resident row lets the compiler keep what two passes both compute.
+        // A resident row has only the second path, since each stage has its own copy of this to compile.
         if (!RESIDENT && present == LANES * UNROLL) own = fold_round(IN_SCOPE, stage, given, in, row, start, true);
         else if (RESIDENT || present > 0) own = fold_round(IN_SCOPE, stage, given, in, row, start, false);
         if (!INTERLEAVED) own = fold_lanes(IN_SCOPE, stage, own, 1, LANES, (present + UNROLL - 1) / UNROLL);

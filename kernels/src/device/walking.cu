@@ -51,14 +51,6 @@ DEVICE void fetch(SCOPE, Inputs *in, At row, index_t position) {
 #endif
 }
 
-DEVICE void map_one(SCOPE, At at, const Given *given) {
-    Inputs in;
-    Outputs out;
-    load_lane(IN_SCOPE, &in, 0, &at, ANY_ROUTE);
-    element(IN_SCOPE, &out, &in, 0, given);
-    store_lane(IN_SCOPE, &out, 0, at.of[INPUTS]);
-}
-
 // The elements of a row before its first vector, which is aligned in the outputs.
 DEVICE index_t head_of(At row) {
     return SKEWED ? (0 - row.of[INPUTS]) % WIDTH : 0;
@@ -70,15 +62,21 @@ DEVICE index_t position_of_edge(PARAMS p, At row, index_t edge) {
 }
 
 #if STAGES > 0
-DEVICE Totals lift(SCOPE, int stage, const Inputs *in, int lane, const Given *given) {
+DEVICE Totals lift(SCOPE, int stage, Inputs *in, int lane, const Given *given) {
     Totals own = {0};
     IN_STAGE(stage, lift, (IN_SCOPE, &own, in, lane, given));
     return own;
 }
 
+// Computes what the stages before `stage` carry, for an element that was not kept in registers.
+DEVICE void catch_up(SCOPE, int stage, Inputs *in, const Given *given) {
+    EACH(earlier, STAGES) if (CARRIES && earlier < stage) lift(IN_SCOPE, earlier, in, 0, given);
+}
+
 DEVICE Totals lift_one(SCOPE, int stage, At at, const Given *given) {
     Inputs in;
     load_lane(IN_SCOPE, &in, 0, &at, ANY_ROUTE);
+    catch_up(IN_SCOPE, stage, &in, given);
     return lift(IN_SCOPE, stage, &in, 0, given);
 }
 
@@ -101,3 +99,14 @@ DEVICE void finish(SCOPE, int stage, Totals total, Given *given) {
         if (present((2 * k + 1) << level)) run[k] = combine(IN_SCOPE, stage, left, right);      \
     }
 #endif
+
+DEVICE void map_one(SCOPE, At at, const Given *given) {
+    Inputs in;
+    Outputs out;
+    load_lane(IN_SCOPE, &in, 0, &at, ANY_ROUTE);
+#if STAGES > 0
+    catch_up(IN_SCOPE, STAGES, &in, given);
+#endif
+    element(IN_SCOPE, &out, &in, 0, given);
+    store_lane(IN_SCOPE, &out, 0, at.of[INPUTS]);
+}

@@ -96,7 +96,15 @@ impl Unit<'_> {
 
     fn load(&mut self, out: &mut String) {
         let inputs = &self.kernel.inputs;
-        self.vectors(out, "Inputs", &inputs.iter().map(|input| input.ty()).collect::<Vec<_>>());
+        self.vectors(
+            out,
+            "Inputs",
+            &inputs
+                .iter()
+                .map(|input| input.ty())
+                .chain(self.fused.carried.iter().map(|&(ty, _)| ty))
+                .collect::<Vec<_>>(),
+        );
         let (mut vectors, mut lanes) = (String::new(), String::new());
         for (k, (&input, access)) in inputs.iter().zip(&self.variant.access).enumerate() {
             let (route, axis) = match access.route {

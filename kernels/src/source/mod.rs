@@ -48,7 +48,7 @@ struct Unit<'a> {
 
 impl Source {
     pub(crate) fn new(kernel: &Kernel, variant: &Variant, target: &Target) -> Result<Source> {
-        let (fused, may_fault) = (&kernel.fuse(), kernel.summary().may_fault);
+        let (fused, may_fault) = (&kernel.fuse(variant.share.resident), kernel.summary().may_fault);
         let mut unit = Unit {
             kernel,
             fused,
@@ -126,6 +126,7 @@ impl Unit<'_> {
             ("TILED", (share.tile > 0).into()),
             ("NARROW", share.narrow.into()),
             ("REGISTERS", share.registers),
+            ("CARRIES", (!self.fused.carried.is_empty()).into()),
             ("RESIDENT", share.resident.into()),
             ("MAY_FAULT", self.may_fault.into()),
             ("CATCHES_FAULTS", self.kernel.catches_faults().into()),
