@@ -75,7 +75,7 @@ fn a_missing_device_is_an_error_however_it_is_named() {
 
 #[test]
 fn check_runs_the_cases_that_the_filter_names() {
-    let (code, text) = gpuarray(&["check", "--device", "cpu", "init_enters"], &[]);
+    let (code, text) = gpuarray(&["check", "--device", "cpu", "init_enters_once"], &[]);
     assert!(
         code == 0 && text.contains("reductions::init_enters_once") && text.contains("1 passed, 0 failed"),
         "{text}"
@@ -93,4 +93,16 @@ fn bench_reports_checked_rows_beside_the_copy() {
         (code, rows),
         (0, ["copy", "small_add", "small_sum_to_host"].map(|name| (Some(name), Some(true))).into())
     );
+}
+
+#[test]
+fn the_sweep_reports_the_checked_cases_that_the_filter_names() {
+    let (code, text) = gpuarray(&["bench", "--sweep", "--json", "--device", "cpu", "sum_axis0 f32 odd 17x"], &[]);
+    let report: serde_json::Value = serde_json::from_str(&text).unwrap();
+    let [case] = &report["cases"].as_array().unwrap()[..] else { panic!("{text}") };
+    assert_eq!(
+        (code, case["name"].as_str(), case["correct"].as_bool()),
+        (0, Some("sum_axis0 f32 odd 17x246723"), Some(true))
+    );
+    assert_eq!(gpuarray(&["bench", "--sweep", "--device", "cpu", "no such case"], &[]).0, 2);
 }

@@ -91,7 +91,7 @@ impl OpenCl {
         #[allow(deprecated, reason = "its successor is not in OpenCL 1.2")]
         let queue = CommandQueue::create_default(&context, 0)
             .map_err(|error| format!("clCreateCommandQueue failed with {error}"))?;
-        Ok(OpenCl { found, launcher: Launcher::new(found.target.clone()), queue, context })
+        Ok(OpenCl { launcher: Launcher::new(found.target), found, queue, context })
     }
 }
 

@@ -88,16 +88,11 @@ pub fn run(device: &Device, filter: &str, as_json: bool) -> Verdict {
     let (bench, mut out) = (Bench { dev: device, n: problem_size(device) }, stdout());
     let copy = rows::copy(&bench)?;
     let copy_rate = copy.bytes as f64 / copy.microseconds;
-    let mut types: Vec<fn(&Bench, &str, f64) -> Result<Vec<Case>>> =
-        vec![cases_of::<f32>, cases_of::<u8>, cases_of::<f16>, cases_of::<[f32; 3]>];
-    types.extend(device.info().has_f64.then_some(cases_of::<f64> as fn(&Bench, &str, f64) -> _));
-    let cases: Vec<Case> = types
-        .iter()
-        .map(|of| of(&bench, filter, copy_rate))
-        .collect::<Result<Vec<_>>>()?
-        .into_iter()
-        .flatten()
-        .collect();
+    let mut cases = Vec::new();
+    let types = [cases_of::<f32>, cases_of::<u8>, cases_of::<f16>, cases_of::<[f32; 3]>, cases_of::<f64>];
+    for of_type in &types[..types.len() - usize::from(!device.info().has_f64)] {
+        cases.extend(of_type(&bench, filter, copy_rate)?);
+    }
     if cases.is_empty() {
         return Err(format!("no case has `{filter}` in its name, which reads like `sum_axis0 f32 dense 2x512`").into());
     }

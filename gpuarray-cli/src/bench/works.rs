@@ -198,12 +198,14 @@ fn of_floats<T: Item + Float>(operands: &Operands<T>) -> Vec<Work> {
     vec![operands.work::<T, T, 2>("softmax_rows", (m * n, 2 * n), softmax, expected)]
 }
 
+type Timer = dyn Fn(&Bench) -> Result<f64> + Sync;
+
 pub struct Work {
     pub name: &'static str,
     /// Each input read once, and each output written once.
     pub bytes: usize,
     /// Gives the microseconds that a call takes, in one batch.
-    pub time: Box<dyn Fn(&Bench) -> Result<f64> + Sync>,
+    pub time: Box<Timer>,
     /// Runs it once, and says what is wrong with the result.
     pub check: Box<dyn Fn() -> Result<Option<String>> + Sync>,
 }

@@ -126,10 +126,9 @@ impl Fuser<'_> {
         let roots = if kernel.writes_arrays() { &last } else { results };
         let known: Vec<bool> = values.iter().map(Option::is_some).collect();
         let operands_of = |k: usize, term| if known[k] { &[][..] } else { kernel.operands_of(term) };
-        let raises = |k: usize, term| match term {
-            &Term::Select(_) => &operands_of(k, term)[..1],
-            &Term::Caught(_) => &[],
-            _ => operands_of(k, term),
+        let raises = |k: usize, term| {
+            let operands = operands_of(k, term);
+            &operands[..operands.len().min(Term::raised_operands(term))]
         };
         let (needed, always) = (kernel.reach(roots, operands_of), kernel.reach(roots, raises));
         for (k, term) in kernel.terms.iter().enumerate().filter(|&(k, _)| needed[k] && !known[k]) {

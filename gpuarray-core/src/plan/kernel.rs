@@ -70,6 +70,17 @@ pub(crate) enum Term {
     Reduced(u32),
 }
 
+impl Term {
+    /// How many of its first operands pass their faults on whatever their values are.
+    pub fn raised_operands(&self) -> usize {
+        match self {
+            Term::Caught(_) => 0,
+            Term::Select(_) => 1,
+            _ => usize::MAX,
+        }
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Reducer {
     /// The term that is reduced.

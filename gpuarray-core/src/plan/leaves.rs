@@ -62,10 +62,16 @@ impl Trail {
             let layout = &mut self.layout;
             match link.view {
                 View::Broadcast(from, to) => *layout = layout.broadcast(from, to),
-                View::Reshape(from, to) => match layout.reshape(from, to) {
-                    Some(reshaped) => *layout = reshaped,
-                    None => break,
-                },
+                View::Reshape(from, mut to) => {
+                    // Of several in a row only the last counts, and it may undo the first.
+                    let mut outer = link.outer;
+                    while let Some(&Link { view: View::Reshape(_, later), outer: next }) = outer {
+                        (to, outer) = (later, next);
+                    }
+                    let Some(reshaped) = layout.reshape(from, to) else { break };
+                    (*layout, chain) = (reshaped, outer);
+                    continue;
+                }
                 View::Strided(walks, rank) => *layout = layout.walk(walks, rank),
                 View::Gather { axis, index } => {
                     let stride = std::mem::take(&mut layout.strides[axis]);

@@ -127,9 +127,11 @@ impl Step {
         let (kernel, axis) = (&self.kernel, self.row_axes().end.checked_sub(1)?);
         let len = self.shape[axis];
         let along_memory = || self.leading_layout().is_some_and(|layout| layout.fastest_axis() == Some(axis));
+        // Keeping the order of several reductions at once costs more than a few bytes of input pay for.
+        let pays = || kernel.commutes() || self.streamed().any(|(k, _)| kernel.inputs[k].ty().size() >= 4);
         let suits = len <= SHORT
             && self.target.strides[axis] == 1
-            && (!kernel.reduces() || kernel.can_split_rows() && along_memory())
+            && (!kernel.reduces() || kernel.can_split_rows() && along_memory() && pays())
             && len * (kernel.terms.len() + self.arrays.len()) <= crate::graph::MAX_WEIGHT
             && kernel.result_types().all(|ty| len * ty.size() <= MAX_PACKED_BYTES)
             && kernel.reducers.iter().all(|reducer| len * reducer.accumulator().size() <= 2 * MAX_PACKED_BYTES)

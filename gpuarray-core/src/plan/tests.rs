@@ -1,7 +1,7 @@
 use std::panic::Location;
 
 use super::*;
-use crate::graph::Reduction;
+use crate::graph::{MAX_WEIGHT, Reduction};
 use crate::layout::Shape;
 use crate::trace::Closure;
 
@@ -55,11 +55,53 @@ fn a_reduction_runs_before_the_one_that_uses_it() {
     assert_eq!((plan.steps.len(), plan.steps[0].outputs[0]), (2, plan.results[1]));
 }
 
+fn sum_keep(input: &Arc<Node>, axis: usize) -> Arc<Node> {
+    let (input, shape) = (input.clone(), input.shape.with(axis, 1));
+    let reduction = Reduction { input, axis: Some(axis), combine: plus(), commutes: true, init: None, finish: None };
+    Node::new(shape, Type::U64, NodeKind::Reduce(Box::new(reduction)))
+}
+
+/// Each step's shape, how many of its axes are folded, and its stages.
+fn outline(root: &Arc<Node>) -> Vec<(Vec<usize>, usize, usize)> {
+    Plan::new(&[root]).steps.iter().map(|step| (step.shape.to_vec(), step.folded, step.kernel.stages())).collect()
+}
+
 #[test]
-fn a_reshape_that_strides_cannot_express_stores_its_operand() {
+fn a_reshape_that_strides_cannot_express_is_undone_or_computed() {
     let table = add(&index(&[4, 1]), &index(&[6]));
-    let steps = |to: &[usize]| Plan::new(&[&Node::reshape(&table, shape(to), Location::caller()).unwrap()]).steps.len();
-    assert_eq!((steps(&[2, 2, 3, 2]), steps(&[3, 8])), (1, 2));
+    let reshaped = Node::reshape(&table, shape(&[3, 8]), Location::caller()).unwrap();
+    assert_eq!(outline(&reshaped), [(vec![4, 6], 0, 0)]);
+    assert_eq!(outline(&Node::stretch(&reshaped, 1, 1, 1, 7)), [(vec![3, 7], 0, 0)]);
+}
+
+#[test]
+fn a_reduced_axis_goes_last_and_the_others_merge() {
+    assert_eq!(outline(&sum_keep(&index(&[50, 6, 7]), 0)), [(vec![42, 50], 1, 1)]);
+}
+
+#[test]
+fn a_short_inner_reduction_is_written_out() {
+    assert_eq!(outline(&sum_keep(&sum_keep(&index(&[9, 40, 12]), 2), 1)), [(vec![9, 40], 1, 1)]);
+}
+
+#[test]
+fn reductions_that_are_broadcast_back_along_a_row_share_its_step() {
+    let normalised = |lengths: &[usize]| {
+        let shifted = add(&index(lengths), &sum_keep(&index(lengths), 1));
+        outline(&add(&shifted, &sum_keep(&shifted, 1)))
+    };
+    assert_eq!(normalised(&[9, 500]), [(vec![9, 500], 1, 2)]);
+    assert_eq!(normalised(&[9, 1 << 20]).len(), 3);
+}
+
+#[test]
+fn a_node_that_many_steps_share_is_stored_in_the_end() {
+    let shared = add(&index(&[2]), &index(&[2]));
+    let chain = (0..10_000).fold(index(&[2]), |chain, _| add(&chain, &shared));
+    let plan = Plan::new(&[&chain]);
+    let calls =
+        plan.steps.iter().flat_map(|step| &step.kernel.terms).filter(|term| matches!(term, kernel::Term::Call(..)));
+    assert!(calls.count() <= 10_000 + 1 + usize::from(MAX_RECOMPUTES));
 }
 
 #[test]

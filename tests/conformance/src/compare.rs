@@ -78,6 +78,12 @@ pub fn holds<T: Element + Debug, const N: usize>(found: &Expr<T, N>, expected: i
     same_for(found, &expected, |k| format!("element {k} of {}", expected.len()))
 }
 
+/// How many times as long the seeded property tests are to run.
+pub fn rounds() -> Check<u64> {
+    let Ok(text) = std::env::var("GPUARRAY_TEST_ROUNDS") else { return Ok(1) };
+    text.parse().map_err(|_| Stop::Fail(format!("GPUARRAY_TEST_ROUNDS is `{text}`, not a count")))
+}
+
 /// Compares with `==`, which on large arrays is far faster than [`same`].
 #[track_caller]
 pub fn equal<T: PartialEq + Debug>(found: &[T], expected: &[T]) -> Check {

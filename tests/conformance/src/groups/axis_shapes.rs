@@ -14,6 +14,7 @@ cases! {
     views_reduce_as_their_copies;
     a_whole_view_reduces_in_its_own_order;
     only_real_elements_fault;
+    small_integers_hold_at_their_limits<i16, u16>;
 }
 
 const LENS: [usize; 12] = [1, 2, 3, 4, 5, 8, 17, 33, 100, 513, 5000, 70_001];
@@ -92,7 +93,7 @@ fn operands_stay_in_order_along_any_axis(dev: &Device) -> Check {
 
 /// Associative, and changed by nearly any swap of its operands.
 #[device]
-fn dihedral(a: u32, b: u32) -> u32 {
+pub fn dihedral(a: u32, b: u32) -> u32 {
     if a & 1 == 1 { a.wrapping_sub(b) } else { a.wrapping_add(b) }
 }
 
@@ -152,6 +153,20 @@ fn only_real_elements_fault(dev: &Device) -> Check {
         for place in [0, count / 2, count - 1] {
             within(fails(run(place, 0)?, &["divide by zero"]), || format!("element {place} of {shape:?}"))?;
             within(fails(run(place, 1)?, &["b < 9"]), || format!("element {place} of {shape:?}"))?;
+        }
+    }
+    Ok(())
+}
+
+/// Up to this length, their sums fit in 32 bits, and so does a value beside its position.
+fn small_integers_hold_at_their_limits<T: Integer + Into<i64>>(dev: &Device) -> Check {
+    for len in [1 << 16, (1 << 16) + 1] {
+        for (most, last) in [(T::min_value(), T::max_value()), (T::max_value(), T::min_value())] {
+            let mut x = GpuArray::full(dev, [len], most)?;
+            same(x.sum().get()?.cast::<i64>(), most.into() * len as i64)?;
+            x.assign_slice(s![-1], last)?;
+            let expected = if last > most { (0, len - 1) } else { (len - 1, 0) };
+            same((x.argmin().get()?, x.argmax().get()?), expected)?;
         }
     }
     Ok(())

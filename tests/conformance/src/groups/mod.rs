@@ -54,6 +54,7 @@ mod reinterpret;
 mod safety;
 mod sizes;
 mod slice_writes;
+mod tilings;
 mod transfers;
 mod views;
 mod writes;
@@ -79,6 +80,7 @@ pub fn all() -> Vec<crate::Case> {
         reinterpret::cases,
         layouts::cases,
         slice_writes::cases,
+        tilings::cases,
         axes::cases,
         axis_shapes::cases,
         normalising::cases,

@@ -5,6 +5,7 @@ use super::prelude::*;
 cases! {
     offsets_past_31_bits;
     indices_past_32_bits;
+    views_and_axes_past_32_bits;
     maps_at_awkward_lengths<u8, i16, f32, u64>;
     narrow_and_wide_elements_mix;
     rows_of_every_awkward_length;
@@ -40,6 +41,26 @@ fn indices_past_32_bits(dev: &Device) -> Check {
         &mut seen
     )?;
     holds(&seen, [(last >> 20) as u32 + 2])
+}
+
+fn views_and_axes_past_32_bits(dev: &Device) -> Check {
+    let (rows, columns, info) = (70_001, 65_537, dev.info());
+    let room = info.memory.is_some_and(|memory| memory > 4 * rows * columns);
+    needs(info.is_gpu && room && info.max_allocation.is_none_or(|most| most > 5 << 30), "a GPU with 18 GB")?;
+    // Zeros, but for a 3 in each row, somewhere along it.
+    let place = |i: usize| i * 7919 % columns;
+    let x = from_fn!(dev, [rows, columns], |[i, j]| if j == i * 7919 % columns { 3u8 } else { 0 }).eval()?;
+    let turned = x.t().eval()?;
+    holds(&x.argmax_axis(1), (0..rows).map(place))?;
+    holds(&turned.argmax_axis(0), (0..rows).map(place))?;
+    holds(
+        &turned.slice(s![..;-1, ..]).t().roll(1, 1).argmax_axis(1),
+        (0..rows).map(|i| (columns - place(i)) % columns),
+    )?;
+    drop(turned);
+    let part = x.slice(s![.., 5..60_000]);
+    let scaled = (&part * part.max_keep(1)).eval()?;
+    holds(&scaled.sum_axis(1), (0..rows).map(|i| if (5..60_000).contains(&place(i)) { 9 } else { 0 }))
 }
 
 fn maps_at_awkward_lengths<T: Number>(dev: &Device) -> Check {

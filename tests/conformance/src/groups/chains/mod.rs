@@ -115,12 +115,8 @@ fn check<T: Exact>(dev: &Device, seed: u64, large: bool, ending: Ending) -> Chec
 
 /// Runs `count` chains, each with a seed that no other case or round uses.
 fn run<T: Exact>(dev: &Device, count: u64, large: bool, ending: Ending) -> Check {
-    let rounds = match std::env::var("GPUARRAY_TEST_ROUNDS") {
-        Ok(text) => text.parse().map_err(|_| Stop::Fail(format!("GPUARRAY_TEST_ROUNDS is `{text}`, not a count")))?,
-        Err(_) => 1u64,
-    };
     let first = (size_of::<T>() as u64 * 100 + u64::from(large) * 10 + ending as u64) * 1_000_000;
-    (first..first + count * rounds).try_for_each(|seed| check::<T>(dev, seed, large, ending))
+    (first..first + count * rounds()?).try_for_each(|seed| check::<T>(dev, seed, large, ending))
 }
 
 fn tiny_chains_match_ndarray<T: Exact>(dev: &Device) -> Check {

@@ -1,0 +1,78 @@
+//! A few fixed operations on seeded random sizes and offsets, which lie around the powers of two at which a
+//! kernel's tiles, teams and vectors change. `GPUARRAY_TEST_ROUNDS` multiplies the number of sizes.
+
+use fastrand::Rng;
+use ndarray::{Array2, ArrayView2, Axis};
+
+use super::axis_shapes::dihedral;
+use super::prelude::*;
+
+cases! {
+    transposes_at_random_sizes<u8, u32>;
+    slices_are_written_at_random_sizes<u8, u16>;
+    ordered_reductions_at_random_sizes<u8, u32>;
+    rows_are_revisited_at_random_sizes<u16, u32>;
+}
+
+/// Calls `check` with views of about 2^13 to 2^18 elements, at random offsets and with random gaps between rows.
+fn each_view<T: Integer>(dev: &Device, seed: u64, check: impl Fn(&Expr<T, 2>, ArrayView2<T>) -> Check) -> Check {
+    let mut rng = Rng::with_seed(seed + size_of::<T>() as u64);
+    let data = noise::<T>(seed, 1 << 20);
+    let flat = vector(dev, &data)?;
+    for _ in 0..3 * rounds()? {
+        let power = rng.u32(13..18);
+        let split = rng.u32(1..power);
+        let [rows, columns] = [split, power - split].map(|power| match rng.u8(..4) {
+            0 => 1 << power,
+            1 => (1usize << power) + rng.usize(..3) - 1,
+            _ => rng.usize(1 << power..2 << power),
+        });
+        let [offset, gap] = [16, 2].map(|most| if rng.u8(..3) == 0 { rng.usize(1..=most) } else { 0 });
+        let (shape, end) = ([rows, columns + gap], offset + rows * (columns + gap));
+        let view = flat.slice(s![offset..end]).reshape(shape).slice(s![.., ..columns]);
+        let twin = ArrayView2::from_shape(shape, &data[offset..end]).expect("the shape holds the elements");
+        within(check(&view, twin.slice(nd![.., ..columns])), || {
+            format!("[{rows}, {columns}] of {shape:?} at {offset}")
+        })?;
+    }
+    Ok(())
+}
+
+fn transposes_at_random_sizes<T: Integer>(dev: &Device) -> Check {
+    each_view::<T>(dev, 140, |x, host| mirrors(&x.t(), host.t()))
+}
+
+fn slices_are_written_at_random_sizes<T: Integer>(dev: &Device) -> Check {
+    each_view::<T>(dev, 141, |x, host| {
+        let (rows, columns) = host.dim();
+        let mut y = GpuArray::<T, 2>::ones(dev, [rows + 1, columns + rows % 3])?;
+        let mut expected = Array2::from_elem(y.shape(), T::one());
+        y.assign_slice(s![1.., rows % 3..], x ^ x.slice(s![..1, ..]))?;
+        expected.slice_mut(nd![1.., rows % 3..]).assign(&(&host ^ &host.slice(nd![..1, ..])));
+        mirrors(&y, expected)
+    })
+}
+
+fn ordered_reductions_at_random_sizes<T: Integer>(dev: &Device) -> Check {
+    each_view::<T>(dev, 142, |x, host| {
+        (0..2).try_for_each(|axis| {
+            let expected = host.fold_axis(Axis(axis), 3, |a, b| dihedral(*a, b.cast()));
+            mirrors(&x.cast::<u32>().reduce_axis(axis, 3, func!(dihedral)), expected)
+        })
+    })
+}
+
+/// The shape of a softmax, in arithmetic that is exact.
+fn rows_are_revisited_at_random_sizes<T: Integer>(dev: &Device) -> Check {
+    each_view::<T>(dev, 143, |x, host| {
+        let below = x.max_keep(1) - x;
+        let found = &below ^ below.cast::<u32>().reduce_keep(1, 3, func!(dihedral)).cast::<T>();
+        let mut expected = host.to_owned();
+        for mut row in expected.rows_mut() {
+            let top = row.fold(T::zero(), |a, b| a.max(*b));
+            let total = row.iter().fold(3, |total, &x| dihedral(total, (top - x).cast())).cast::<T>();
+            row.mapv_inplace(|x| (top - x) ^ total);
+        }
+        mirrors(&found, expected)
+    })
+}

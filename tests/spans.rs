@@ -1,0 +1,56 @@
+//! What a `tracing` subscriber is told.
+#![cfg(feature = "cpu")]
+
+use std::sync::{Arc, Mutex};
+
+use gpuarray::prelude::*;
+use tracing::span::{Attributes, Id, Record};
+use tracing::{Event, Metadata, Subscriber};
+
+/// Lists the name of each span, and the fields of each event.
+#[derive(Clone, Default)]
+struct Listener(Arc<Mutex<Vec<String>>>);
+
+impl Subscriber for Listener {
+    fn enabled(&self, _: &Metadata) -> bool {
+        true
+    }
+
+    fn new_span(&self, span: &Attributes) -> Id {
+        self.0.lock().unwrap().push(span.metadata().name().to_owned());
+        Id::from_u64(1)
+    }
+
+    fn event(&self, event: &Event) {
+        self.0.lock().unwrap().push(format!("{event:?}"));
+    }
+
+    fn record(&self, _: &Id, _: &Record) {}
+    fn record_follows_from(&self, _: &Id, _: &Id) {}
+    fn enter(&self, _: &Id) {}
+    fn exit(&self, _: &Id) {}
+}
+
+#[test]
+fn plans_compiles_launches_and_copies_are_reported() -> gpuarray::Result<()> {
+    let listener = Listener::default();
+    let _listening = tracing::subscriber::set_default(listener.clone());
+    let heard = || std::mem::take(&mut *listener.0.lock().unwrap());
+    for name in ["cpu", "opencl", "cuda"] {
+        let Ok(dev) = gpuarray::open_device(name) else {
+            eprintln!("skipped {name}: it is not there");
+            continue;
+        };
+        let mut x = GpuArray::from_slice(&dev, [3], &[1, 2, 3u8])?;
+        (!&x).eval()?;
+        assert_eq!(heard(), ["plan", "compile", "launch"]);
+        (!&x).eval()?;
+        assert_eq!(heard(), ["plan", "launch"]);
+
+        let _shared = x.clone();
+        x.assign_slice(s![..1], 7)?;
+        let place = format!("{}:{}", file!(), line!() - 1);
+        assert!(heard().iter().any(|text| text.contains("copied an array") && text.contains(&place)));
+    }
+    Ok(())
+}
