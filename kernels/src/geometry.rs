@@ -128,10 +128,31 @@ impl Geometry {
         let (share, line, group_size) = (&variant.share, frame.shape[frame.last()], self.grid.group_size);
         self.slots = line.div_ceil(share.width);
         self.count = self.length / line * self.slots;
+        if share.tile > 0 {
+            (self.team, self.depth) = (line, group_size / line);
+            // An odd number of rows puts the layers on different banks of local memory.
+            self.vectors = (share.tile / (line * self.depth) - 1) | 1;
+        } else if step.kernel.can_split_rows() {
+            self.layers_in_parts(variant, target);
+        } else {
+            let most = if share.resident { group_size } else { group_size.div_ceil(16) };
+            self.depth = self.rows.div_ceil(share.unroll).min(most);
+            self.team = floor_power(group_size / self.depth);
+            self.vectors = self.rows.div_ceil(self.depth).next_multiple_of(share.unroll);
+            self.grid.group_size = group_size.min((self.depth * self.team).next_multiple_of(32));
+        }
+        (self.rounds, self.across) = (self.vectors.div_ceil(share.unroll), self.count.div_ceil(self.team));
+        self.parts = self.rows.div_ceil(self.depth * self.vectors);
+        self.concludes = self.parts == 1 && self.rows == step.row_length();
+        self.grid.groups = self.across * self.parts;
+    }
+
+    /// Shapes the groups of columns that may be cut into parts, and gives each layer its rows.
+    fn layers_in_parts(&mut self, variant: &Variant, target: &Target) {
+        let (share, group_size) = (&variant.share, self.grid.group_size);
         let turns = self.rows.div_ceil(share.unroll);
-        // Sixteen threads side by side read two lines of the cache. There are more where the columns are too short
-        // to share out among layers, and fewer where that lets a small array do without a second launch.
         let side_by_side = match self.count < 16 * target.compute_units && turns <= 256 {
+            // More layers let a small array do without a second launch.
             true => 8,
             // Shifted vectors take a sector more at each end, which small elements have no time to spare for.
             false if share.width >= 8 && variant.access.iter().any(|access| access.along == Along::Shifted) => 32,
@@ -139,21 +160,11 @@ impl Geometry {
         };
         let wanted_depth = floor_power(turns / 4).min(group_size.div_ceil(side_by_side));
         self.team = evenly(self.count, group_size / wanted_depth, 1);
-        (self.depth, self.across) = (group_size / self.team, self.count.div_ceil(self.team));
+        self.depth = group_size / self.team;
         let turns = turns.div_ceil(self.depth);
         // Fewer rounds make more groups, until there are enough to fill the device many times over.
-        let enough = self.across * turns / (16 * target.compute_units);
+        let enough = self.count.div_ceil(self.team) * turns / (16 * target.compute_units);
         let least = if self.depth * share.unroll == 1 || turns <= 2 * MAX_ROUNDS { 2 * MAX_ROUNDS } else { 2 };
-        self.rounds = turns.div_ceil(turns.div_ceil(enough.clamp(least, MAX_COLUMN_ROUNDS)));
-        self.vectors = self.rounds * share.unroll;
-        if share.tile > 0 {
-            (self.team, self.depth, self.across) = (line, group_size / line, 1);
-            // An odd number of rows puts the layers on different banks of local memory.
-            self.vectors = (share.tile / (line * self.depth) - 1) | 1;
-            self.rounds = self.vectors.div_ceil(share.unroll);
-        }
-        self.parts = self.rows.div_ceil(self.depth * self.vectors);
-        self.concludes = self.parts == 1 && self.rows == step.row_length();
-        self.grid.groups = self.across * self.parts;
+        self.vectors = turns.div_ceil(turns.div_ceil(enough.clamp(least, MAX_COLUMN_ROUNDS))) * share.unroll;
     }
 }

@@ -112,6 +112,7 @@ impl Share {
         let mut share = match (frame.strategy, tiled) {
             (_, Some(share)) => share,
             (Strategy::Rows, _) => rows(step, frame, &sizes, target),
+            (Strategy::Columns, _) if !step.kernel.can_split_rows() => revisited_columns(step, frame, &sizes, target),
             (Strategy::Columns, _) => columns(step, frame, &sizes, target),
             _ => map(step, frame, &sizes),
         };
@@ -127,7 +128,9 @@ impl Share {
             && !share.resident
         {
             // Left to itself, NVIDIA's compiler saves registers by waiting for one load before it starts the next.
-            share.registers = 128;
+            // Half as many let twice the threads run, and are enough for a short body that goes down columns.
+            let is_light = frame.strategy == Strategy::Columns && step.kernel.summary().operations <= 32;
+            share.registers = if is_light && share.width * step.kernel.accumulators().size() <= 64 { 64 } else { 128 };
         }
         share
     }
@@ -210,9 +213,7 @@ fn rows(step: &Step, frame: &Frame, sizes: &Sizes, target: &Target) -> Share {
         width = width.min(floor_power(length));
     }
     let vectors = length / width;
-    // Several ordered reductions take many shuffles a round, so their rounds are longer.
-    let bytes = if kernel.can_split_rows() && !kernel.commutes() && kernel.reductions() > 1 { 128 } else { 64 };
-    let mut unroll = floor_power(sizes.unroll(width, bytes).min(64 / width).min(16).min(1024 / (width * totals)));
+    let mut unroll = floor_power(sizes.unroll(width, 64).min(64 / width).min(16).min(1024 / (width * totals)));
     if frame.lead > 0 {
         // A team has at least as many threads as each has vectors.
         let fits = |unroll: &usize| unroll * unroll <= vectors.next_power_of_two() && step.shape.count() >= SMALL;
@@ -251,6 +252,27 @@ fn columns(step: &Step, frame: &Frame, sizes: &Sizes, target: &Target) -> Share 
     let unroll =
         sizes.unroll(width, 64).min(if (1..=4).contains(&(width * sizes.loaded)) { 16 } else { 8 }).min(512 / totals);
     Share { max_group: group(width), ..Share::new(width, unroll) }
+}
+
+fn revisited_columns(step: &Step, frame: &Frame, sizes: &Sizes, target: &Target) -> Share {
+    let (totals, rows, to) = (step.kernel.accumulators().size(), frame.extents().0, frame.target());
+    let mut starts = to.strides[..frame.last()]
+        .iter()
+        .map(|stride| stride.unsigned_abs())
+        .chain([to.offset, frame.shape[frame.last()]]);
+    let width = sizes.width.min(floor_power(64 / totals));
+    let width = if starts.all(|start| start.is_multiple_of(width)) { width } else { 1 };
+    let most = floor_power(target.max_group.min(target.local_bytes / (2 * width * totals)));
+    // Enough threads to read a line of the cache, or at least half of one, must fit side by side.
+    let side_by_side = (128 / (width * sizes.loaded.max(1))).clamp(4, 32);
+    let options =
+        [(USUAL_GROUP, 64), (USUAL_GROUP, 128), (ROWS_GROUP, 128), (ROWS_GROUP, 256)].map(|(group, bytes)| {
+            let unroll = sizes.unroll(width, bytes).min(32).min(512 / totals).min(rows.next_power_of_two());
+            Share { max_group: group.min(most), resident: true, ..Share::new(width, unroll) }
+        });
+    let holding = |team: usize| options.into_iter().find(|share| share.max_group / team * share.unroll >= rows);
+    let resident = holding(side_by_side).or_else(|| holding(side_by_side / 2)).filter(|_| !sizes.solitary);
+    resident.unwrap_or(Share { resident: false, ..options[2] })
 }
 
 impl Frame {

@@ -118,11 +118,12 @@ fn axis_across(step: &Step) -> Option<usize> {
 /// How many of the first axes the threads should lie along, if that is better than along the reduced ones.
 fn column_axes(step: &Step) -> Option<usize> {
     let (rank, rows) = (step.shape.len(), step.row_axes().end);
-    if !step.kernel.can_split_rows() || step.shape.count() < SMALL {
+    if step.shape.count() < SMALL {
         return None;
     }
     match step.leading_layout().and_then(Layout::fastest_axis) {
         Some(axis) if axis < rows => Some(rows),
+        _ if !step.kernel.can_split_rows() => None,
         // Order must be kept across a transposed input: the later axes are reduced first, and then the rest.
         Some(axis) if step.shape[axis + 1..rank].iter().product::<usize>() >= 16 => Some(axis + 1),
         Some(_) => None,

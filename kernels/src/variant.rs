@@ -66,7 +66,7 @@ impl Variant {
         let exchange =
             if as_one || target.exchange == Exchange::Nvidia { target.exchange } else { Exchange::LocalMemory };
         let share = Share::of(step, &mut frame, &Target { exchange, ..*target });
-        let maps = !step.kernel.per_row;
+        let maps = !step.kernel.per_row && frame.strategy != Strategy::Columns;
         let skewed = maps && (!frame.is_aligned(frame.target(), share.width) || frame.has_ragged_rows(share.width));
 
         let output = step.kernel.result_types().next().map_or(Input::Position, Input::Element);

@@ -64,13 +64,13 @@ impl Item for [f32; 3] {
     }
 }
 
-/// Number `k` of input `seed`: a whole number under 64, so that every type holds a sum of three exactly.
-fn value(seed: u64, k: usize) -> f64 {
-    (noise(seed, k) * 64.0).floor().into()
+/// Inputs take 64 values, so that every type holds a sum of three exactly. This is the gap between them.
+fn gap<T: Item>() -> f32 {
+    if T::Part::from_f64(0.5).cast::<f32>() == 0.5 { 1.0 / 64.0 } else { 1.0 }
 }
 
 pub fn flat_input<T: Item>(bench: &Bench, seed: u64, len: usize) -> Result<GpuArray<T, 1>> {
-    (input(bench, seed, len * T::PARTS) * 64.0).floor().cast::<T::Part>().reinterpret::<T>().eval()
+    ((input(bench, seed, len * T::PARTS) * 64.0).floor() * gap::<T>()).cast::<T::Part>().reinterpret::<T>().eval()
 }
 
 /// Inputs 1 and 2, of which each work takes views of `shape` from element `offset` on.
@@ -88,8 +88,10 @@ impl<T: Item> Operands<T> {
 
     /// The host's idea of one part of the element at a position in a view of each input.
     fn on_host(&self) -> impl Fn(usize, usize, usize) -> f64 + Copy + use<T> {
-        let offset = self.offset;
-        move |input, position, part| value(input as u64 + 1, (offset + position) * T::PARTS + part)
+        let (offset, gap) = (self.offset, gap::<T>());
+        move |input, position, part| {
+            f64::from((noise(input as u64 + 1, (offset + position) * T::PARTS + part) * 64.0).floor() * gap)
+        }
     }
 
     /// A work that reads `loaded` elements, and whose result takes `cost` of them to check each number of.
@@ -184,18 +186,23 @@ fn of_numbers<T: Item + Number>(operands: &Operands<T>) -> Vec<Work> {
 
 fn of_floats<T: Item + Float>(operands: &Operands<T>) -> Vec<Work> {
     let (shape @ [m, n], at) = (operands.shape, operands.on_host());
-    let softmax = move |of: &Operands<T>| {
-        let a = of.view(0, shape) * T::from_f64(0.25);
-        let powers = (&a - a.max_keep(1)).exp();
-        &powers / powers.sum_keep(1)
+    let along = |(name, axis): (&'static str, usize)| {
+        let softmax = move |of: &Operands<T>| {
+            let a = of.view(0, shape);
+            let powers = (&a - a.max_keep(axis)).exp();
+            &powers / powers.sum_keep(axis)
+        };
+        let expected = move |k: usize, _| {
+            let (first, stride) = [(k % n, n), (k / n * n, 1)][axis];
+            let row = || (0..shape[axis]).map(|j| at(0, first + j * stride, 0));
+            let (top, rounded) = (row().fold(0.0, f64::max), |x: f64| x.cast::<T>().cast::<f64>());
+            let powers: Vec<f64> = (0..64).map(|x| rounded((f64::from(x) / 64.0 - top).exp())).collect();
+            let power = |x: f64| powers[(64.0 * x) as usize];
+            power(at(0, k, 0)) / rounded(row().map(power).sum())
+        };
+        operands.work::<T, T, 2>(name, (m * n, 2 * shape[axis]), softmax, expected)
     };
-    let expected = move |k: usize, _| {
-        let row = || (k / n * n..).take(n).map(|j| at(0, j, 0));
-        let (top, rounded) = (row().fold(0.0, f64::max), |x: f64| x.cast::<T>().cast::<f64>());
-        let powers: Vec<f64> = (0..64).map(|x| rounded((0.25 * (f64::from(x) - top)).exp())).collect();
-        powers[at(0, k, 0) as usize] / rounded(row().map(|x| powers[x as usize]).sum())
-    };
-    vec![operands.work::<T, T, 2>("softmax_rows", (m * n, 2 * n), softmax, expected)]
+    [("softmax_axis0", 0), ("softmax_axis1", 1)].map(along).into()
 }
 
 type Timer = dyn Fn(&Bench) -> Result<f64> + Sync;

@@ -125,10 +125,6 @@ impl Kernel {
         !self.reducers.is_empty()
     }
 
-    pub fn reductions(&self) -> usize {
-        self.reducers.len()
-    }
-
     /// Whether it reduces, and the order of the elements affects nothing but rounding.
     pub fn commutes(&self) -> bool {
         self.reduces() && self.reducers.iter().all(|reducer| reducer.commutes)

@@ -24,6 +24,9 @@ const SHORT_AND_INNER: usize = 16;
 const MAX_FUSED_WEIGHT: usize = 3 * MAX_WEIGHT;
 /// A row that is passed over several times goes to one group of threads. Longer rows want the whole device.
 const MAX_REVISITED_ROW: usize = 1 << 16;
+/// The same where rows run across memory, so that a group must take several side by side.
+const MAX_REVISITED_COLUMN: usize = 1 << 10;
+const LEAST_SIDE_BY_SIDE: usize = 8;
 /// Under this many elements, saving a launch matters more than the order in which memory is read.
 const SMALL_STEP: usize = 1 << 16;
 
@@ -64,8 +67,17 @@ impl Step {
             1 if kernel.per_row => true,
             _ if kernel.can_split_rows() => small || inputs_along_row().min() == inputs_along_row().max(),
             _ => {
-                let in_order = inputs_along_row().all(|along| along) && (kernel.per_row || along_row(&self.target));
-                self.row_length() <= MAX_REVISITED_ROW && (small || in_order)
+                let inputs = self.streamed().map(|(k, _)| &self.operands[k].layout);
+                let mut layouts = inputs.chain(Some(&self.target).filter(|_| !kernel.per_row));
+                let beside = self.row_axes().last().filter(|&axis| self.shape[axis] >= LEAST_SIDE_BY_SIDE);
+                let as_columns = |layout: &Layout| beside.is_some() && layout.fastest_axis() == beside;
+                match self.row_length() {
+                    _ if small => true,
+                    length if self.leading_layout().is_none_or(along_row) => {
+                        length <= MAX_REVISITED_ROW && layouts.all(along_row)
+                    }
+                    length => length <= MAX_REVISITED_COLUMN && layouts.all(as_columns),
+                }
             }
         }
     }

@@ -65,14 +65,18 @@ fn ordered_reductions_at_random_sizes<T: Integer>(dev: &Device) -> Check {
 /// The shape of a softmax, in arithmetic that is exact.
 fn rows_are_revisited_at_random_sizes<T: Integer>(dev: &Device) -> Check {
     each_view::<T>(dev, 143, |x, host| {
-        let below = x.max_keep(1) - x;
-        let found = &below ^ below.cast::<u32>().reduce_keep(1, 3, func!(dihedral)).cast::<T>();
-        let mut expected = host.to_owned();
-        for mut row in expected.rows_mut() {
-            let top = row.fold(T::zero(), |a, b| a.max(*b));
-            let total = row.iter().fold(3, |total, &x| dihedral(total, (top - x).cast())).cast::<T>();
-            row.mapv_inplace(|x| (top - x) ^ total);
-        }
-        mirrors(&found, expected)
+        (0..2).try_for_each(|axis| {
+            let below = x.max_keep(axis) - x;
+            let totals = below.cast::<u32>().reduce_keep(axis, 3, func!(dihedral)).cast::<T>();
+            let (mut expected, mut expected_totals) = (host.to_owned(), Vec::new());
+            for mut row in expected.lanes_mut(Axis(axis)) {
+                let top = row.fold(T::zero(), |a, b| a.max(*b));
+                let total = row.iter().fold(3, |total, &x| dihedral(total, (top - x).cast())).cast::<T>();
+                row.mapv_inplace(|x| (top - x) ^ total);
+                expected_totals.push(total);
+            }
+            within(mirrors(&(&below ^ &totals), expected), || format!("axis {axis}"))?;
+            within(equal(&totals.to_vec()?, &expected_totals), || format!("the totals of axis {axis}"))
+        })
     })
 }
