@@ -24,7 +24,9 @@ pub trait Context: Clone + Send + Sync + 'static {
     fn device(&self) -> &Device;
 
     #[doc(hidden)]
-    fn from_device(device: Device) -> Self;
+    fn from_device(_: Device) -> Self {
+        unreachable!("each of gpuarray's contexts provides this")
+    }
 
     /// The device's name and abilities.
     fn info(&self) -> &DeviceInfo {

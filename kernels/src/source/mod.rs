@@ -2,6 +2,7 @@
 
 mod access;
 mod function;
+mod loads;
 mod scalar;
 mod stages;
 mod tiles;

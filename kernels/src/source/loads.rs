@@ -1,0 +1,82 @@
+//! The functions through which the algorithms move about in their inputs, and load them.
+
+use gpuarray_core::__backend::{Input, Type};
+
+use super::access::of_bytes;
+use super::{Unit, emit};
+use crate::variant::{Along, Route};
+
+impl Unit<'_> {
+    /// Moves along an axis. The strides that the variant fixes are constants, for the compiler to fold.
+    pub(super) fn advance(&self, out: &mut String) {
+        emit!(*out, "DEVICE void advance(PARAMS p, At *at, int axis, index_t by) {{");
+        for (k, access) in self.variant.access.iter().enumerate() {
+            let along = match access.along {
+                _ if access.route == Route::Staged => None,
+                Along::Aligned | Along::Shifted => {
+                    Some(self.kernel.inputs.get(k).map_or(1, |input| input.dense_stride()))
+                }
+                Along::Repeated => Some(0),
+                Along::Reversed | Along::Strided => None,
+            };
+            let along = along.map_or(String::new(), |stride| format!("axis == RANK - 1 ? {stride} : "));
+            let lead = if access.same_rows && self.variant.lead > 0 { "axis < LEAD ? 0 : " } else { "" };
+            emit!(*out, "    at->of[{k}] += by * ({along}{lead}p->stride[{k}][axis]);");
+        }
+        emit!(*out, "}}\n");
+    }
+
+    pub(super) fn load(&mut self, out: &mut String) {
+        let (inputs, carried) = (self.kernel.inputs.iter(), self.fused.carried.iter());
+        let types: Vec<Type> = inputs.map(|input| input.ty()).chain(carried.map(|&(ty, _)| ty)).collect();
+        self.vectors(out, "Inputs", &types);
+        let (mut vectors, mut lanes) = (String::new(), String::new());
+        for k in 0..self.kernel.inputs.len() {
+            let route = ["DIRECT", "BROKEN", "STAGED"][self.variant.access[k].route as usize];
+            emit!(vectors, "    if (routes & {route}) {}", self.vector_load(k));
+            emit!(lanes, "    if (routes & {route}) in->m{k}.lane[lane] = {};", self.value(k, ""));
+        }
+        emit!(*out, "DEVICE void load_vector(SCOPE, Inputs *in, const At *at, int routes) {{\n{vectors}}}\n");
+        emit!(*out, "DEVICE void load_lane(SCOPE, Inputs *in, int lane, const At *at, int routes) {{\n{lanes}}}\n");
+    }
+
+    /// The address of input `k`'s element, `further` on from `at`.
+    fn pointer(&mut self, k: usize, further: &str) -> String {
+        let plain = format!("(input{k} + (at->of[{k}]{further}))");
+        match self.kernel.inputs[k] {
+            Input::Run(ty) => format!("((GLOBAL const {} *){plain})", self.types.name(ty)),
+            _ => plain,
+        }
+    }
+
+    fn value(&mut self, k: usize, further: &str) -> String {
+        match self.kernel.inputs[k] {
+            Input::Position => format!("at->of[{k}]{further}"),
+            _ => format!("*{}", self.pointer(k, further)),
+        }
+    }
+
+    /// The statement that loads a vector of input `k`.
+    fn vector_load(&mut self, k: usize) -> String {
+        let (input, access, pointer) = (self.kernel.inputs[k], self.variant.access[k], self.pointer(k, ""));
+        let (piece, align) = (self.chunk_bytes(input.ty()).min(self.variant.share.shifted_bytes), input.ty().align());
+        // Shifting pays only where it loads words, and wider ones than an element's own loads.
+        let shifts = piece >= 4.max(2 * align);
+        let shifted = |from: &str| format!("LOAD_SHIFTED(in->m{k}, Inputs{k}, {}, {align}, {from});", of_bytes(piece));
+        let each = match access.along {
+            Along::Aligned | Along::Shifted if input == Input::Position => self.value(k, " + lane"),
+            Along::Aligned => return format!("LOAD_VECTOR(in->m{k}, {}, {pointer});", self.chunk(input.ty())),
+            Along::Shifted if shifts => return shifted(&pointer),
+            Along::Shifted => format!("{pointer}[lane]"),
+            Along::Reversed if shifts => {
+                return format!("{{ {} REVERSE(in->m{k}, Inputs{k}); }}", shifted(&format!("{pointer} - (WIDTH - 1)")));
+            }
+            Along::Repeated => self.value(k, ""),
+            Along::Reversed | Along::Strided => {
+                let back = if access.route == Route::Staged { 2 } else { 1 };
+                self.value(k, &format!(" + lane * p->stride[{k}][RANK - {back}]"))
+            }
+        };
+        format!("EACH(lane, WIDTH) in->m{k}.lane[lane] = {each};")
+    }
+}
