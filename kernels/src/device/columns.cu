@@ -134,7 +134,7 @@ KERNEL columns(BUFFER_PARAMETERS PARAMS_ARGUMENT) {
     const index_t part = divide(GROUP_ID, p->across), part_start = part * p->depth * p->vectors;
     const index_t vector = (GROUP_ID - part * p->across.value) * team + (THREAD_ID - layer * team);
     const index_t line = divide(vector, p->slots), wanted = (vector - line * p->slots.value) * WIDTH;
-    const u32 overlap = wanted - least(wanted, p->extent[RANK - 1].value - WIDTH);
+    const u32 overlap = excess(wanted, p->extent[RANK - 1].value - WIDTH);
     const index_t position = line * p->extent[RANK - 1].value + wanted - overlap;
     const index_t first = part_start + layer * PER_LAYER, end = TILED ? least(p->rows, first + PER_LAYER) : p->rows;
     const bool active = vector < p->count && layer < p->depth && first < p->rows;

@@ -89,6 +89,9 @@ DEVICE u16 f32_to_f16(f32 x) {
     return bits;
 }
 
+// Compilers turn the plain form into an intrinsic that Oclgrind lacks.
+#define excess(a, b) sub_sat((index_t)(a), (index_t)(b))
+
 #define count_ones_u32 popcount
 #define count_ones_u64 popcount
 #define leading_zeros_u32 clz

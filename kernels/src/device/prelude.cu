@@ -54,6 +54,9 @@ extern "C" __device__ u16 __nv_float2half_rn(f32 x);
 #define f16_to_f32 __nv_half2float
 #define f32_to_f16 __nv_float2half_rn
 
+// How much greater `a` is than `b`, or 0.
+#define excess(a, b) ((a) - least(a, b))
+
 #define count_ones_u32 __popc
 #define count_ones_u64 __popcll
 #define leading_zeros_u32 __clz

@@ -89,7 +89,7 @@ DEVICE Totals fold_lines(SCOPE, int stage, Totals *run, bool whole, u32 present)
         if (whole || line * LANES + (LANE & ~low_bits) + (1u << level) < present)
             run[k] = combine(IN_SCOPE, stage, left, right);
     }
-    const u32 line = LANE % UNROLL, in_line = least(present - least(present, line * LANES), LANES);
+    const u32 line = LANE % UNROLL, in_line = least(excess(present, line * LANES), LANES);
     const Totals own = fold_lanes(IN_SCOPE, stage, run[0], UNROLL, LANES, whole ? LANES : in_line + line);
     u32 lines = 0;
     EACH(k, UNROLL) lines += whole || k * LANES < present;
@@ -103,7 +103,7 @@ DEVICE index_t position_of(PARAMS p, At row, index_t start, u32 k, bool whole) {
 
 // How many of the vectors of the round at `start` are in the row.
 DEVICE u32 present_at(PARAMS p, index_t start) {
-    return least(p->vectors - least(p->vectors, start), LANES * UNROLL);
+    return least(excess(p->vectors, start), LANES * UNROLL);
 }
 
 DEVICE void fetch_round(SCOPE, Inputs *in, At row, index_t start, bool whole) {
