@@ -21,8 +21,7 @@ fn main() {
         #[cfg(all(feature = "cuda", feature = "cpu"))]
         ("cuda_source", compile_only::open()),
     ];
-    let (mut arguments, required) =
-        (Arguments::from_args(), std::env::var("GPUARRAY_TEST_REQUIRE").unwrap_or_default());
+    let (arguments, required) = (Arguments::from_args(), std::env::var("GPUARRAY_TEST_REQUIRE").unwrap_or_default());
     let trials = devices.map(|(name, device)| {
         let skipped = device.as_ref().err().filter(|_| !required.split(',').any(|required| required == name));
         if let Some(reason) = skipped {
@@ -35,7 +34,5 @@ fn main() {
         })
         .with_ignored_flag(ignored)
     });
-    // The suite uses every core by itself.
-    arguments.test_threads = Some(1);
     libtest_mimic::run(&arguments, trials.into()).exit();
 }

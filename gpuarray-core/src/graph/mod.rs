@@ -24,7 +24,7 @@ pub struct Node {
     pub(crate) kind: NodeKind,
     /// How many nodes a kernel that computes this one would fuse, counting shared ones each time.
     pub(crate) weight: usize,
-    depth: u32,
+    pub(crate) depth: u32,
     /// Whether it is made only of maps that index nothing, of single values, and of whole arrays of its shape.
     pub(crate) is_plain: bool,
     /// Whether computing it may fault, here or in what must be stored first.

@@ -169,12 +169,6 @@ impl Kernel {
         reached
     }
 
-    /// Marks the inputs that `roots` are computed from.
-    pub(crate) fn inputs_of(&self, roots: &[u32]) -> Vec<bool> {
-        let reached = self.reach(roots, |_, term| self.operands_of(term));
-        (0..self.inputs.len()).map(|k| reached[self.term_of_input(k) as usize]).collect()
-    }
-
     /// For each term, how many passes along a row must come before it.
     pub(crate) fn passes_before(&self) -> Vec<usize> {
         let mut passes = Vec::with_capacity(self.terms.len());

@@ -163,6 +163,11 @@ impl Lowering<'_> {
         self.arithmetic("advance", args, |args| args[0] + args[1] * args[2])
     }
 
+    pub(super) fn at_most(&mut self, index: u32, most: usize) -> u32 {
+        let most = self.number(most as u64);
+        self.arithmetic("at most", [index, most, most], |args| args[0].binary(Binary::Min, args[1]))
+    }
+
     /// Divides a number under 2^63 by multiplying it by the fraction of `2^shift / divisor`, rounded up.
     fn divide(&mut self, number: u32, divisor: usize) -> u32 {
         let shift = divisor.next_power_of_two().ilog2();

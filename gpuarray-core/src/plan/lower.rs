@@ -7,7 +7,7 @@ use super::kernel::{Input, Term};
 use super::leaves::{Chain, Gathered, Link, View};
 use super::reductions::Fusion;
 use super::step::Step;
-use super::{Planner, Slot, slot_for, whole_input};
+use super::{Planner, Slot, whole_input};
 use crate::Few;
 use crate::element::Type;
 use crate::graph::{Node, NodeKind};
@@ -126,7 +126,7 @@ impl Lowering<'_> {
         self.step.capture(&closure.captures);
         for source in &closure.arrays {
             let buffer = match source.node.in_memory() {
-                Some((storage, _)) => slot_for(self.slots, storage, &source.node),
+                Some((storage, _)) => self.planner.slot_for(self.slots, storage, &source.node),
                 None => self.buffer(&source.node),
             };
             self.step.arrays.push(buffer);
@@ -208,7 +208,7 @@ impl Lowering<'_> {
 
     fn term(&mut self, node: &Arc<Node>, chain: Chain) -> u32 {
         if let Some((storage, layout)) = node.in_memory() {
-            let buffer = slot_for(self.slots, storage, node);
+            let buffer = self.planner.slot_for(self.slots, storage, node);
             return self.leaf(Input::Element(node.ty), Some(buffer), layout, chain);
         }
         let is_stored = self.planner.is_stored(node) || (self.planner.is_worn(node, self.slots) && !self.is_root(node));
@@ -250,7 +250,11 @@ impl Lowering<'_> {
             NodeKind::Reshape(operand) => self.through(operand, View::Reshape(&operand.shape, shape), chain),
             NodeKind::View(operand, walks) => self.through(operand, View::Strided(walks, shape.len()), chain),
             NodeKind::Gather([source, index], axis) => {
-                let index = self.operand(index, shape, chain);
+                let mut index = self.operand(index, shape, chain);
+                if !matches!(self.step.kernel.terms[index as usize], Term::Call(..)) {
+                    // It was checked by an earlier step, which may have failed and left anything.
+                    index = self.at_most(index, source.shape[*axis] - 1);
+                }
                 let value = self.through(source, View::Gather { axis: *axis, index }, chain);
                 // The pair keeps the index checked, even if the source is the same all along the axis.
                 let pair = self.once(node, &[value, index], |lowering| {

@@ -140,10 +140,13 @@ fn find_slot(slots: &[Slot], storage: &Arc<Storage>) -> Option<usize> {
 /// The slot of the memory that `node` is, or is a view of.
 #[inline]
 fn slot_for(slots: &mut Few<Slot>, storage: &Arc<Storage>, node: &Node) -> usize {
-    find_slot(slots, storage).unwrap_or_else(|| {
-        slots.push(Slot { ty: node.ty, count: storage.bytes() / node.ty.size(), storage: Some(storage.clone()) });
-        slots.len() - 1
-    })
+    find_slot(slots, storage).unwrap_or_else(|| add_array(slots, storage, node))
+}
+
+#[inline]
+fn add_array(slots: &mut Few<Slot>, storage: &Arc<Storage>, node: &Node) -> usize {
+    slots.push(Slot { ty: node.ty, count: storage.bytes() / node.ty.size(), storage: Some(storage.clone()) });
+    slots.len() - 1
 }
 
 #[inline]
@@ -160,6 +163,8 @@ struct Planner {
     uses: Option<FxHashMap<*const Node, u8>>,
     /// Each node that remembers, and what it stood for when it was first met. Another thread may change that.
     resolved: FxHashMap<*const Node, (Weak<Node>, Arc<Node>)>,
+    /// The slots of arrays, beyond the first few.
+    later_arrays: FxHashMap<*const Storage, usize>,
     /// The nodes that are stored with their faults, and what stores each so.
     caught: FxHashMap<*const Node, Arc<Node>>,
 }
@@ -203,11 +208,23 @@ impl Planner {
         }
     }
 
+    /// As [`slot_for`], in a plan that may have thousands of arrays.
+    #[inline]
+    fn slot_for(&mut self, slots: &mut Few<Slot>, storage: &Arc<Storage>, node: &Node) -> usize {
+        const SEARCHED: usize = 16;
+        if slots.len() < SEARCHED {
+            return slot_for(slots, storage, node);
+        }
+        find_slot(&slots[..SEARCHED], storage).unwrap_or_else(|| {
+            *self.later_arrays.entry(Arc::as_ptr(storage)).or_insert_with(|| add_array(slots, storage, node))
+        })
+    }
+
     /// The slot that holds `node` densely, if it is an array or an earlier step computes it.
     #[inline]
-    fn buffer(&self, slots: &mut Few<Slot>, node: &Node) -> Option<usize> {
+    fn buffer(&mut self, slots: &mut Few<Slot>, node: &Node) -> Option<usize> {
         match node.storage() {
-            Some(storage) => Some(slot_for(slots, storage, node)),
+            Some(storage) => Some(self.slot_for(slots, storage, node)),
             None => self.stored.get(&ptr::from_ref(node)).copied(),
         }
     }
@@ -262,7 +279,7 @@ impl Planner {
             };
             if let Err(missing) = outcome {
                 pending.push(group);
-                pending.extend(into_passes(missing));
+                pending.extend(into_passes(missing).into_iter().rev());
                 continue;
             }
             for node in group {

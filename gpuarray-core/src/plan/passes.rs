@@ -1,5 +1,6 @@
 //! Sorts the nodes that are to be stored into groups that one step can compute.
 
+use std::cmp::Reverse;
 use std::sync::Arc;
 
 use rustc_hash::FxHashSet;
@@ -53,7 +54,9 @@ fn pass_of(node: &Node) -> Pass {
     }
 }
 
-pub(super) fn into_passes(nodes: Vec<Arc<Node>>) -> Vec<Vec<Arc<Node>>> {
+/// The deepest come first, so that few results wait in memory while a long chain is computed.
+pub(super) fn into_passes(mut nodes: Vec<Arc<Node>>) -> Vec<Vec<Arc<Node>>> {
+    nodes.sort_by_key(|node| Reverse(node.depth));
     let (mut seen, mut groups) = (FxHashSet::default(), Vec::<(Pass, usize, Vec<Arc<Node>>)>::new());
     for node in nodes.into_iter().filter(|node| seen.insert(Arc::as_ptr(node))) {
         let computed = if let NodeKind::Reduce(reduction) = &node.kind { &reduction.input } else { &node };

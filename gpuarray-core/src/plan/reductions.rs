@@ -123,7 +123,8 @@ impl Lowering<'_> {
     /// The axes of the step along which `node` stays the same, unless it is read at computed indices.
     fn repeats(&self, node: &Node, chain: Chain) -> Option<Few<usize>> {
         let mut trail = Trail::new(Layout::dense(&node.shape));
-        let is_strided = trail.follow(chain).is_none() && trail.indices.is_empty();
+        let mut links = std::iter::successors(chain, |link| link.outer);
+        let is_strided = !links.any(|link| matches!(link.view, View::Gather { .. })) && trail.follow(chain).is_none();
         let moves = |axis: usize| {
             trail.layout.strides.get(axis).is_some_and(|&stride| stride != 0)
                 || (self.row_axis == Some(axis) && trail.along_row != 0)

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::kernel::{Input, Kernel};
+use super::kernel::{Input, Kernel, Term};
 use crate::Few;
 use crate::layout::{Layout, Shape};
 
@@ -70,11 +70,18 @@ impl Step {
         self.operands.iter().filter_map(|operand| operand.buffer).chain(self.arrays.iter().copied())
     }
 
-    /// The buffers that one output depends on. Indexed arrays count for all outputs.
+    /// The buffers that one output depends on.
     pub(crate) fn reads_of(&self, output: usize) -> Vec<usize> {
-        let inputs = self.kernel.inputs_of(&[self.kernel.results[output]]);
-        let read = self.operands.iter().zip(inputs).filter_map(|(operand, needed)| operand.buffer.filter(|_| needed));
-        read.chain(self.arrays.iter().copied()).collect()
+        let kernel = &self.kernel;
+        let needed = kernel.reach(&[kernel.results[output]], |_, term| kernel.operands_of(term));
+        let (mut buffers, mut arrays) = (Vec::new(), self.arrays.iter());
+        for (term, needed) in kernel.terms.iter().zip(needed) {
+            buffers.extend(arrays.by_ref().take(kernel.bindings_of(term).1.len()).filter(|_| needed));
+            if let (Term::Input(k), true) = (term, needed) {
+                buffers.extend(self.operands[*k as usize].buffer);
+            }
+        }
+        buffers
     }
 
     #[inline]

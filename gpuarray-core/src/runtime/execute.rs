@@ -41,8 +41,13 @@ pub(crate) fn execute_writing(device: &Device, plan: &mut Plan, written: &[Arc<S
             step.reads().filter(|&slot| last_reader[slot] == k).for_each(|slot| slots[slot].storage = None);
         }
     }
+    // A fault marks all of a step's outputs, and a sound result must not be remembered with another's mark.
+    let shares_faults =
+        !remembered.is_empty() && steps.iter().any(|step| step.outputs.len() > 1 && step.kernel.summary().may_fault);
     for (node, slot) in remembered {
-        if let (Some(node), Some(storage)) = (node.upgrade(), &slots[*slot].storage) {
+        if let (Some(node), Some(storage)) = (node.upgrade(), &slots[*slot].storage)
+            && (!shares_faults || pending_marks([&**storage]).is_empty())
+        {
             node.remember(NodeKind::Array(storage.clone()));
         }
     }

@@ -3,6 +3,8 @@
 use super::prelude::*;
 
 cases! {
+    a_failed_step_leaves_no_index_to_follow;
+    a_sound_result_takes_no_mark_from_its_neighbour;
     stored_parts_fault_only_where_they_are_chosen;
     each_kind_of_panic_is_an_error_with_its_line;
     a_bad_index_names_itself_and_the_length;
@@ -217,4 +219,25 @@ fn stored_parts_fault_only_where_they_are_chosen(dev: &Device) -> Check {
     fails((!&sound).select(&totals, -1).to_vec(), &["divide by zero"])?;
     same(sound.all().select(quotients.sum(), -1).get()?, -1)?;
     fails(sound.any().select(quotients.sum(), -1).get(), &["divide by zero"])
+}
+
+/// Each of these has its checked indices stored by a step of their own, which a fault leaves unwritten.
+fn a_failed_step_leaves_no_index_to_follow(dev: &Device) -> Check {
+    let (source, bad) = (GpuArray::<f32, 1>::ones(dev, [5])?, vector(dev, &[0u32, 9])?);
+    let dirty_the_pool = || (0..4).map(|_| GpuArray::full(dev, [2], 1u64 << 40)).collect::<Result<Vec<_>, _>>();
+    dirty_the_pool()?;
+    fails(gpuarray::concatenate(0, vec![source.take(0, &bad); 12]).to_vec(), &["index 9", "length 5"])?;
+    dirty_the_pool()?;
+    let heavy = (0..54).fold(Expr::from(bad), |index, _| index + 0);
+    fails(source.take(0, heavy).to_vec(), &["index 9", "length 5"])
+}
+
+fn a_sound_result_takes_no_mark_from_its_neighbour(dev: &Device) -> Check {
+    let (a, d) = (vector(dev, &[1i32, 2])?, vector(dev, &[1, 0])?);
+    let (good, bad) = (a.sum(), (&a / &d).sum());
+    fails((&good + &bad).get(), &["divide by zero"])?;
+    same(good.get()?, 3)?;
+    let (rolled, sound) = gpuarray::eval(((&a / &d).eval()?.roll(0, 1), &a + 1))?;
+    fails(rolled.to_vec(), &["divide by zero"])?;
+    holds(&sound, [2, 3])
 }

@@ -3,6 +3,7 @@
 use super::prelude::*;
 
 cases! {
+    alone a_long_sum_does_not_hold_all_its_stored_terms;
     two_hundred_distinct_strided_arrays;
     a_chain_of_a_hundred_thousand_operations;
     long_chains_of_views;
@@ -129,4 +130,12 @@ fn a_fault_is_not_forgotten_with_the_inputs(dev: &Device) -> Check {
     let (fetched, stored) = ((1i32 / &x).max(), (1i32 / &x).max());
     stored.eval()?;
     [&fetched, &fetched, &stored, &(&stored + 1)].iter().try_for_each(|top| fails(top.get(), &["divide by zero"]))
+}
+
+fn a_long_sum_does_not_hold_all_its_stored_terms(dev: &Device) -> Check {
+    let x = GpuArray::<u32, 1>::arange(dev, 1024)?;
+    let heavy = || (0..55).fold(Expr::from(&x), |term, _| term ^ &x ^ &x);
+    let total = (0..300).fold(Expr::from(&x), |total, _| total + heavy());
+    let (_, total) = launches(dev, 100 * 4096, || total.eval())?;
+    holds(&total, (0..1024).map(|k| 301 * k))
 }
