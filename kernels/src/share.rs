@@ -121,12 +121,9 @@ impl Share {
             // Several vectors are in flight at once, and made from whole chunks each would take twice the registers.
             share.shifted_bytes = 4;
         }
-        if step.kernel.reduces()
-            && share.max_group >= USUAL_GROUP
-            && share.unroll > 1
-            && share.tile == 0
-            && !share.resident
-        {
+        let streams =
+            step.kernel.reduces() && sizes.loaded > 0 && share.unroll > 1 && share.tile == 0 && !share.resident;
+        if streams && share.max_group >= USUAL_GROUP {
             // Left to itself, NVIDIA's compiler saves registers by waiting for one load before it starts the next.
             // Half as many let twice the threads run, and are enough for a short body that goes down columns.
             let is_light = frame.strategy == Strategy::Columns && step.kernel.summary().operations <= 32;
@@ -239,7 +236,9 @@ fn columns(step: &Step, frame: &Frame, sizes: &Sizes, target: &Target) -> Share 
     let bytes = total(&inputs(step, frame, |layout, input| frame.is_one_piece(layout, input)));
     // Threads that take rows in turn coalesce as they are, unless their vectors are a few bytes at odd places.
     let in_scraps = if step.kernel.commutes() { bytes <= 2 && line % 4 != 0 && line <= 64 } else { line * bytes <= 96 };
-    let tile = floor_power((3 * TILE_BYTES / 2).min(target.local_bytes / 2) / bytes.max(1));
+    // Bytes take the most arithmetic, so they get the largest tiles, which spend the least on folding layers.
+    let room = if bytes == 1 { 2 * TILE_BYTES } else { 3 * TILE_BYTES / 2 };
+    let tile = floor_power(room.min(2 * target.local_bytes / 3) / bytes.max(1));
     let fills_tiles = (4 * USUAL_GROUP..=step.shape.count()).contains(&tile) && 2 * line <= floor_power(group(2));
     if bytes > 0 && in_scraps && fills_tiles {
         return Share { max_group: group(2), tile, ..Share::new(1, sizes.unroll(1, 1024).min(8).min(512 / totals)) };
