@@ -1,5 +1,5 @@
-//! The element-wise and whole-array workloads, written as a user would write them. Each result is checked against plain Rust: a
-//! reduction in full, and an array at some 65,000 places.
+//! The element-wise and whole-array workloads, written as a user would write them. Each result is checked
+//! against plain Rust: a reduction in full, and an array at some 65,000 places.
 
 use gpuarray::prelude::*;
 use gpuarray::{Result, math};

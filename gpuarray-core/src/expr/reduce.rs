@@ -31,7 +31,8 @@ impl<T: Element, const N: usize, C: Context> Expr<T, N, C> {
 macro_rules! reductions {
     ($(
         $(#[$doc:meta])*
-        $all:ident, $axis:ident, $keep:ident($($arg:ident: $ty:ty),*) -> $output:ty = |$this:pat_param, $reducing:ident| $build:expr;
+        $all:ident, $axis:ident, $keep:ident($($arg:ident: $ty:ty),*) -> $output:ty =
+            |$this:pat_param, $reducing:ident| $build:expr;
     )*) => {$(
         $(#[$doc])*
         #[track_caller]
@@ -81,9 +82,11 @@ impl<T: Number, const N: usize, C: Context> Expr<T, N, C> {
         min, min_axis, min_keep() -> T = |_, it| it.extreme::<T>(minimum);
         /// The greatest element, or NaN if there is one. It is an error if there are none.
         max, max_axis, max_keep() -> T = |_, it| it.extreme::<T>(maximum);
-        /// The row-major position of the first NaN, else of the first least element. It is an error if there are none.
+        /// The row-major position of the first NaN, else of the first least element.
+        /// It is an error if there are none.
         argmin, argmin_axis, argmin_keep() -> usize = |_, it| it.position_of::<T>(Binary::Min);
-        /// The row-major position of the first NaN, else of the first greatest element. It is an error if there are none.
+        /// The row-major position of the first NaN, else of the first greatest element.
+        /// It is an error if there are none.
         argmax, argmax_axis, argmax_keep() -> usize = |_, it| it.position_of::<T>(Binary::Max);
     }
 }
@@ -96,7 +99,8 @@ impl<T: Float, const N: usize, C: Context> Expr<T, N, C> {
         /// population and 1 for a sample. It takes one pass, and does not cancel when the mean is large.
         var, var_axis, var_keep(ddof: f64) -> T = |_, it| it.spread(ddof, T::nan(), |variance| variance);
         /// The standard deviation: the square root of [`var`](Expr::var).
-        std, std_axis, std_keep(ddof: f64) -> T = |_, it| it.spread(ddof, T::nan(), |variance| variance.math(Math::Sqrt));
+        std, std_axis, std_keep(ddof: f64) -> T =
+            |_, it| it.spread(ddof, T::nan(), |variance| variance.math(Math::Sqrt));
     }
 }
 
@@ -105,7 +109,8 @@ impl<T: Float, const N: usize, C: Context> Expr<Complex<T>, N, C> {
         /// The sum, taken in tree order.
         sum, sum_axis, sum_keep() -> Complex<T> = |_, it| it.total::<Complex<T>, Complex<T>>(Binary::Add, zero());
         /// The product.
-        product, product_axis, product_keep() -> Complex<T> = |_, it| it.total::<Complex<T>, Complex<T>>(Binary::Mul, one());
+        product, product_axis, product_keep() -> Complex<T> =
+            |_, it| it.total::<Complex<T>, Complex<T>>(Binary::Mul, one());
         /// The mean, which is NaN for an empty array.
         mean, mean_axis, mean_keep() -> Complex<T> = |_, it| it.average(Complex::new(T::nan(), T::nan()));
     }

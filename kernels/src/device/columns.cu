@@ -122,7 +122,8 @@ DEVICE void map_part(SCOPE, const Given *given, Inputs *in, const Column *column
     _Pragma("unroll 1") for (index_t start = column->first; start < end; start += UNROLL) {
         const bool whole = false;
         if (!RESIDENT) fetch_round(IN_SCOPE, in, column, start, whole);
-        EACH(k, PER_ROW ? 1 : UNROLL) if (start + k < end) map_vector(IN_SCOPE, given, &in[k], column, ROW(k).of[INPUTS]);
+        EACH(k, PER_ROW ? 1 : UNROLL) if (start + k < end)
+            map_vector(IN_SCOPE, given, &in[k], column, ROW(k).of[INPUTS]);
         if (RESIDENT) break;
     }
 }

@@ -48,8 +48,8 @@ DEVICE bool map_vectors(SCOPE, index_t thread) {
 
 // The first threads of a row take its edges too, so that each line of the cache is written all at once.
 DEVICE void map_edges(SCOPE, index_t thread) {
-    const index_t band = divide(thread, p->slots), slots = p->slots.value;
-    _Pragma("unroll 1") for (index_t number = thread - band * slots; number < UNROLL * p->edges.value; number += slots) {
+    const index_t band = divide(thread, p->slots), slots = p->slots.value, edges = UNROLL * p->edges.value;
+    _Pragma("unroll 1") for (index_t number = thread - band * slots; number < edges; number += slots) {
         const index_t k = divide(number, p->edges);
         const At row = start_of(p, band * UNROLL + k);
         if (band * UNROLL + k < p->rows)

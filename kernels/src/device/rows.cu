@@ -13,8 +13,8 @@
 // row again. If the row is RESIDENT, it is loaded once and stays in registers, and so does whatever
 // one pass computes and a later one needs.
 //
-// A row has `vectors` whole vectors and `edges` other elements, in `parts` parts. `count` teams of `team` threads, `depth` teams
-// to a group, take `rounds` rounds.
+// A row has `vectors` whole vectors and `edges` other elements, in `parts` parts. `count` teams of `team`
+// threads, `depth` teams to a group, take `rounds` rounds.
 
 #define SPAN (WIDTH * UNROLL)
 
@@ -131,7 +131,8 @@ DEVICE Totals fold_round(SCOPE, int stage, const Given *given, Inputs *in, At ro
 }
 
 // The total of a team's part of the row, in its first thread. Its warp's stretch begins at vector `first`.
-DEVICE Totals fold_part(SCOPE, int stage, const Given *given, Inputs *in, At row, index_t first, IN_LOCAL Totals *of_warp) {
+DEVICE Totals fold_part(SCOPE, int stage, const Given *given, Inputs *in, At row, index_t first,
+                        IN_LOCAL Totals *of_warp) {
     Totals total = {0};
     _Pragma("unroll 1") for (index_t turn = 0; turn < (RESIDENT ? 1 : p->rounds); turn++) {
         const index_t start = first + turn * LANES * UNROLL;
@@ -197,7 +198,8 @@ DEVICE void map_part(SCOPE, const Given *given, Inputs *in, At row, index_t firs
 
 DEVICE void run_stage(SCOPE, int stage, Given *given, Inputs *in, At row, index_t first, IN_LOCAL Totals *of_warp) {
     Totals total = fold_part(IN_SCOPE, stage, given, in, row, first, of_warp);
-    if ((SKEWED || LEAD == 0 || PER_ROW) && WARP == 0 && LANE == 0) total = with_edges(IN_SCOPE, stage, given, row, total);
+    if ((SKEWED || LEAD == 0 || PER_ROW) && WARP == 0 && LANE == 0)
+        total = with_edges(IN_SCOPE, stage, given, row, total);
     finish(IN_SCOPE, stage, share_total(p, stage, total, of_warp), given);
 }
 
