@@ -3,6 +3,8 @@
 //! `cargo run --release --example kmeans [IN] [OUT] [K]` reads a PNG or JPEG and writes `OUT`, which is
 //! `kmeans.png` by default, in `K` colours, 8 by default. With no `IN`, or `-`, it draws a Mandelbrot set.
 
+#[path = "support/exit.rs"]
+mod exit;
 #[path = "support/picture.rs"]
 mod picture;
 
@@ -108,13 +110,7 @@ fn main() -> ExitCode {
         return ExitCode::from(2);
     };
     let input = args.first().filter(|arg| *arg != "-").map(Path::new);
-    match run(input, args.get(1).map_or(Path::new("kmeans.png"), Path::new), k) {
-        Ok(()) => ExitCode::SUCCESS,
-        Err(error) => {
-            eprintln!("error: {error}");
-            ExitCode::FAILURE
-        }
-    }
+    exit::with(run(input, args.get(1).map_or(Path::new("kmeans.png"), Path::new), k))
 }
 
 #[cfg(all(test, feature = "cpu"))]

@@ -2,6 +2,9 @@
 //!
 //! `cargo run --release --example nbody [N]` uses `N` bodies, 300 by default.
 
+#[path = "support/exit.rs"]
+mod exit;
+
 use std::f32::consts::PI;
 use std::ops::{Add, Mul, Sub};
 use std::process::ExitCode;
@@ -147,11 +150,7 @@ fn main() -> ExitCode {
         eprintln!("usage: nbody [N]\nN, the number of bodies, is at least 1, and 300 by default.");
         return ExitCode::from(2);
     };
-    if let Err(error) = run(n) {
-        eprintln!("error: {error}");
-        return ExitCode::FAILURE;
-    }
-    ExitCode::SUCCESS
+    exit::with(run(n))
 }
 
 #[cfg(all(test, feature = "cpu"))]

@@ -3,6 +3,8 @@
 //! `cargo run --release --example photo [IN] [OUT]` reads a PNG or JPEG and writes `OUT`, which is
 //! `photo.png` by default. With no `IN`, or `-`, it draws a Mandelbrot set to work on.
 
+#[path = "support/exit.rs"]
+mod exit;
 #[path = "support/picture.rs"]
 mod picture;
 
@@ -153,13 +155,7 @@ fn main() -> ExitCode {
         return ExitCode::from(2);
     }
     let input = paths.first().map(PathBuf::as_path).filter(|path| *path != Path::new("-"));
-    match run(input, paths.get(1).map_or(Path::new("photo.png"), PathBuf::as_path)) {
-        Ok(()) => ExitCode::SUCCESS,
-        Err(error) => {
-            eprintln!("error: {error}");
-            ExitCode::FAILURE
-        }
-    }
+    exit::with(run(input, paths.get(1).map_or(Path::new("photo.png"), PathBuf::as_path)))
 }
 
 #[cfg(all(test, feature = "cpu"))]

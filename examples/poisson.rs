@@ -2,6 +2,9 @@
 //!
 //! `cargo run --release --example poisson [N]` uses a grid of `N` by `N` unknowns, 128 by default.
 
+#[path = "support/exit.rs"]
+mod exit;
+
 use std::error::Error;
 use std::f64::consts::PI;
 use std::process::ExitCode;
@@ -106,13 +109,7 @@ fn main() -> ExitCode {
         eprintln!("usage: poisson [N]\nN, the points along a side of the grid, is at least 1, and 128 by default.");
         return ExitCode::from(2);
     };
-    match run(n) {
-        Ok(()) => ExitCode::SUCCESS,
-        Err(error) => {
-            eprintln!("error: {error}");
-            ExitCode::FAILURE
-        }
-    }
+    exit::with(run(n))
 }
 
 #[cfg(all(test, feature = "cpu"))]

@@ -6,8 +6,6 @@ use std::sync::{LazyLock, Mutex};
 
 use rustc_hash::FxHashMap;
 
-use crate::layout::MAX_RANK;
-
 /// A type with no parts. `usize` and `isize` are `U64` and `I64`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Scalar {
@@ -231,13 +229,6 @@ impl Type {
         static KNOWN: LazyLock<Mutex<FxHashMap<(Type, usize), Type>>> = LazyLock::new(Mutex::default);
         let make = || Type(Box::leak(Box::new(TypeInfo::array(item, len))));
         *crate::lock(&KNOWN).entry((item, len)).or_insert_with(make)
-    }
-
-    /// `[usize; rank]`, for a rank from 1 to 8.
-    pub(crate) fn indices(rank: usize) -> Type {
-        static ALL: LazyLock<Vec<TypeInfo>> =
-            LazyLock::new(|| (1..=MAX_RANK).map(|rank| TypeInfo::array(Type::U64, rank)).collect());
-        Type(&ALL[rank - 1])
     }
 
     pub fn kind(self) -> Kind {

@@ -77,7 +77,7 @@ pub(crate) fn index_argument(indices: &[Sym], shape: &Shape) -> Handle {
     indices.iter().zip(shape.iter()).for_each(|(index, &len)| index.promise((0, len as i128 - 1)));
     match indices.len() {
         0 => Handle::Unit,
-        rank => Sym::make(Type::indices(rank), indices.iter().copied()).into(),
+        rank => Sym::make(Type::array(Type::U64, rank), indices.iter().copied()).into(),
     }
 }
 

@@ -4,13 +4,8 @@
 use std::sync::Arc;
 
 use super::{Concatenation, Node, NodeKind, Reduction};
-use crate::element::Type;
-use crate::ir::{Builder, FAULT, Function, Op};
+use crate::ir::{Builder, FAULT, Function, Op, with_fault};
 use crate::trace::Closure;
-
-fn with_fault(ty: Type) -> Type {
-    Type::tuple(&[ty, FAULT])
-}
 
 impl Node {
     /// A node that never faults, and gives each element of `node` with the fault that computing it had.

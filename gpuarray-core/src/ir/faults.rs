@@ -3,6 +3,11 @@
 use super::{Builder, Compare, FAULT, Op, Stmt, Value};
 use crate::element::{Scalar, Type};
 
+/// The type of a value paired with the fault that computing it had.
+pub(crate) fn with_fault(ty: Type) -> Type {
+    Type::tuple(&[ty, FAULT])
+}
+
 impl Builder {
     pub fn no_fault(&mut self) -> Value {
         let zeros = [Scalar::U32, Scalar::U64, Scalar::U64].map(|scalar| self.constant(scalar, 0));

@@ -17,6 +17,7 @@ use std::sync::{LazyLock, Mutex};
 use rustc_hash::FxHashSet;
 
 pub(crate) use builder::{Builder, Opening};
+pub(crate) use faults::with_fault;
 
 use crate::Few;
 use crate::element::{Element, Scalar, Type};

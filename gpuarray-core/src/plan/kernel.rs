@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use crate::Few;
 use crate::element::{Scalar, Type};
-use crate::ir::{FAULT, Interned, Stmt, Summary};
+use crate::ir::{Interned, Stmt, Summary, with_fault};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Kernel {
@@ -217,7 +217,7 @@ impl Kernel {
             Term::Uniform(ty) | Term::Load(ty, _) | Term::Make(ty, _) => *ty,
             Term::Call(function, _) => returned(function),
             Term::Select([_, side, _]) => self.term_type(*side),
-            Term::Caught(value) => Type::tuple(&[self.term_type(*value), FAULT]),
+            Term::Caught(value) => with_fault(self.term_type(*value)),
             Term::Raised(pair) => self.term_type(*pair).part(0).0,
             Term::Part(whole, k) => self.term_type(*whole).part(*k as usize).0,
             Term::Reduced(k) => {
