@@ -56,6 +56,9 @@ DEVICE f32 nvidia_atomic_add(GLOBAL f32 *place, f32 x) {
     return old;
 }
 #define atomic_add_f32 nvidia_atomic_add
+
+#define fma_f32 fma
+#define rough_reciprocal native_recip
 #elif defined(KHR_SUBGROUPS) || defined(INTEL_SUBGROUPS)
 // The compiler chooses the size of a subgroup, and only the last of a group may be smaller.
 #define SUBGROUPS

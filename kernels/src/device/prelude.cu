@@ -54,6 +54,9 @@ extern "C" __device__ u16 __nv_float2half_rn(f32 x);
 #define f16_to_f32 __nv_half2float
 #define f32_to_f16 __nv_float2half_rn
 
+#define fma_f32 fmaf
+#define rough_reciprocal(x) __fdividef(1.0f, x)
+
 // How much greater `a` is than `b`, or 0.
 #define excess(a, b) ((a) - least(a, b))
 

@@ -14,6 +14,18 @@ DEVICE bf16 f32_to_bf16(f32 x) {
     return (bf16)((x != x ? bits | 0x400000u : nearest_even) >> 16);
 }
 
+// The correctly rounded quotient of two values of `f16`. With only 11 bits in each, one correction of an
+// approximate reciprocal's product is enough, and no case needs the slow path of a full division.
+DEVICE f32 divide_halves(f32 a, f32 b) {
+#ifdef NVIDIA
+    const f32 reciprocal = rough_reciprocal(b), quotient = a * reciprocal, rest = fma_f32(-b, quotient, a);
+    // The rest is NaN where an operand is infinite or the divisor is zero, and then the product is exact.
+    return rest < 0.0f || rest > 0.0f ? fma_f32(rest, reciprocal, quotient) : quotient;
+#else
+    return a / b;
+#endif
+}
+
 // `x as T`, where the floats `low` and `high` are T's least value and one more than its greatest.
 #define SATURATE(T, x, low, high, least, greatest) \
     ((x) != (x) ? (T)0 : (x) <= (low) ? (least) : (x) >= (high) ? (greatest) : (T)(x))

@@ -1,7 +1,7 @@
 //! The statements of an IR function as C.
 
-use gpuarray_core::__backend::ir::{Function, Label, Op, Part, Place, Root, Stmt, Value};
-use gpuarray_core::__backend::{Kind, Type};
+use gpuarray_core::__backend::ir::{Binary, Function, Label, Op, Part, Place, Root, Stmt, Value};
+use gpuarray_core::__backend::{Kind, Scalar, Type};
 
 use super::{Unit, emit, scalar, types};
 
@@ -11,6 +11,8 @@ struct Body<'a, 'u> {
     params: &'a [String],
     /// The C expression for each value: its name, or the constant or argument that it is.
     names: Vec<String>,
+    /// Whether each value is an `f32` that came from an `f16`.
+    from_half: Vec<bool>,
     loops: Vec<Label>,
     /// The labels that some `goto` needs.
     targets: Vec<String>,
@@ -28,6 +30,7 @@ impl Unit<'_> {
             function,
             params,
             names,
+            from_half: vec![false; function.values.len()],
             loops: Vec::new(),
             targets: Vec::new(),
             depth: 0,
@@ -166,6 +169,7 @@ impl Body<'_, '_> {
             }
         }
         self.names[value.0 as usize] = alias.unwrap_or(name);
+        self.from_half[value.0 as usize] = matches!(op, Op::Cast(from) if self.function.scalar(*from) == Scalar::F16);
     }
 
     fn expression(&mut self, value: Value, op: &Op) -> String {
@@ -178,6 +182,9 @@ impl Body<'_, '_> {
             Op::Param(k) => read(self.params[*k as usize].clone()),
             Op::Load(place) => read(self.place(place)),
             Op::Unary(op, a) => scalar::unary(dialect, *op, function.scalar(*a), name(a)),
+            Op::Binary(Binary::Div, a, b) if [a, b].iter().all(|operand| self.from_half[operand.0 as usize]) => {
+                format!("divide_halves({}, {})", name(a), name(b))
+            }
             Op::Binary(op, a, b) => scalar::binary(dialect, *op, function.scalar(*a), name(a), name(b)),
             Op::Compare(op, a, b) => scalar::compare(*op, name(a), name(b)),
             Op::Fma(a, b, c) => scalar::math(dialect, function.scalar(*a), "fma", &[a, b, c].map(name)),

@@ -9,6 +9,7 @@ cases! {
     methods_that_only_std_has;
     constants_keep_their_bits;
     halves_round_after_each_operation;
+    quotients_of_halves_are_exact_even_in_f32;
 }
 
 fn arithmetic_and_comparisons_are_exact<T: Float + Sample>(dev: &Device) -> Check {
@@ -17,6 +18,21 @@ fn arithmetic_and_comparisons_are_exact<T: Float + Sample>(dev: &Device) -> Chec
         [a + b, a - b, a * b, a / b, a % b, -a, a.sqrt(), a.recip()],
         [a == b, a != b, a < b, a <= b, a > b, a >= b]
     ))
+}
+
+fn quotients_of_halves_are_exact_even_in_f32(dev: &Device) -> Check {
+    needs_exact_floats(dev)?;
+    let quotients = |halves: &[f16]| {
+        let x = vector(dev, halves)?;
+        let expected = halves.iter().flat_map(|a| halves.iter().map(|b| a.to_f32() / b.to_f32()));
+        Check::Ok((x.cast::<f32>().insert_axis(1) / x.cast::<f32>(), expected.collect::<Vec<_>>()))
+    };
+    let (found, expected) = quotients(&f16::edges())?;
+    holds(&found, expected)?;
+    // Every pair of significands, with all kinds of exponent.
+    let halves: Vec<f16> = (0..1024).map(|bits| f16::from_bits((1 + bits % 30) << 10 | bits)).collect();
+    let (found, expected) = quotients(&halves)?;
+    equal(&found.to_vec()?, &expected)
 }
 
 fn exact_methods<T: Float + Sample>(dev: &Device) -> Check {
