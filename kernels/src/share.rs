@@ -123,7 +123,9 @@ impl Share {
         }
         let streams =
             step.kernel.reduces() && sizes.loaded > 0 && share.unroll > 1 && share.tile == 0 && !share.resident;
-        if streams && share.max_group >= USUAL_GROUP {
+        // One long aligned row keeps enough loads in flight unasked, and with fewer registers a third group fits.
+        let is_flat = frame.lead == 0 && frame.layouts.iter().all(|layout| frame.is_aligned(layout, share.width));
+        if streams && !is_flat && share.max_group >= USUAL_GROUP {
             // Left to itself, NVIDIA's compiler saves registers by waiting for one load before it starts the next.
             // Half as many let twice the threads run, and are enough for a short body that goes down columns.
             let is_light = frame.strategy == Strategy::Columns && step.kernel.summary().operations <= 32;
@@ -241,7 +243,10 @@ fn columns(step: &Step, frame: &Frame, sizes: &Sizes, target: &Target) -> Share 
     let tile = floor_power(room.min(2 * target.local_bytes / 3) / bytes.max(1));
     let fills_tiles = (4 * USUAL_GROUP..=step.shape.count()).contains(&tile) && 2 * line <= floor_power(group(2));
     if bytes > 0 && in_scraps && fills_tiles {
-        return Share { max_group: group(2), tile, ..Share::new(1, sizes.unroll(1, 1024).min(8).min(512 / totals)) };
+        // For the same reason, small elements in short rows take half the layers, each twice as deep.
+        let halves = if bytes <= 2 && line <= 32 && group(2) == USUAL_GROUP { 2 } else { 1 };
+        let unroll = sizes.unroll(1, 1024).min(8 * halves).min(512 / totals);
+        return Share { max_group: group(2) / halves, tile, ..Share::new(1, unroll) };
     }
     let mut width = sizes.width.min(floor_power(line)).min(floor_power(64 / totals));
     if frame.extents().0 * sizes.loaded < 8 * sizes.stored {
@@ -259,11 +264,12 @@ fn revisited_columns(step: &Step, frame: &Frame, sizes: &Sizes, target: &Target)
         .iter()
         .map(|stride| stride.unsigned_abs())
         .chain([to.offset, frame.shape[frame.last()]]);
-    let width = sizes.width.min(floor_power(64 / totals));
+    // Each lane has totals of its own to fold through local memory, which costs more than wider loads save.
+    let width = sizes.width.min(floor_power(64 / totals)).min(4);
     let width = if starts.all(|start| start.is_multiple_of(width)) { width } else { 1 };
     let most = floor_power(target.max_group.min(target.local_bytes / (2 * width * totals)));
-    // Enough threads to read a line of the cache, or at least half of one, must fit side by side.
-    let side_by_side = (128 / (width * sizes.loaded.max(1))).clamp(4, 32);
+    // Enough threads to read a line of the cache, or 32 elements, or at least half that, must fit side by side.
+    let side_by_side = ((128 / sizes.loaded.max(1)).min(32) / width).max(4);
     let options =
         [(USUAL_GROUP, 64), (USUAL_GROUP, 128), (ROWS_GROUP, 128), (ROWS_GROUP, 256)].map(|(group, bytes)| {
             let unroll = sizes.unroll(width, bytes).min(32).min(512 / totals).min(rows.next_power_of_two());
