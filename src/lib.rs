@@ -7,10 +7,14 @@ pub use choose::{device, devices, open_device};
 pub use gpuarray_core::__macros;
 pub use gpuarray_core::{
     AssignAll, AxisRange, BackendKind, Buffer, Complex, Context, Device, DeviceBuffer, DeviceInfo, Element, Error,
-    EvalAll, Expr, Float, Func, GpuArray, Integer, Join, JoinRank, Lower, NewAxis, Number, Operand, Raise, Rank,
-    Result, ScalarExpr, Slices, Stats, assign, bf16, broadcast, concatenate, device, eval, f16, from_fn, func, mapidx,
-    mapreduce, math, s,
+    EvalAll, Event, Expr, Float, Func, GpuArray, Integer, Join, JoinRank, Lower, NewAxis, Number, Operand, Pending,
+    PinnedVec, Raise, Rank, Result, ScalarExpr, Signature, SignatureField, Slices, Stats, Stream, Usage, assign, bf16,
+    broadcast, concatenate, device, eval, f16, from_fn, func, mapidx, mapreduce, math, s,
 };
+#[cfg(feature = "ndarray")]
+pub use gpuarray_core::{HasRank, ndarray};
+#[cfg(feature = "npy")]
+pub use gpuarray_core::{NpzWriter, npz_names};
 #[cfg(feature = "cuda")]
 pub use gpuarray_cuda::{CudaBuffer, CudaContext};
 #[cfg(feature = "opencl")]
@@ -20,7 +24,7 @@ pub use gpuarray_opencl::{OpenClBuffer, OpenClContext};
 pub mod prelude {
     pub use gpuarray_core::{
         Buffer, Complex, Context, Device, Element, Expr, Float, GpuArray, Integer, Join, Lower, NewAxis, Number,
-        Operand, Raise, Rank, bf16, broadcast, device, f16, from_fn, func, mapidx, mapreduce, s,
+        Operand, PinnedVec, Raise, Rank, Usage, bf16, broadcast, device, f16, from_fn, func, mapidx, mapreduce, s,
     };
 }
 

@@ -14,6 +14,9 @@ fn by_name(name: &str) -> Result<Device, String> {
 }
 
 fn main() {
+    // Every kernel is to be compiled, and PoCL would take twice as long to give an image of each.
+    // SAFETY: there is no other thread yet.
+    unsafe { std::env::set_var("GPUARRAY_CACHE_DIR", if cfg!(windows) { "NUL" } else { "/dev/null" }) };
     let devices = [
         ("cpu", by_name("cpu")),
         ("opencl", by_name("opencl")),

@@ -5,7 +5,7 @@ use std::mem::MaybeUninit;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use gpuarray::prelude::*;
-use gpuarray::{Error, Result};
+use gpuarray::{Error, Pending, Result};
 use gpuarray_core::__backend::Backend;
 use gpuarray_cpu::Cpu;
 
@@ -50,6 +50,7 @@ fn the_current_device_belongs_to_its_thread() {
 fn mixing_devices_is_an_error() {
     let (here, there) = (gpuarray::open_device("cpu").unwrap(), Device::new(Cpu::default()));
     let [mut a, mut b] = [&here, &there].map(|dev| GpuArray::<u32, 1>::ones(dev, [2]).unwrap());
+    let event = |dev: &Device| dev.new_stream().and_then(|stream| stream.record()).unwrap();
     let outcomes = [
         (&a + &b).eval().map(drop),
         broadcast!(|a, b| a + b, &a, &b).eval().map(drop),
@@ -60,6 +61,8 @@ fn mixing_devices_is_an_error() {
         a.assign(&b),
         gpuarray::assign((&mut a, &mut b), (1, 2)),
         mapidx!([2], |[k], a, b| a[k] = b[k], &mut a, &mut b),
+        GpuArray::<u32, 1>::from_buffer(&here, [2], b.buffer().clone()).map(drop),
+        event(&here).elapsed_since(&event(&there)).map(drop),
     ];
     for outcome in outcomes {
         assert!(matches!(outcome, Err(Error::DeviceMismatch { .. })), "{outcome:?}");
@@ -99,7 +102,7 @@ fn any_non_zero_byte_from_outside_is_true() {
     let dev = Device::new(Cpu::default());
     let mut flags = GpuArray::<bool, 1>::zeros(&dev, [3]).unwrap();
     let bytes = [2, 0, 255].map(MaybeUninit::new);
-    dev.backend::<Cpu>().unwrap().upload(flags.buffer_mut().unwrap().storage(), 0, &bytes).unwrap();
+    dev.backend::<Cpu>().unwrap().upload(dev.queue(), flags.buffer_mut().unwrap().storage(), 0, &bytes).unwrap();
     assert_eq!(flags.to_vec().unwrap(), [true, false, true]);
     assert_eq!((!&flags).to_vec().unwrap(), [false, true, false]);
     assert_eq!(from_fn!(&dev, [3], |[k]| flags[k] as u8).sum().get().unwrap(), 2);
@@ -108,11 +111,15 @@ fn any_non_zero_byte_from_outside_is_true() {
 #[test]
 fn after_a_driver_failure_every_call_says_that_the_device_is_lost() {
     let failed_before = AtomicBool::new(false);
-    let dev = watched_cpu::open(gpuarray_cpu::info(), move |_| match failed_before.swap(true, Ordering::Relaxed) {
-        false => Err(Error::device_lost("it fell off the bus")),
-        true => Ok(()),
+    let dev = watched_cpu::open(gpuarray_cpu::info(), move |launch| {
+        match launch.is_none() || failed_before.swap(true, Ordering::Relaxed) {
+            false => Err(Error::device_lost("it fell off the bus")),
+            true => Ok(()),
+        }
     });
     let mut x = GpuArray::from_slice(&dev, [2], &[1u32, 1]).unwrap();
+    let stream = dev.new_stream().unwrap();
+    let event = stream.record().unwrap();
     let outcomes = [
         (&x + 1).eval().map(drop),
         x.to_vec().map(drop),
@@ -120,6 +127,12 @@ fn after_a_driver_failure_every_call_says_that_the_device_is_lost() {
         x.assign(1),
         x.copy_from(&[1, 2]),
         dev.synchronize(),
+        dev.new_stream().map(drop),
+        stream.record().map(drop),
+        event.wait(),
+        x.read_async().and_then(Pending::wait).map(drop),
+        PinnedVec::<u8>::zeros(&dev, 1).map(drop),
+        dev.create_buffer::<u8>(1, Usage::Input).map(drop),
     ];
     for outcome in outcomes {
         assert!(matches!(outcome, Err(Error::DeviceLost { .. })), "{outcome:?}");

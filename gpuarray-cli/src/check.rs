@@ -39,7 +39,8 @@ pub fn run(device: &Device, filter: &str) -> Verdict {
     });
     bar.finish_and_clear();
     written?;
-    writeln!(stdout(), "{} kernels compiled, in {:.1} s", device.stats().compiles, start.elapsed().as_secs_f64())?;
+    let (stats, seconds) = (device.stats(), start.elapsed().as_secs_f64());
+    writeln!(stdout(), "{} kernels compiled and {} loaded, in {seconds:.1} s", stats.compiles, stats.cache_hits)?;
     writeln!(stdout(), "{passed} passed, {failed} failed, {skipped} skipped")?;
     Ok(failed == 0)
 }

@@ -59,6 +59,32 @@ pub enum Error {
         message: String,
     },
 
+    /// A kernel would have read or written a buffer whose [`Usage`](crate::Usage) forbids that.
+    #[error("{message}")]
+    #[non_exhaustive]
+    Usage {
+        /// The buffer, and what was asked of it.
+        message: String,
+    },
+
+    /// A buffer or a file holds another type of element than was asked for.
+    #[error("{message}")]
+    #[non_exhaustive]
+    ElementMismatch {
+        /// Both types.
+        message: String,
+    },
+
+    /// A file could not be read or written, or is not what its format says that it must be.
+    #[error("{message}")]
+    #[non_exhaustive]
+    File {
+        /// The path, and what went wrong.
+        message: String,
+        /// The system's reason, or `InvalidData` for bad contents.
+        kind: std::io::ErrorKind,
+    },
+
     /// The device, or the closure language, lacks something that the work needs.
     #[error("{message}")]
     #[non_exhaustive]

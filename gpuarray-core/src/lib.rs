@@ -18,9 +18,13 @@ mod ir;
 #[allow(missing_docs, reason = "public only to our own crates")]
 mod layout;
 pub mod math;
+#[cfg(feature = "npy")]
+mod npy;
 #[allow(missing_docs, reason = "public only to our own crates")]
 mod plan;
 mod runtime;
+#[cfg(any(feature = "ndarray", feature = "npy"))]
+mod slab;
 #[allow(missing_docs, reason = "what has no comment is public only to `s!`")]
 mod slice;
 #[allow(missing_docs, reason = "public only to our own crates")]
@@ -29,15 +33,21 @@ mod trace;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 pub use array::{AssignAll, GpuArray, assign};
-pub use element::{Element, Float, Integer, Number};
+pub use element::{Element, Float, Integer, Number, Signature, SignatureField};
 pub use error::{Error, Result};
 pub use expr::{EvalAll, Expr, Join, JoinRank, Lower, Operand, Raise, Rank, ScalarExpr, concatenate, eval};
 pub use gpuarray_macros::{Element, broadcast, device, from_fn, func, mapidx, mapreduce};
 pub use half::{bf16, f16};
+#[cfg(feature = "npy")]
+pub use npy::{NpzWriter, npz_names};
 pub use num_complex::Complex;
-pub use runtime::{BackendKind, Buffer, Context, Device, DeviceBuffer, DeviceInfo, Stats};
+pub use runtime::{
+    BackendKind, Buffer, Context, Device, DeviceBuffer, DeviceInfo, Event, Pending, PinnedVec, Stats, Stream, Usage,
+};
 pub use slice::{AxisRange, NewAxis, Slices};
 pub use trace::Func;
+#[cfg(feature = "ndarray")]
+pub use {array::HasRank, ndarray};
 
 /// A list that is usually short, and is then kept inline. A small operation builds some twenty lists,
 /// and allocating them would take longer than all the rest of its planning.
@@ -71,7 +81,7 @@ pub mod __backend {
     pub use crate::layout::{Axes, Layout, Shape};
     pub use crate::lock;
     pub use crate::plan::{Explained, Fold, Fused, Input, Kernel, Operand, Step};
-    pub use crate::runtime::{Backend, Launch, Memory, Storage, current_device};
+    pub use crate::runtime::{Backend, Handle, Launch, Marker, Pinned, Queue, Storage, Typed, current_device};
 
     pub mod ir {
         pub use crate::ir::*;

@@ -14,9 +14,10 @@ mod rows;
 mod run;
 
 use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
 
-use gpuarray_core::__backend::{Backend, Bytes, Explained, Kernel, Launch, Memory, Step, Storage, lock};
-use gpuarray_core::{BackendKind, Device, DeviceInfo, Result};
+use gpuarray_core::__backend::{Backend, Bytes, Explained, Handle, Kernel, Launch, Marker, Queue, Step, Storage, lock};
+use gpuarray_core::{BackendKind, Device, DeviceInfo, Result, Usage};
 use rustc_hash::FxHashMap;
 
 use memory::HostMemory;
@@ -56,22 +57,27 @@ impl Backend for Cpu {
         &self.info
     }
 
-    fn allocate(&self, bytes: usize) -> Result<Memory> {
+    fn allocate(&self, bytes: usize, _: Usage) -> Result<Handle> {
         Ok(Box::new(HostMemory::new(bytes)?))
     }
 
-    fn upload(&self, to: &Storage, offset: usize, bytes: &Bytes) -> Result<()> {
+    fn upload(&self, _: &Queue, to: &Storage, offset: usize, bytes: &Bytes) -> Result<()> {
         to.memory::<HostMemory>().upload(offset, bytes);
         Ok(())
     }
 
-    fn download(&self, from: &Storage, offset: usize, bytes: &mut Bytes) -> Result<()> {
+    fn download(&self, _: &Queue, from: &Storage, offset: usize, bytes: &mut Bytes) -> Result<()> {
         from.memory::<HostMemory>().download(offset, bytes);
         Ok(())
     }
 
-    fn copy(&self, from: &Storage, to: &Storage) -> Result<()> {
+    fn copy(&self, _: &Queue, from: &Storage, to: &Storage) -> Result<()> {
         to.memory::<HostMemory>().copy_from(from.memory(), from.bytes());
+        Ok(())
+    }
+
+    fn clear(&self, _: &Queue, buffer: &Storage) -> Result<()> {
+        buffer.memory::<HostMemory>().clear(buffer.bytes());
         Ok(())
     }
 
@@ -104,7 +110,35 @@ impl Backend for Cpu {
         Ok(vec![Explained { strategy: format!("{strategy}, interpreted on {}", self.info.model), source }])
     }
 
-    fn synchronize(&self) -> Result<()> {
+    fn new_queue(&self) -> Result<Handle> {
+        Ok(Box::new(()))
+    }
+
+    fn record(&self, _: &Queue, _: bool) -> Result<Box<dyn Marker>> {
+        Ok(Box::new(Reached(Instant::now())))
+    }
+
+    fn hold(&self, _: &Queue, _: &dyn Marker) -> Result<()> {
         Ok(())
+    }
+
+    fn finish(&self, _: &Queue) -> Result<()> {
+        Ok(())
+    }
+}
+
+struct Reached(Instant);
+
+impl Marker for Reached {
+    fn wait(&self) -> Result<()> {
+        Ok(())
+    }
+
+    fn is_reached(&self) -> Result<bool> {
+        Ok(true)
+    }
+
+    fn since(&self, start: &dyn Marker) -> Result<Duration> {
+        Ok(self.0.saturating_duration_since(start.own::<Reached>().0))
     }
 }

@@ -74,6 +74,11 @@ impl HostMemory {
         unsafe { ptr::copy(other.range(0, len), self.range(0, len), len) }
     }
 
+    pub fn clear(&self, len: usize) {
+        // SAFETY: the range is checked.
+        unsafe { self.range(0, len).write_bytes(0, len) }
+    }
+
     /// The first of `count` scalars of `size` bytes that start at `offset` and lie `stride` bytes apart.
     #[inline]
     fn strided(&self, offset: usize, stride: isize, count: usize, size: usize) -> *mut u8 {

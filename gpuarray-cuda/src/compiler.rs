@@ -14,7 +14,7 @@ const CHOICE: &str = "GPUARRAY_CUDA_COMPILER";
 #[derive(Clone)]
 enum Tool {
     Nvrtc,
-    Nvcc(PathBuf),
+    Nvcc { path: PathBuf, banner: String },
 }
 
 /// A compiler that is installed.
@@ -55,7 +55,7 @@ fn probe_nvcc(path: &Path) -> Option<Installed> {
     let architectures =
         ask("--list-gpu-arch")?.lines().filter_map(|line| line.trim().strip_prefix("compute_")?.parse().ok()).collect();
     Some(Installed {
-        tool: Tool::Nvcc(path.to_owned()),
+        tool: Tool::Nvcc { path: path.to_owned(), banner: banner.clone() },
         version: (major.parse().ok()?, minor.parse().ok()?),
         architectures,
     })
@@ -118,15 +118,28 @@ impl Compiler {
         ))
     }
 
-    /// An image that the driver can load.
-    pub fn compile(&self, source: &str) -> Result<Vec<u8>> {
+    fn options(&self) -> [String; 2] {
         let architecture =
             format!("--gpu-architecture={}_{}", if self.native { "sm" } else { "compute" }, self.architecture);
         // The defaults already keep denormals, and round division and square roots correctly.
-        let options = [architecture, "--fmad=false".to_owned()];
+        [architecture, "--fmad=false".to_owned()]
+    }
+
+    /// All that an image depends on, beside its source.
+    pub(crate) fn settings(&self) -> String {
+        let nvcc = match &self.installed.tool {
+            Tool::Nvrtc => None,
+            Tool::Nvcc { banner, .. } => Some((banner, ["NVCC_PREPEND_FLAGS", "NVCC_APPEND_FLAGS"].map(env::var_os))),
+        };
+        format!("{self} {:?} {nvcc:?}", self.options())
+    }
+
+    /// An image that the driver can load.
+    pub fn compile(&self, source: &str) -> Result<Vec<u8>> {
+        let options = self.options();
         match &self.installed.tool {
             Tool::Nvrtc => nvrtc::compile(source, &options, self.native),
-            Tool::Nvcc(path) => self
+            Tool::Nvcc { path, .. } => self
                 .run_nvcc(path, source, &options)
                 .unwrap_or_else(|error| Err(Error::compile(format!("cannot run {}: {error}", path.display())))),
         }

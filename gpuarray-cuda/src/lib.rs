@@ -2,26 +2,30 @@
 //!
 //! The driver and the compiler are found when the program runs, so it builds and starts without them.
 
+mod call;
 mod compiler;
+mod devices;
 mod driver;
+mod memory;
 mod nvrtc;
+mod streams;
 
 use std::ffi::c_void;
 use std::ops::Deref;
-use std::sync::Arc;
 
-use gpuarray_core::__backend::Storage;
+use gpuarray_core::__backend::Typed;
 use gpuarray_core::{Buffer, Context, Device, DeviceInfo, Error, Result};
 
 #[doc(hidden)]
 pub use compiler::Compiler;
-use driver::{Allocation, Cuda};
+use driver::Cuda;
+use memory::Allocation;
 
 /// The usable CUDA devices, or why there are none and what to install.
 #[doc(hidden)]
 pub fn devices() -> Result<Vec<DeviceInfo>, String> {
     let found: Vec<_> =
-        (0..driver::device_count()?).map(|ordinal| driver::describe(ordinal).map(|(info, _)| info)).collect();
+        (0..devices::device_count()?).map(|ordinal| devices::describe(ordinal).map(|(info, _)| info)).collect();
     match found.iter().any(Result::is_ok) {
         true => Ok(found.into_iter().flatten().collect()),
         false => found.into_iter().collect(),
@@ -30,7 +34,7 @@ pub fn devices() -> Result<Vec<DeviceInfo>, String> {
 
 /// A CUDA device, for arrays whose type names their backend and which give their raw handles.
 ///
-/// It works in the device's primary context, as the CUDA runtime and most libraries do, on one stream
+/// It works in the device's primary context, as the CUDA runtime and most libraries do, on streams
 /// of its own. It derefs to the same [`Device`] that `open_device("cuda:N")` gives.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct CudaContext(Device);
@@ -49,12 +53,12 @@ impl CudaContext {
 
     /// The `CUcontext`.
     pub fn raw_context(&self) -> *mut c_void {
-        self.cuda().queue.raw_context()
+        self.cuda().context.0.cast()
     }
 
-    /// The `CUstream` that work is submitted to. Work of your own on it stays in order with gpuarray's.
+    /// The `CUstream` that this thread's work is submitted to now. Work of your own on it stays in order with gpuarray's.
     pub fn raw_stream(&self) -> *mut c_void {
-        self.cuda().queue.raw_stream()
+        self.cuda().stream(self.0.queue()).cast()
     }
 }
 
@@ -79,23 +83,25 @@ impl Context for CudaContext {
 }
 
 /// The memory of an array on a [`CudaContext`].
-#[derive(Debug)]
-pub struct CudaBuffer(Arc<Storage>);
+#[derive(Clone, Debug)]
+pub struct CudaBuffer(Typed);
 
 impl CudaBuffer {
     /// The `CUdeviceptr` of the first element. It is valid until the array is next written through
     /// gpuarray, or dropped. Write through it only if the buffer came from `buffer_mut`.
+    ///
+    /// Use it on the stream that is current during this call, which is put in order with the array's other uses.
     pub fn device_ptr(&self) -> u64 {
-        self.0.memory::<Allocation>().address
+        self.storage().raw_memory::<Allocation>().address
     }
 }
 
 impl Buffer for CudaBuffer {
-    fn from_storage(storage: Arc<Storage>) -> CudaBuffer {
-        CudaBuffer(storage)
+    fn from_typed(typed: Typed) -> CudaBuffer {
+        CudaBuffer(typed)
     }
 
-    fn storage(&self) -> &Arc<Storage> {
+    fn typed(&self) -> &Typed {
         &self.0
     }
 }

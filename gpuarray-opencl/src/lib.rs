@@ -3,16 +3,19 @@
 //! It needs OpenCL 1.2 or later, whose loader is found when the program runs.
 
 mod driver;
+mod failure;
+mod memory;
 mod platforms;
+mod queues;
 
 use std::ffi::c_void;
 use std::ops::Deref;
-use std::sync::Arc;
 
-use gpuarray_core::__backend::Storage;
+use gpuarray_core::__backend::Typed;
 use gpuarray_core::{Buffer, Context, Device, DeviceInfo, Error, Result};
 
-use driver::{Allocation, OpenCl};
+use driver::OpenCl;
+use memory::Allocation;
 
 /// The usable devices of every platform, or why there are none and what to install.
 #[doc(hidden)]
@@ -44,9 +47,9 @@ impl OpenClContext {
         self.opencl().context.get()
     }
 
-    /// The in-order `cl_command_queue` that work is submitted to.
+    /// The in-order `cl_command_queue` that this thread's work is submitted to now.
     pub fn raw_queue(&self) -> *mut c_void {
-        self.opencl().queue.get()
+        self.opencl().queue(self.0.queue()).get()
     }
 }
 
@@ -71,23 +74,25 @@ impl Context for OpenClContext {
 }
 
 /// The memory of an array on an [`OpenClContext`].
-#[derive(Debug)]
-pub struct OpenClBuffer(Arc<Storage>);
+#[derive(Clone, Debug)]
+pub struct OpenClBuffer(Typed);
 
 impl OpenClBuffer {
     /// The `cl_mem`, whose first bytes are the elements. It is valid until the array is next written
     /// through gpuarray, or dropped. Write through it only if the buffer came from `buffer_mut`.
+    ///
+    /// Use it on the queue that is current during this call, which is put in order with the array's other uses.
     pub fn raw_mem(&self) -> *mut c_void {
-        self.0.memory::<Allocation>().raw()
+        self.storage().raw_memory::<Allocation>().raw()
     }
 }
 
 impl Buffer for OpenClBuffer {
-    fn from_storage(storage: Arc<Storage>) -> OpenClBuffer {
-        OpenClBuffer(storage)
+    fn from_typed(typed: Typed) -> OpenClBuffer {
+        OpenClBuffer(typed)
     }
 
-    fn storage(&self) -> &Arc<Storage> {
+    fn typed(&self) -> &Typed {
         &self.0
     }
 }

@@ -15,6 +15,8 @@ pub struct Found {
     pub info: DeviceInfo,
     pub target: Target,
     pub build_options: String,
+    /// The names and versions of the platform, the driver and the device.
+    pub identity: String,
 }
 
 const DRIVERS: &str = "your GPU's OpenCL driver, or PoCL for the CPU (`pocl-opencl-icd` on Debian)";
@@ -111,5 +113,7 @@ fn describe(platform: &Platform, device: Device, number: usize) -> Result<Option
         compute_units: device.max_compute_units()? as usize,
         wide_atomics: has("cl_khr_int64_base_atomics"),
     };
-    Ok(Some(Found { device, info, target, build_options: format!("-w -cl-std=CL{language}{rounding}") }))
+    let identity =
+        [platform.name()?, platform.version()?, device.driver_version()?, device.name()?, device.version()?].join("\n");
+    Ok(Some(Found { device, info, target, identity, build_options: format!("-w -cl-std=CL{language}{rounding}") }))
 }

@@ -2,11 +2,12 @@
 
 use std::sync::{Arc, Mutex};
 
-use gpuarray_core::__backend::{Explained, Kernel, Launch, Layout, Shape, Step, Storage, lock};
-use gpuarray_core::{Error, Result};
+use gpuarray_core::__backend::{Explained, Kernel, Launch, Layout, Queue, Shape, Step, Storage, lock};
+use gpuarray_core::{Device, Error, Result};
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
+use crate::cache::Cache;
 use crate::geometry::Geometry;
 use crate::params::{OTHER_POINTERS, Params, pointer_bytes};
 use crate::share::{Share, floor_power};
@@ -36,11 +37,24 @@ pub trait Driver {
     /// A kernel that is ready to launch.
     type Program;
 
-    /// Builds a kernel.
-    fn compile(&self, source: &Source) -> Result<Compiled<Self::Program>>;
+    /// All that a kernel's image depends on beside its text: the device, the driver, the compiler and its options.
+    fn circumstances(&self, source: &Source) -> String;
+
+    /// Builds a kernel, and if it can, puts an image of it in `keep`.
+    fn compile(&self, source: &Source, keep: Option<&mut Vec<u8>>) -> Result<Compiled<Self::Program>>;
+
+    /// Loads an image that `compile` gave in the same circumstances.
+    fn load(&self, source: &Source, image: &[u8]) -> Result<Compiled<Self::Program>>;
 
     /// Submits a kernel whose parameters are `buffers` and then, unless it is empty, the struct `params`.
-    fn launch(&self, program: &Self::Program, grid: Grid, buffers: &[&Storage], params: &[u8]) -> Result<()>;
+    fn launch(
+        &self,
+        queue: &Queue,
+        program: &Self::Program,
+        grid: Grid,
+        buffers: &[&Storage],
+        params: &[u8],
+    ) -> Result<()>;
 }
 
 /// Has its own lock, so that compiling one kernel holds up only the threads that want that one.
@@ -78,13 +92,14 @@ struct Known<P> {
 /// The kernels of one device.
 pub struct Launcher<P> {
     target: Target,
+    cache: Option<Cache>,
     kernels: Mutex<FxHashMap<Kernel, Known<P>>>,
 }
 
 impl<P> Launcher<P> {
     /// A launcher that has compiled nothing yet.
     pub fn new(target: Target) -> Launcher<P> {
-        Launcher { target, kernels: Mutex::default() }
+        Launcher { target, cache: Cache::from_environment(), kernels: Mutex::default() }
     }
 
     fn with_known<R>(&self, kernel: &Kernel, action: impl FnOnce(&mut Known<P>) -> R) -> R {
@@ -119,9 +134,27 @@ impl<P> Launcher<P> {
             return Err(Error::limit(format!("one kernel would use {arrays} arrays, and {device} allows {most}")));
         }
         let _span = tracing::info_span!("compile", kernel = variant.strategy.name()).entered();
-        let compiled = driver.compile(&Source::new(&launch.step.kernel, variant, &self.target)?)?;
-        launch.device.count_compile();
+        let compiled = self.build(driver, launch.device, &Source::new(&launch.step.kernel, variant, &self.target)?)?;
         Ok(slot.insert(Arc::new(compiled)).clone())
+    }
+
+    /// Loads a kernel from the disk cache, or else compiles it and leaves it there.
+    fn build(&self, driver: &impl Driver<Program = P>, device: &Device, source: &Source) -> Result<Compiled<P>> {
+        let entry = self.cache.as_ref().map(|cache| cache.entry(&[&driver.circumstances(source), &source.text]));
+        // An image that the driver refuses is a miss like any other.
+        if let Some(Ok(loaded)) = entry.as_ref().and_then(|entry| entry.read()).map(|image| driver.load(source, &image))
+        {
+            device.count_cache_hit();
+            return Ok(loaded);
+        }
+        // Some drivers do much of their work again for an image, so none is asked for that cannot be kept.
+        let (draft, mut image) = (entry.and_then(|entry| entry.draft()), Vec::new());
+        let compiled = driver.compile(source, draft.as_ref().map(|_| &mut image))?;
+        device.count_compile();
+        if let Some(draft) = draft.filter(|_| !image.is_empty()) {
+            draft.commit(&image);
+        }
+        Ok(compiled)
     }
 
     fn prepared(&self, driver: &impl Driver<Program = P>, launch: &Launch) -> Result<Arc<Prepared<P>>> {
@@ -162,27 +195,26 @@ impl<P> Launcher<P> {
     /// Submits a step. A reduction takes further launches until one result is left for each row.
     pub fn run(&self, driver: &impl Driver<Program = P>, launch: &Launch) -> Result<()> {
         let (step, prepared) = (launch.step, self.prepared(driver, launch)?);
-        let allocate =
-            |(shape, _): &(Shape, Layout)| Storage::new(launch.device, step.kernel.accumulators(), shape.count());
+        let allocate = |(shape, _): &(Shape, Layout)| launch.scratch(step.kernel.accumulators(), shape.count());
         let partials = prepared.partials.as_ref().map(allocate).transpose()?;
         let params = prepared.params.filled(step, launch.status.map_or(0, |(_, tag)| tag));
-        let spilled = prepared.params_in_buffer.then(|| Storage::from_bytes(launch.device, &params)).transpose()?;
+        let spilled = prepared.params_in_buffer.then(|| launch.scratch_with(&params)).transpose()?;
 
         let mut buffers = SmallVec::<[&Storage; 8]>::new();
         step.reads().for_each(|input| buffers.push((launch.buffer)(input)));
         step.outputs.iter().for_each(|&output| buffers.push((launch.buffer)(output)));
         if step.kernel.reduces() {
             // A launch that concludes never touches this argument.
-            buffers.push(partials.as_ref().unwrap_or((launch.buffer)(step.outputs[0])));
+            buffers.push(partials.as_deref().unwrap_or((launch.buffer)(step.outputs[0])));
         }
         let record = launch.status.filter(|_| prepared.may_fault).map(|(record, _)| record);
-        record.into_iter().chain(&spilled).for_each(|buffer| buffers.push(buffer));
+        record.into_iter().chain(spilled.as_deref()).for_each(|buffer| buffers.push(buffer));
         let by_value = if spilled.is_some() { &[][..] } else { &params };
         let span = tracing::debug_span!("launch", kernel = prepared.strategy.name(), shape = ?step.shape);
-        span.in_scope(|| driver.launch(&prepared.compiled.program, prepared.grid, &buffers, by_value))?;
+        span.in_scope(|| driver.launch(launch.queue, &prepared.compiled.program, prepared.grid, &buffers, by_value))?;
         launch.device.count_launch();
 
-        let (Some(partials), Some((shape, layout))) = (&partials, prepared.partials) else { return Ok(()) };
+        let (Some(partials), Some((shape, layout))) = (partials.as_deref(), prepared.partials) else { return Ok(()) };
         let number = launch.buffer_count;
         let buffer = |k: usize| if k == number { partials } else { (launch.buffer)(k) };
         let step = &step.over_partials(number, shape, layout);

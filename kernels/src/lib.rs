@@ -3,8 +3,10 @@
 //!
 //! `strategy` picks a step's algorithm, `share` a thread's part of it, and `variant` its class of layout;
 //! `source` writes the kernel around the files in `device/`; `geometry` sizes the launch and `params` packs
-//! its arguments. `launcher` does all that for a [`Driver`], and keeps what it compiles.
+//! its arguments. `launcher` does all that for a [`Driver`], and keeps what it compiles, in memory and in
+//! the disk `cache`.
 
+mod cache;
 mod geometry;
 mod launcher;
 mod params;

@@ -1,7 +1,7 @@
 //! A device that compiles each step's CUDA source, which needs no GPU, and takes the result from the CPU.
 
 use gpuarray::{Device, Result};
-use gpuarray_core::__backend::{Launch, Storage};
+use gpuarray_core::__backend::{Launch, Queue, Storage};
 use gpuarray_cuda::Compiler;
 use gpuarray_kernels::{Compiled, Driver, Grid, Launcher, Source, Target};
 
@@ -17,20 +17,32 @@ pub fn open() -> Result<Device, String> {
     // Takes the launcher's counts, so that the suite sees each launch once.
     let uncounted = Device::new(gpuarray_cpu::Cpu::default());
     Ok(watched_cpu::open(gpuarray_cpu::info(), move |launch| {
-        launcher.run(&driver, &Launch { device: &uncounted, buffer: &|k| (launch.buffer)(k), ..*launch })
+        let Some(launch) = launch else { return Ok(()) };
+        launcher.run(
+            &driver,
+            &Launch { device: &uncounted, queue: uncounted.queue(), buffer: &|k| (launch.buffer)(k), ..*launch },
+        )
     }))
 }
 
 impl Driver for CompileOnly {
     type Program = ();
 
-    fn compile(&self, source: &Source) -> Result<Compiled<()>> {
+    fn circumstances(&self, _: &Source) -> String {
+        "only compiled".to_owned()
+    }
+
+    fn compile(&self, source: &Source, _: Option<&mut Vec<u8>>) -> Result<Compiled<()>> {
         let image = self.0.compile(&source.text)?;
         assert!(image.starts_with(b"\x7fELF"), "the compiler gave no machine code");
         Ok(Compiled { program: (), max_group: 1024 })
     }
 
-    fn launch(&self, (): &(), _: Grid, _: &[&Storage], _: &[u8]) -> Result<()> {
+    fn load(&self, _: &Source, _: &[u8]) -> Result<Compiled<()>> {
+        unreachable!("it keeps no images")
+    }
+
+    fn launch(&self, _: &Queue, (): &(), _: Grid, _: &[&Storage], _: &[u8]) -> Result<()> {
         Ok(())
     }
 }

@@ -1,10 +1,11 @@
-//! A CPU device of a test's own, which lets the test see, or fail, each step before it runs.
+//! A CPU device of a test's own, which lets the test see, or fail, each call that may need memory.
 
-use gpuarray::{Device, DeviceInfo, Result};
-use gpuarray_core::__backend::{Backend, Bytes, Explained, Launch, Memory, Step, Storage};
+use gpuarray::{Device, DeviceInfo, Result, Usage};
+use gpuarray_core::__backend::{Backend, Bytes, Explained, Handle, Launch, Marker, Pinned, Queue, Step, Storage};
 use gpuarray_cpu::Cpu;
 
-pub fn open(info: DeviceInfo, before: impl Fn(&Launch) -> Result<()> + Send + Sync + 'static) -> Device {
+/// `before` is given the launch, if the call is one.
+pub fn open(info: DeviceInfo, before: impl Fn(Option<&Launch>) -> Result<()> + Send + Sync + 'static) -> Device {
     Device::new(Watched { cpu: Cpu::default(), info, before })
 }
 
@@ -14,37 +15,56 @@ struct Watched<F> {
     before: F,
 }
 
-impl<F: Fn(&Launch) -> Result<()> + Send + Sync + 'static> Backend for Watched<F> {
+impl<F: Fn(Option<&Launch>) -> Result<()> + Send + Sync + 'static> Backend for Watched<F> {
     fn info(&self) -> &DeviceInfo {
         &self.info
     }
 
     fn run(&self, launch: &Launch) -> Result<()> {
-        (self.before)(launch)?;
-        self.cpu.run(launch)
+        (self.before)(Some(launch)).and_then(|()| self.cpu.run(launch))
     }
 
     fn explain(&self, step: &Step) -> Result<Vec<Explained>> {
         self.cpu.explain(step)
     }
 
-    fn allocate(&self, bytes: usize) -> Result<Memory> {
-        self.cpu.allocate(bytes)
+    fn allocate(&self, bytes: usize, usage: Usage) -> Result<Handle> {
+        (self.before)(None).and_then(|()| self.cpu.allocate(bytes, usage))
     }
 
-    fn upload(&self, to: &Storage, offset: usize, bytes: &Bytes) -> Result<()> {
-        self.cpu.upload(to, offset, bytes)
+    fn pin(&self, bytes: usize) -> Result<Box<dyn Pinned>> {
+        (self.before)(None).and_then(|()| self.cpu.pin(bytes))
     }
 
-    fn download(&self, from: &Storage, offset: usize, bytes: &mut Bytes) -> Result<()> {
-        self.cpu.download(from, offset, bytes)
+    fn upload(&self, queue: &Queue, to: &Storage, offset: usize, bytes: &Bytes) -> Result<()> {
+        self.cpu.upload(queue, to, offset, bytes)
     }
 
-    fn copy(&self, from: &Storage, to: &Storage) -> Result<()> {
-        self.cpu.copy(from, to)
+    fn download(&self, queue: &Queue, from: &Storage, offset: usize, bytes: &mut Bytes) -> Result<()> {
+        self.cpu.download(queue, from, offset, bytes)
     }
 
-    fn synchronize(&self) -> Result<()> {
-        Ok(())
+    fn copy(&self, queue: &Queue, from: &Storage, to: &Storage) -> Result<()> {
+        (self.before)(None).and_then(|()| self.cpu.copy(queue, from, to))
+    }
+
+    fn clear(&self, queue: &Queue, buffer: &Storage) -> Result<()> {
+        (self.before)(None).and_then(|()| self.cpu.clear(queue, buffer))
+    }
+
+    fn new_queue(&self) -> Result<Handle> {
+        (self.before)(None).and_then(|()| self.cpu.new_queue())
+    }
+
+    fn record(&self, queue: &Queue, timed: bool) -> Result<Box<dyn Marker>> {
+        self.cpu.record(queue, timed)
+    }
+
+    fn hold(&self, queue: &Queue, marker: &dyn Marker) -> Result<()> {
+        self.cpu.hold(queue, marker)
+    }
+
+    fn finish(&self, queue: &Queue) -> Result<()> {
+        self.cpu.finish(queue)
     }
 }

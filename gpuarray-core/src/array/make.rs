@@ -68,6 +68,30 @@ impl<T: Element, const N: usize, B: Buffer, C: Context<Buffer = B>> GpuArray<T, 
     }
 }
 
+impl<T: Element, const N: usize, C: Context> Expr<T, N, C> {
+    /// Zeros of the same type and shape, on the same device. The expression is not run.
+    #[track_caller]
+    pub fn zeros_like(&self) -> Result<GpuArray<T, N, C::Buffer, C>> {
+        self.similar(self.try_shape()?)
+    }
+
+    /// Ones of the same type and shape, on the same device. The expression is not run.
+    #[track_caller]
+    pub fn ones_like(&self) -> Result<GpuArray<T, N, C::Buffer, C>>
+    where
+        T: One,
+    {
+        GpuArray::ones(&self.context, self.try_shape()?)
+    }
+
+    /// An array of the same type, on the same device, with any shape. It is zeros, as no memory is seen unwritten.
+    #[track_caller]
+    pub fn similar<const M: usize>(&self, shape: [usize; M]) -> Result<GpuArray<T, M, C::Buffer, C>> {
+        self.node.check()?;
+        GpuArray::zeros(&self.context, shape)
+    }
+}
+
 impl<T: Number, B: Buffer, C: Context<Buffer = B>> GpuArray<T, 1, B, C> {
     /// `0, 1, .., n - 1`, each converted as `as T` would.
     #[track_caller]

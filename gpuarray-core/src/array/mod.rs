@@ -1,17 +1,24 @@
 //! `GpuArray`: dense memory on a device.
 
+mod buffers;
 mod make;
+#[cfg(feature = "ndarray")]
+mod ndarray;
 mod write;
 
 use std::fmt;
 use std::ops::Deref;
 use std::sync::Arc;
 
+#[cfg(feature = "ndarray")]
+pub use self::ndarray::HasRank;
+#[cfg(feature = "npy")]
+pub(crate) use buffers::RELAY_BYTES;
 pub use write::{AssignAll, Indexed, assign};
 
 use crate::graph::{Node, NodeKind};
 use crate::layout::Shape;
-use crate::runtime::Storage;
+use crate::runtime::{Storage, Typed};
 use crate::{Buffer, Context, Device, DeviceBuffer, Element, Expr};
 
 /// A dense, row-major array of `T` with `N` axes (0 to 8), in a device's memory.
@@ -26,7 +33,7 @@ pub struct GpuArray<T, const N: usize, B = DeviceBuffer, C = Device> {
 impl<T: Element, const N: usize, B: Buffer, C: Context> GpuArray<T, N, B, C> {
     pub(crate) fn from_storage(context: C, shape: Shape, storage: Arc<Storage>) -> Self {
         let node = Node::new(shape, T::TYPE, NodeKind::Array(storage.clone()));
-        GpuArray { expr: Expr::new(context, Ok(node)), buffer: B::from_storage(storage) }
+        GpuArray { expr: Expr::new(context, Ok(node)), buffer: B::from_typed(Typed { storage, ty: T::TYPE }) }
     }
 
     /// The length of each axis.
@@ -60,7 +67,7 @@ impl<T, const N: usize, B, C> Deref for GpuArray<T, N, B, C> {
 
 impl<T, const N: usize, B: Buffer, C: Clone> Clone for GpuArray<T, N, B, C> {
     fn clone(&self) -> Self {
-        GpuArray { expr: self.expr.clone(), buffer: B::from_storage(self.buffer.storage().clone()) }
+        GpuArray { expr: self.expr.clone(), buffer: self.buffer.clone() }
     }
 }
 
@@ -77,9 +84,10 @@ impl<T, const N: usize, B, C: Clone> From<&GpuArray<T, N, B, C>> for Expr<T, N, 
 }
 
 impl<T: Element, const N: usize, B: Buffer, C: Context> fmt::Debug for GpuArray<T, N, B, C> {
-    /// Describes the array without reading it.
+    /// Describes the array without reading it. `{:#?}`, and so `dbg!`, adds its values.
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "GpuArray({:?}, {:?}, {})", T::TYPE, self.shape(), self.context.info().name)
+        write!(f, "GpuArray({:?}, {:?}, {})", T::TYPE, self.shape(), self.context.info().name)?;
+        if f.alternate() { write!(f, "\n{}", self.expr.to_text(f.precision(), None)) } else { Ok(()) }
     }
 }
 

@@ -15,13 +15,16 @@ use crate::layout::{Layout, Shape};
 use crate::plan::Plan;
 use crate::runtime::{Storage, execute, execute_writing};
 use crate::trace::{Append, Args, ArrayMut, Closure, Handle, Source, Val};
-use crate::{Buffer, Context, Device, Element, Error, Operand, Rank, Result, Slices};
+use crate::{Buffer, Context, Device, Element, Error, Operand, Rank, Result, Slices, Usage};
 
 /// An array that is being written, with its types erased.
 trait Destination {
     fn parts(&self) -> (&Arc<Node>, &Device);
 
     fn replace(&mut self, storage: Arc<Storage>);
+
+    /// The references to the memory that the array itself holds.
+    fn own_references(&self) -> usize;
 
     fn storage(&self) -> &Arc<Storage> {
         self.parts().0.storage().expect("an array has memory")
@@ -34,7 +37,8 @@ trait Destination {
             fence(Ordering::Acquire);
             count == own
         };
-        alone(Arc::strong_count(self.parts().0), 1) && alone(Arc::strong_count(self.storage()), 2 + known)
+        alone(Arc::strong_count(self.parts().0), 1)
+            && alone(Arc::strong_count(self.storage()), self.own_references() + known)
     }
 
     fn unshare(&mut self, at: Caller) -> Result<()> {
@@ -48,6 +52,11 @@ trait Destination {
 impl<T: Element, const N: usize, B: Buffer, C: Context> Destination for GpuArray<T, N, B, C> {
     fn parts(&self) -> (&Arc<Node>, &Device) {
         (&self.node, self.context.device())
+    }
+
+    fn own_references(&self) -> usize {
+        // Whoever had `buffer_mut` may have put another buffer there.
+        1 + usize::from(Arc::ptr_eq(self.buffer.storage(), Destination::storage(self)))
     }
 
     fn replace(&mut self, storage: Arc<Storage>) {
@@ -75,6 +84,7 @@ fn assign_part(
     at: Caller,
 ) -> Result<()> {
     let (device, root) = (destination.parts().1.clone(), filling(source.clone(), shape, "a slice", at)?);
+    destination.storage().check_writable(at)?;
     if shape.count() == 0 {
         return device.check_not_lost();
     }
@@ -92,11 +102,10 @@ fn assign_part(
     let is_whole = shape.count() == array.shape.count();
     let storage = match destination.is_unshared(plan.slot_of(old).iter().len()) {
         true => old.clone(),
-        false if is_whole => Arc::new(Storage::new(&device, array.ty, shape.count())?),
+        false if is_whole => Arc::new(old.replacement()?),
         false => Arc::new(old.copy_for_writing(at)?),
     };
-    plan.slots[plan.results[0]].storage = Some(storage);
-    plan.steps.last_mut().expect("a step writes the slice").partial = !is_whole;
+    plan.write_into(storage, !is_whole);
     execute(&device, &mut plan)?;
     destination.replace(plan.result(0));
     Ok(())
@@ -108,6 +117,7 @@ fn assign_nodes(destinations: &mut [&mut dyn Destination], sources: Vec<Arc<Node
     for (destination, source) in destinations.iter().zip(sources) {
         let (array, its_device) = destination.parts();
         check_same_device(&device, its_device, at)?;
+        destination.storage().check_writable(at)?;
         roots.push(filling(source, array.shape, "an array", at)?);
     }
     let mut plan = Plan::new(&roots.iter().collect::<Vec<_>>());
@@ -118,6 +128,8 @@ fn assign_nodes(destinations: &mut [&mut dyn Destination], sources: Vec<Arc<Node
         let storage = destination.storage();
         if plan.can_overwrite(k, storage) && destination.is_unshared(plan.slot_of(storage).iter().len()) {
             plan.slots[plan.results[k]].storage = Some(storage.clone());
+        } else if storage.usage != Usage::InputOutput {
+            plan.slots[plan.results[k]].storage = Some(Arc::new(storage.replacement()?));
         }
     }
     execute(&device, &mut plan)?;
@@ -160,7 +172,7 @@ impl<T: Element, const N: usize, B: Buffer, C: Context> GpuArray<T, N, B, C> {
         check_length(&self.node.shape, data.len(), Location::caller())?;
         let storage = match self.is_unshared(0) {
             true => self.storage().clone(),
-            false => Arc::new(Storage::new(self.context.device(), T::TYPE, data.len())?),
+            false => Arc::new(self.storage().replacement()?),
         };
         storage.write(data)?;
         self.replace(storage);
@@ -168,6 +180,8 @@ impl<T: Element, const N: usize, B: Buffer, C: Context> GpuArray<T, N, B, C> {
     }
 
     /// The array's memory, for writing. If a clone or an expression shares it, it is copied first.
+    ///
+    /// To put an array over another buffer, use [`from_buffer`](GpuArray::from_buffer), not this reference.
     #[track_caller]
     pub fn buffer_mut(&mut self) -> Result<&mut B> {
         self.unshare(Location::caller())?;
@@ -252,6 +266,7 @@ impl<'a, A, const N: usize> Indexed<'a, A, N> {
         let at = Location::caller();
         let shape = Shape::new(&self.shape, at)?;
         let device = self.arrays[0].parts().1.clone();
+        self.arrays.iter().try_for_each(|array| array.storage().check_writable(at))?;
         self.arrays.iter_mut().try_for_each(|array| array.unshare(at))?;
         let closure = Closure::trace_effects(&[Type::U64; N], at, |indices| {
             let sources = self.arrays.iter().map(|array| array.parts());
@@ -259,8 +274,15 @@ impl<'a, A, const N: usize> Indexed<'a, A, N> {
                 sources.map(|(node, device)| Handle::array(Source { node: node.clone(), device: device.clone() }));
             body(Args::from_handles([index_argument(indices, &shape)].into_iter().chain(arrays)));
         });
-        let root =
-            Node::new(shape, Type::BOOL, NodeKind::Map(check_captures(closure, &device, at)?, Node::indices(shape)));
+        let closure = check_captures(closure, &device, at)?;
+        for (source, number) in closure.arrays.iter().zip(0..) {
+            if let Some(Err(refusal)) = source.node.storage().map(|storage| storage.check_readable())
+                && closure.function.reads_array(number)
+            {
+                return Err(refusal);
+            }
+        }
+        let root = Node::new(shape, Type::BOOL, NodeKind::Map(closure, Node::indices(shape)));
         if shape.count() == 0 {
             return device.check_not_lost();
         }

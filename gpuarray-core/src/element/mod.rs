@@ -2,6 +2,7 @@
 
 mod number;
 pub(crate) mod pack;
+mod signature;
 #[allow(missing_docs, reason = "public only to our own crates")]
 mod types;
 
@@ -12,6 +13,7 @@ use num_complex::Complex;
 
 pub use number::{Float, Integer, Number};
 pub(crate) use number::{cast_bits, float_bits};
+pub use signature::{Signature, SignatureField};
 pub use types::{Field, Kind, Leaf, Scalar, Type, TypeInfo};
 
 /// A type that arrays hold and closures compute with.
@@ -30,6 +32,11 @@ pub use types::{Field, Kind, Leaf, Scalar, Type, TypeInfo};
 pub unsafe trait Element: Copy + Send + Sync + 'static {
     #[doc(hidden)]
     const TYPE: Type;
+
+    /// The names, types and offsets of its fields on a device, for code of your own that shares its memory.
+    fn signature() -> Signature {
+        Signature::of(Self::TYPE)
+    }
 }
 
 /// The most bytes that an element of an array may take.

@@ -1,4 +1,4 @@
-//! Moves elements between Rust's layout and the device's. All of this crate's unsafe code is here.
+//! Moves elements between Rust's layout and the device's.
 //!
 //! It rests on what `Element` promises: the type is exactly the scalars that its description lists,
 //! plus padding, and any bits are valid in any scalar but `bool`.
@@ -7,13 +7,10 @@ use std::mem::MaybeUninit;
 use std::{ptr, slice};
 
 use super::{Element, Leaf, Number, Scalar};
-use crate::Result;
+use crate::{Error, Result};
 
-/// Bytes of elements in transit. Padding inside them may be uninitialised.
+/// Bytes of elements in transit. Padding inside them may be uninitialised, and their scalars never are.
 pub type Bytes = [MaybeUninit<u8>];
-
-/// How much is repacked at a time, so that a transfer never holds the array twice.
-const STAGING_BYTES: usize = 4 << 20;
 
 /// The element whose scalars are all zero.
 pub fn zeroed<T: Element>() -> T {
@@ -55,78 +52,96 @@ fn as_bytes<T: Copy>(data: &[T]) -> &Bytes {
     unsafe { slice::from_raw_parts(data.as_ptr().cast(), size_of_val(data)) }
 }
 
-/// Hands `data` to `write(byte offset, bytes)` in the device's layout.
-pub(crate) fn upload<T: Element>(data: &[T], mut write: impl FnMut(usize, &Bytes) -> Result<()>) -> Result<()> {
+/// The bytes of `data`, if it is in the device's layout already.
+pub(crate) fn as_packed<T: Element>(data: &[T]) -> Option<&Bytes> {
+    T::TYPE.host_matches().then(|| as_bytes(data))
+}
+
+/// Copies one scalar of each element. Each side is the elements, their size, and the scalar's offset in one.
+fn copy_leaf(scalar: Scalar, from: (&Bytes, usize, usize), to: (&mut Bytes, usize, usize)) {
+    fn of_size<const SIZE: usize>(from: (&Bytes, usize, usize), to: (&mut Bytes, usize, usize)) {
+        for (source, target) in from.0.chunks_exact(from.1).zip(to.0.chunks_exact_mut(to.1)) {
+            target[to.2..][..SIZE].copy_from_slice(&source[from.2..][..SIZE]);
+        }
+    }
+    [of_size::<1>, of_size::<2>, of_size::<4>, of_size::<8>][scalar.size().ilog2() as usize](from, to)
+}
+
+/// Puts `data` at the start of `buffer` in the device's layout, and gives those bytes.
+pub(crate) fn pack_into<'a, T: Element>(data: &[T], buffer: &'a mut Bytes) -> &'a Bytes {
+    let (size, from) = (T::TYPE.size(), as_bytes(data));
+    let packed = &mut buffer[..data.len() * size];
     if T::TYPE.host_matches() {
-        return write(0, as_bytes(data));
+        packed.copy_from_slice(from);
+    } else {
+        T::TYPE.visit(0, 0, &mut |leaf| {
+            copy_leaf(leaf.scalar, (from, size_of::<T>(), leaf.host_offset), (packed, size, leaf.offset));
+        });
     }
-    let (size, leaves) = (T::TYPE.size(), T::TYPE.leaves());
-    let batch = STAGING_BYTES / size;
-    let mut staging = vec![0u8; data.len().min(batch) * size];
-    for (k, values) in data.chunks(batch).enumerate() {
-        for (value, packed) in values.iter().zip(staging.chunks_exact_mut(size)) {
-            for leaf in &leaves {
-                packed[leaf.offset..][..leaf.scalar.size()].copy_from_slice(leaf_bytes(value, leaf));
-            }
-        }
-        write(k * batch * size, as_bytes(&staging[..values.len() * size]))?;
-    }
-    Ok(())
+    packed
 }
 
-/// Fetches the bytes of whole device elements from a byte offset. On success it has written every
-/// scalar in the slice, and it never makes one uninitialised.
-pub(crate) trait Fetch: FnMut(usize, &mut Bytes) -> Result<()> {}
-impl<F: FnMut(usize, &mut Bytes) -> Result<()>> Fetch for F {}
+/// Where a download goes. Only valid elements are ever written to it.
+pub(crate) struct Room<'a, T>(&'a mut [MaybeUninit<T>]);
 
-/// Writes valid elements, and nothing else, to `out`: to all of it unless it fails.
-fn fill<T: Element>(out: &mut [MaybeUninit<T>], mut fetch: impl Fetch) -> Result<()> {
-    if T::TYPE.host_matches() && !T::TYPE.contains(Scalar::Bool) {
+impl<'a, T: Element> Room<'a, T> {
+    pub fn over(elements: &'a mut [T]) -> Room<'a, T> {
+        // SAFETY: the same memory, in which a `Room` leaves valid elements valid.
+        Room(unsafe { slice::from_raw_parts_mut(elements.as_mut_ptr().cast(), elements.len()) })
+    }
+
+    pub fn len(&self) -> usize {
+        self.0.len()
+    }
+
+    pub fn chunks(self, len: usize) -> impl Iterator<Item = Room<'a, T>> + Send {
+        self.0.chunks_mut(len).map(Room)
+    }
+
+    fn bytes(&mut self) -> &mut Bytes {
         // SAFETY: the same memory, as bytes that may be uninitialised.
-        return fetch(0, unsafe { slice::from_raw_parts_mut(out.as_mut_ptr().cast(), size_of_val(out)) });
+        unsafe { slice::from_raw_parts_mut(self.0.as_mut_ptr().cast(), size_of_val(self.0)) }
     }
-    let (size, leaves) = (T::TYPE.size(), T::TYPE.leaves());
-    let batch = STAGING_BYTES / size;
-    let mut staging = vec![MaybeUninit::new(0u8); out.len().min(batch) * size];
-    for (k, values) in out.chunks_mut(batch).enumerate() {
-        fetch(k * batch * size, &mut staging[..values.len() * size])?;
-        for (value, packed) in values.iter_mut().zip(staging.chunks_exact(size)) {
-            for leaf in &leaves {
-                // SAFETY: the leaf lies inside both layouts and was fetched; a `bool` becomes 0 or 1.
-                unsafe {
-                    let from = packed.as_ptr().add(leaf.offset).cast::<u8>();
-                    let to = value.as_mut_ptr().cast::<u8>().add(leaf.host_offset);
-                    match leaf.scalar {
-                        Scalar::Bool => to.write((from.read() != 0).into()),
-                        scalar => ptr::copy_nonoverlapping(from, to, scalar.size()),
-                    }
-                }
-            }
+
+    /// Its bytes, if a device's elements are valid there as they are.
+    pub fn as_packed(&mut self) -> Option<&mut Bytes> {
+        (T::TYPE.host_matches() && !T::TYPE.contains(Scalar::Bool)).then(|| self.bytes())
+    }
+
+    /// Fills it from as many elements in the device's layout.
+    pub fn unpack(mut self, packed: &Bytes) {
+        let size = T::TYPE.size();
+        assert!(packed.len() == self.len() * size);
+        if let Some(bytes) = self.as_packed() {
+            return bytes.copy_from_slice(packed);
         }
+        let to = self.bytes();
+        T::TYPE.visit(0, 0, &mut |leaf| {
+            if leaf.scalar != Scalar::Bool {
+                return copy_leaf(leaf.scalar, (packed, size, leaf.offset), (to, size_of::<T>(), leaf.host_offset));
+            }
+            for (source, target) in packed.chunks_exact(size).zip(to.chunks_exact_mut(size_of::<T>())) {
+                // SAFETY: the byte is a scalar's, so it is initialised.
+                target[leaf.host_offset].write((unsafe { source[leaf.offset].assume_init() } != 0).into());
+            }
+        });
     }
-    Ok(())
 }
 
-/// Overwrites `out` with device elements.
-pub(crate) fn download<T: Element>(out: &mut [T], fetch: impl Fetch) -> Result<()> {
-    // SAFETY: `fill` leaves valid elements valid.
-    fill(unsafe { slice::from_raw_parts_mut(out.as_mut_ptr().cast::<MaybeUninit<T>>(), out.len()) }, fetch)
-}
-
-/// Appends `len` device elements to `out`, which must have room for them.
-pub(crate) fn download_onto<T: Element>(out: &mut Vec<T>, len: usize, fetch: impl Fetch) -> Result<()> {
-    fill(&mut out.spare_capacity_mut()[..len], fetch)?;
+/// `len` elements from `fill`, which writes all of its room unless it fails.
+pub(crate) fn filled<T: Element>(len: usize, fill: impl FnOnce(Room<T>) -> Result<()>) -> Result<Vec<T>> {
+    let mut out = Vec::new();
+    out.try_reserve_exact(len)
+        .map_err(|_| Error::out_of_memory(len.saturating_mul(size_of::<T>()), "the host has no room for the `Vec`"))?;
+    fill(Room(&mut out.spare_capacity_mut()[..len]))?;
     // SAFETY: `fill` succeeded, so it wrote `len` elements.
-    unsafe { out.set_len(out.len() + len) };
-    Ok(())
+    unsafe { out.set_len(len) };
+    Ok(out)
 }
 
 /// The value that [`append`] gave these bytes for.
 pub(crate) fn unpack<T: Element>(bytes: &[u8]) -> T {
     let mut value = [zeroed()];
-    let copied = download(&mut value, |_, out: &mut Bytes| {
-        out.copy_from_slice(as_bytes(bytes));
-        Ok(())
-    });
-    copied.map(|()| value[0]).expect("a copy cannot fail")
+    Room::over(&mut value).unpack(as_bytes(bytes));
+    value[0]
 }

@@ -250,6 +250,12 @@ impl Type {
         }
     }
 
+    /// The type of each part, if this is a `Complex`.
+    pub(crate) fn complex_part(self) -> Option<Scalar> {
+        let Kind::Record("Complex", [re, im]) = self.0.kind else { return None };
+        re.ty.scalar().filter(|part| part.is_float() && (re.name, im.name, re.ty) == ("re", "im", im.ty))
+    }
+
     pub fn contains(self, scalar: Scalar) -> bool {
         self.0.scalars >> scalar as u32 & 1 == 1
     }

@@ -9,7 +9,7 @@ use crate::error::place;
 use crate::graph::{Node, NodeKind, check_same_device, packed};
 use crate::plan::Plan;
 use crate::runtime::{Storage, execute};
-use crate::{Buffer, Context, Device, Element, Error, Expr, GpuArray, Result, lock};
+use crate::{BackendKind, Buffer, Context, Device, Element, Error, Expr, GpuArray, Pending, Result, lock};
 
 /// Submits the work that `roots` need, as one plan, and hands that to `take` for its results.
 #[inline]
@@ -21,8 +21,13 @@ fn store<R>(device: &Device, roots: &[&Arc<Node>], take: impl FnOnce(&Plan) -> R
 }
 
 impl<T: Element, const N: usize, C: Context> Expr<T, N, C> {
-    pub(super) fn stored(&self) -> Result<Arc<Storage>> {
+    pub(crate) fn stored(&self) -> Result<Arc<Storage>> {
         store(self.context.device(), &[&self.node], |plan| plan.result(0))
+    }
+
+    /// Memory that holds the elements in order, and where they start. A run of an array is used where it lies.
+    pub(crate) fn in_one_piece(&self) -> Result<(Arc<Storage>, usize)> {
+        self.node.in_one_piece().map_or_else(|| Ok((self.stored()?, 0)), Ok)
     }
 
     /// Computes the expression into an array. A whole array, reshaped or reinterpreted or not, shares its memory.
@@ -34,7 +39,26 @@ impl<T: Element, const N: usize, C: Context> Expr<T, N, C> {
 
     /// Computes the expression and brings it to the host, in row-major order.
     pub fn to_vec(&self) -> Result<Vec<T>> {
-        self.stored()?.read_all()
+        let (storage, first) = self.in_one_piece()?;
+        storage.read_vec(first, self.node.shape.count())
+    }
+
+    /// Starts what [`to_vec`](Expr::to_vec) does, on the current stream, and returns without waiting for it.
+    ///
+    /// The values are those that the expression has now, whatever is written later. A fault comes out of the
+    /// [`Pending`]. Until that is ready it shares the memory that it reads, as a clone would.
+    pub fn read_async(&self) -> Result<Pending<Vec<T>>> {
+        self.node.check()?;
+        let (device, len) = (self.context.device(), self.node.shape.count());
+        if device.info().backend == BackendKind::Cpu && self.node.in_memory().is_none() {
+            // This backend computes on the thread that asks it to.
+            let (expr, check) = (self.clone(), device.check_not_lost());
+            return check.and_then(|()| Pending::start(device, move || expr.to_vec()));
+        }
+        // A part of an array is copied on the device, so that a write to the array need not copy all of it.
+        let where_it_lies = self.node.in_one_piece().filter(|(storage, _)| storage.check_readable().is_err());
+        let (storage, first) = where_it_lies.map_or_else(|| self.stored().map(|storage| (storage, 0)), Ok)?;
+        Pending::after(storage, move |storage| storage.read_vec(first, len))
     }
 
     /// Computes the expression into `out`, in row-major order. `out` must have as many elements.
@@ -46,7 +70,8 @@ impl<T: Element, const N: usize, C: Context> Expr<T, N, C> {
             let what = format!("{shape:?} to a slice of {len} ({})", place(Location::caller()));
             return Err(Error::shape(format!("cannot copy {what}: it has {} elements", shape.count())));
         }
-        self.stored()?.read(0, out)
+        let (storage, first) = self.in_one_piece()?;
+        storage.read(first, out)
     }
 
     /// Describes how the expression would run, without running it: its steps with the bytes that each
@@ -72,18 +97,23 @@ impl<T: Element, C: Context> Expr<T, 0, C> {
             device.check_not_lost()?;
             return Ok(pack::unpack(bytes));
         }
-        let mut plan = Plan::new(&[&self.node]);
-        let result = plan.results[0];
-        if plan.slots[result].storage.is_some() {
-            return plan.result(0).read(0, &mut value).map(|()| value[0]);
-        }
+        let (storage, first) = self.node.in_one_piece().map_or_else(|| self.post().map(|mailbox| (mailbox, 0)), Ok)?;
+        storage.read(first, &mut value)?;
         // A mailbox is only lent, so it is the value that is remembered.
-        plan.slots[result].storage = Some(Arc::new(Storage::mailbox(device, T::TYPE)?));
-        plan.remembered.retain(|&(_, slot)| slot != result);
-        execute(device, &mut plan)?;
-        plan.result(0).read(0, &mut value)?;
         self.node.remember(NodeKind::Uniform(packed(&value[0])));
         Ok(value[0])
+    }
+
+    /// Computes the one element into a mailbox, unless another thread has just stored it.
+    fn post(&self) -> Result<Arc<Storage>> {
+        let (device, mut plan) = (self.context.device(), Plan::new(&[&self.node]));
+        let result = plan.results[0];
+        if plan.slots[result].storage.is_none() {
+            plan.slots[result].storage = Some(Arc::new(Storage::mailbox(device, T::TYPE)?));
+            plan.remembered.retain(|&(_, slot)| slot != result);
+            execute(device, &mut plan)?;
+        }
+        Ok(plan.result(0))
     }
 }
 

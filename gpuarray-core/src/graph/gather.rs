@@ -67,6 +67,15 @@ impl Node {
         gather(source, axis, index, at)
     }
 
+    /// The first and the last `count` places along `axis`, which has more than both together.
+    pub(crate) fn ends(source: &Arc<Node>, axis: usize, count: usize, at: Caller) -> Result<Arc<Node>> {
+        let (shape, skipped) = (source.shape.with(axis, 2 * count), source.shape[axis] - 2 * count);
+        let index = of_index("ends", (&shape, axis), &[count, skipped], at, |args| {
+            args[0].lt(args[1]).select(args[0], args[0] + args[2])
+        })?;
+        gather(source, axis, index, at)
+    }
+
     /// Joins one or more parts.
     pub(crate) fn concatenate(axis: usize, mut parts: Vec<Arc<Node>>, at: Caller) -> Result<Arc<Node>> {
         parts.iter().try_for_each(|part| part.check())?;

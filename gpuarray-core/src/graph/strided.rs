@@ -7,7 +7,7 @@ use crate::element::Type;
 use crate::error::{Caller, place};
 use crate::layout::{Axes, Layout, Shape, Walk};
 use crate::runtime::Storage;
-use crate::{Error, Result};
+use crate::{Error, Result, lock};
 
 impl Node {
     /// The memory and the layout of an array, or of a strided view of one.
@@ -18,6 +18,15 @@ impl Node {
             NodeKind::Strided(storage, layout) => Some((storage, *layout)),
             _ => None,
         }
+    }
+
+    /// The memory and the first element of an array, or of a view that is one run of it.
+    pub(crate) fn in_one_piece(&self) -> Option<(Arc<Storage>, usize)> {
+        if let NodeKind::Remembered(known) = &self.kind {
+            return lock(known).in_one_piece();
+        }
+        let (storage, layout) = self.in_memory()?;
+        Layout { offset: 0, ..layout }.is_dense(&self.shape).then(|| (storage.clone(), layout.offset))
     }
 
     /// A view of memory, which is an array again if it takes all of it in order.

@@ -269,6 +269,21 @@ impl Function {
         })
     }
 
+    /// Whether it loads from one of its arrays, or updates it atomically.
+    pub(crate) fn reads_array(&self, number: u32) -> bool {
+        fn any(stmts: &[Stmt], number: u32) -> bool {
+            stmts.iter().any(|stmt| match stmt {
+                Stmt::Let(_, Op::Load(Place { root: Root::Element { array, .. }, .. }) | Op::Atomic { array, .. }) => {
+                    *array == number
+                }
+                Stmt::If { then, otherwise, .. } => any(then, number) || any(otherwise, number),
+                Stmt::Loop(_, body) | Stmt::Scope(_, body) => any(body, number),
+                _ => false,
+            })
+        }
+        any(&self.body, number)
+    }
+
     /// The one shared copy of this function. Functions follow from a program's text, never from its
     /// data, so there are few and they are kept for good.
     pub(crate) fn intern(self) -> Interned {

@@ -109,6 +109,12 @@ impl Plan {
         Plan::with(|planner, plan| planner.add_last_step(plan, root, None).kernel.results.clear())
     }
 
+    /// Gives a plan from `ending_in` the memory for its result, of which it may write only a part.
+    pub fn write_into(&mut self, storage: Arc<Storage>, partial: bool) {
+        self.slots[self.results[0]].storage = Some(storage);
+        self.steps.last_mut().expect("a step writes the result").partial = partial;
+    }
+
     /// The memory of result `k`, once the plan has been executed.
     pub fn result(&self, k: usize) -> Arc<Storage> {
         self.slots[self.results[k]].storage.clone().expect("an executed plan holds its results")

@@ -1,48 +1,94 @@
 //! What a backend must provide.
 
 use std::any::Any;
+use std::time::Duration;
 
-use super::{Device, DeviceInfo, Storage};
+use super::pinned::Unpinned;
+use super::{Device, DeviceInfo, Queue, Storage, Usage};
 use crate::Result;
 use crate::element::pack::Bytes;
 use crate::plan::{Explained, Step};
 
-/// One allocation, of the backend's own type, aligned to at least 16 bytes. Dropping it frees it.
-pub type Memory = Box<dyn Any + Send + Sync>;
+/// An allocation or a queue, of the backend's own type. Dropping it frees it.
+pub type Handle = Box<dyn Any + Send + Sync>;
 
-/// A device's driver. Work takes effect in the order in which it is submitted, from whichever thread,
-/// so the pool may hand memory out again as soon as the last work on it has been submitted.
+/// A device's driver. The work on one queue takes effect in the order in which it is submitted, from
+/// whichever thread. The core orders one queue against another, and frees no memory that is in use.
 pub trait Backend: Any + Send + Sync {
     fn info(&self) -> &DeviceInfo;
 
-    fn allocate(&self, bytes: usize) -> Result<Memory>;
+    /// Memory that is aligned to at least 16 bytes.
+    fn allocate(&self, bytes: usize, usage: Usage) -> Result<Handle>;
 
     /// Memory for a small result that the host is about to read, which may be placed so that is quick.
-    fn allocate_for_reading(&self, bytes: usize) -> Result<Memory> {
-        self.allocate(bytes)
+    fn allocate_for_reading(&self, bytes: usize) -> Result<Handle> {
+        self.allocate(bytes, Usage::InputOutput)
     }
 
-    /// Returns once `bytes` has been read.
-    fn upload(&self, to: &Storage, offset: usize, bytes: &Bytes) -> Result<()>;
+    /// Host memory that the device can copy to and from directly.
+    fn pin(&self, bytes: usize) -> Result<Box<dyn Pinned>> {
+        Ok(Box::new(Unpinned::new(bytes)?))
+    }
 
-    /// Returns once `bytes` has been filled.
-    fn download(&self, from: &Storage, offset: usize, bytes: &mut Bytes) -> Result<()>;
+    /// Returns once the copy, and so the queue's earlier work, is complete.
+    fn upload(&self, queue: &Queue, to: &Storage, offset: usize, bytes: &Bytes) -> Result<()>;
 
-    /// Copies between two buffers of one size.
-    fn copy(&self, from: &Storage, to: &Storage) -> Result<()>;
+    /// Returns once the copy, and so the queue's earlier work, is complete.
+    fn download(&self, queue: &Queue, from: &Storage, offset: usize, bytes: &mut Bytes) -> Result<()>;
+
+    /// Copies between two buffers of one size, which is not 0.
+    fn copy(&self, queue: &Queue, from: &Storage, to: &Storage) -> Result<()>;
+
+    /// Fills a buffer, which is not empty, with zeros. It uses no kernel, so any usage allows it.
+    fn clear(&self, queue: &Queue, buffer: &Storage) -> Result<()>;
 
     fn run(&self, launch: &Launch) -> Result<()>;
 
     /// The kernels that `run` would launch for a step.
     fn explain(&self, step: &Step) -> Result<Vec<Explained>>;
 
-    fn synchronize(&self) -> Result<()>;
+    /// A queue beside the one that the backend starts with.
+    fn new_queue(&self) -> Result<Handle>;
+
+    /// Marks the end of the work so far. Only a queue from `new_queue` is asked for a `timed` marker.
+    fn record(&self, queue: &Queue, timed: bool) -> Result<Box<dyn Marker>>;
+
+    /// Holds the queue's later work back until `marker` is reached, and returns at once.
+    fn hold(&self, queue: &Queue, marker: &dyn Marker) -> Result<()>;
+
+    /// Waits for the queue's work so far.
+    fn finish(&self, queue: &Queue) -> Result<()>;
+}
+
+/// A place in a queue.
+pub trait Marker: Any + Send + Sync {
+    fn wait(&self) -> Result<()>;
+
+    fn is_reached(&self) -> Result<bool>;
+
+    /// The time from `start`, or zero if that came later. Both are timed, and have been reached.
+    fn since(&self, start: &dyn Marker) -> Result<Duration>;
+}
+
+impl dyn Marker {
+    /// The marker, as the type that the device's backend made it.
+    pub fn own<M: Marker>(&self) -> &M {
+        (self as &dyn Any).downcast_ref().expect("a marker stays with its own backend")
+    }
+}
+
+/// Host memory. Both methods always give the same bytes, which stay where they are.
+pub trait Pinned: Send + Sync {
+    fn bytes(&self) -> &Bytes;
+
+    fn bytes_mut(&mut self) -> &mut Bytes;
 }
 
 /// A step together with its memory.
 #[derive(Clone, Copy)]
 pub struct Launch<'a> {
     pub device: &'a Device,
+    pub queue: &'static Queue,
     pub step: &'a Step,
     /// Finds a buffer by the number that the step knows it by.
     pub buffer: &'a dyn Fn(usize) -> &'a Storage,

@@ -2,14 +2,20 @@
 
 use std::any::Any;
 use std::cell::RefCell;
+use std::collections::{BTreeMap, VecDeque};
 use std::fmt;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-use std::sync::{Mutex, OnceLock};
+use std::panic::Location;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, Mutex, OnceLock};
 
+use super::order::Block;
 use super::pool::Pool;
-use super::{Backend, Buffer, DeviceBuffer, DeviceInfo, Memory, Stats};
+use super::stream::Queues;
+use super::transfer::Staging;
+use super::{Backend, Buffer, DeviceBuffer, DeviceInfo, Queue, Stats, Storage, Typed, Usage};
+use crate::graph::check_element;
 use crate::plan::{Explained, Step};
-use crate::{Error, Result, lock};
+use crate::{Element, Error, Result, lock};
 
 /// A handle to a device, on which arrays can be made.
 ///
@@ -37,6 +43,16 @@ pub trait Context: Clone + Send + Sync + 'static {
     fn synchronize(&self) -> Result<()> {
         self.device().synchronize()
     }
+
+    /// Memory for `len` elements, all zero, which kernels may use only as `usage` says.
+    /// [`GpuArray::from_buffer`](crate::GpuArray::from_buffer) makes an array of it.
+    #[track_caller]
+    fn create_buffer<T: Element>(&self, len: usize, usage: Usage) -> Result<Self::Buffer> {
+        check_element(T::TYPE, Location::caller())?;
+        let storage = Storage::with_usage(self.device(), T::TYPE, len, usage)?;
+        storage.clear()?;
+        Ok(Self::Buffer::from_typed(Typed { storage: Arc::new(storage), ty: T::TYPE }))
+    }
 }
 
 /// A CUDA, OpenCL or CPU device. Free to clone, and usable from any thread. Once opened, it stays open
@@ -47,13 +63,22 @@ pub struct Device(pub(super) &'static State);
 pub(super) struct State {
     backend: Box<dyn Backend>,
     pub pool: Mutex<Pool>,
+    /// The queue of the default stream.
+    pub main: Queue,
+    pub queues: Mutex<Queues>,
+    pub has_streams: AtomicBool,
+    pub staging: Mutex<Staging>,
+    /// Where each `PinnedVec` starts and ends.
+    pub pinned: Mutex<BTreeMap<usize, usize>>,
     /// Fault records that are free, each with the last tag that it was given.
-    pub spare_records: Mutex<Vec<(Memory, u32)>>,
+    pub spare_records: Mutex<VecDeque<(u32, Box<Block>)>>,
     /// Blocks from `Backend::allocate_for_reading` that are free.
-    pub spare_mailboxes: Mutex<Vec<Memory>>,
+    #[allow(clippy::vec_box, reason = "a block keeps its box for life")]
+    pub spare_mailboxes: Mutex<Vec<Box<Block>>>,
     lost: OnceLock<Error>,
     launches: AtomicU64,
     compiles: AtomicU64,
+    cache_hits: AtomicU64,
     pub copies_on_write: AtomicU64,
 }
 
@@ -77,17 +102,13 @@ impl Device {
         CURRENT.set(Some(self.clone()));
     }
 
-    /// Waits for all the work submitted so far.
-    pub fn synchronize(&self) -> Result<()> {
-        self.call(|backend| backend.synchronize())
-    }
-
     /// The device's counters of launches, compiles and memory.
     pub fn stats(&self) -> Stats {
         let pool = lock(&self.0.pool);
         Stats {
             launches: self.0.launches.load(Relaxed),
             compiles: self.0.compiles.load(Relaxed),
+            cache_hits: self.0.cache_hits.load(Relaxed),
             bytes_in_use: pool.in_use,
             peak_bytes: pool.peak,
             bytes_pooled: pool.pooled,
@@ -121,11 +142,17 @@ impl Device {
         Device(Box::leak(Box::new(State {
             pool: Mutex::new(Pool::new(backend.info())),
             backend: Box::new(backend),
+            main: Queue::default(),
+            queues: Mutex::default(),
+            has_streams: AtomicBool::new(false),
+            staging: Mutex::default(),
+            pinned: Mutex::default(),
             spare_records: Mutex::default(),
             spare_mailboxes: Mutex::default(),
             lost: OnceLock::new(),
             launches: AtomicU64::new(0),
             compiles: AtomicU64::new(0),
+            cache_hits: AtomicU64::new(0),
             copies_on_write: AtomicU64::new(0),
         })))
     }
@@ -153,6 +180,10 @@ impl Device {
 
     pub fn count_compile(&self) {
         self.0.compiles.fetch_add(1, Relaxed);
+    }
+
+    pub fn count_cache_hit(&self) {
+        self.0.cache_hits.fetch_add(1, Relaxed);
     }
 }
 

@@ -3,10 +3,11 @@
 use std::sync::Arc;
 
 use super::fault::{Status, bounded, pending_marks};
+use super::order::Access;
 use super::{Device, Launch, Storage};
-use crate::Result;
 use crate::graph::NodeKind;
 use crate::plan::{Plan, Slot, Step};
+use crate::{Few, Result};
 
 /// Submits the plan's steps without waiting for them. Then each of its results has memory.
 pub(crate) fn execute(device: &Device, plan: &mut Plan) -> Result<()> {
@@ -61,6 +62,10 @@ fn run_step(device: &Device, step: &mut Step, slots: &[Slot], written: &[Arc<Sto
         device.check_f64()?;
     }
 
+    // `mapidx!` has checked its own arrays, which its closure may only write.
+    let is_written = |input: &Storage| written.iter().any(|storage| std::ptr::eq(&**storage, input));
+    step.reads().map(buffer).filter(|input| !is_written(input)).try_for_each(Storage::check_readable)?;
+
     // Whatever can fail comes before the launch, so that a failed call leaves its destination alone.
     let mut inherited = match step.partial {
         true => pending_marks(step.reads().chain(step.outputs.iter().copied()).map(buffer)),
@@ -85,15 +90,21 @@ fn run_step(device: &Device, step: &mut Step, slots: &[Slot], written: &[Arc<Sto
     let regrouped = step.regrouped();
     let launch = Launch {
         device,
+        queue: device.queue(),
         step: regrouped.as_deref().unwrap_or(step),
         buffer: &buffer,
         buffer_count: slots.len(),
         status: record,
     };
-    device.call(|backend| backend.run(&launch))?;
+    let mut touched: Few<(&Storage, Access), 8> = Few::new();
+    step.outputs.iter().for_each(|&slot| touched.push((buffer(slot), Access::Write)));
+    written.iter().for_each(|storage| touched.push((storage, Access::Write)));
+    let outputs = touched.len();
+    step.reads().for_each(|slot| touched.push((buffer(slot), Access::Read)));
+    record.into_iter().for_each(|(record, _)| touched.push((record, Access::Write)));
+    device.submit(launch.queue, &touched, |backend| backend.run(&launch))?;
 
-    let outputs = step.outputs.iter().map(|&slot| buffer(slot)).chain(written.iter().map(|storage| &**storage));
-    for (k, output) in outputs.enumerate() {
+    for (k, (output, _)) in touched[..outputs].iter().enumerate() {
         output.marks.set(each_output.get(k).unwrap_or(&inherited).iter().chain(&status));
     }
     Ok(())

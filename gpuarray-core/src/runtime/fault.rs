@@ -8,9 +8,11 @@ use std::panic::Location;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 
+use super::order::Block;
 use super::storage::Home;
-use super::{Device, Storage, execute, site};
-use crate::element::{Element, pack};
+use super::{Device, Storage, Usage, execute, site};
+use crate::element::Element;
+use crate::element::pack::{self, Room};
 use crate::graph::{Node, NodeKind};
 use crate::layout::Shape;
 use crate::plan::Plan;
@@ -34,15 +36,15 @@ pub(super) struct Status {
 impl Status {
     pub fn new(device: &Device) -> Result<Arc<Status>> {
         let bytes = Record::TYPE.size();
-        let spare = lock(&device.0.spare_records).pop();
-        let (memory, last_tag) = match spare {
-            Some(spare) => spare,
-            None => (device.call(|backend| backend.allocate(bytes))?, 0),
-        };
-        let record = Storage::from_memory(device, memory, Record::TYPE, 1, Home::Records(last_tag + 1));
+        let spare = device.take_spare(&mut lock(&device.0.spare_records));
+        let allocate = || device.needing_memory(|| bytes, |backend| backend.allocate(bytes, Usage::InputOutput));
+        let (last_tag, block) = spare.map_or_else(|| allocate().map(|memory| (0, Block::new(memory))), Ok)?;
+        // A record that could not be cleared must not be used again.
+        let mut record = Storage::from_block(device, block, Record::TYPE, 1, Home::Records(u32::MAX));
         if last_tag == 0 {
-            record.write::<Record>(&[(0, 0, 0, 0)])?;
+            record.clear()?;
         }
+        record.home = Home::Records(last_tag + 1);
         Ok(Arc::new(Status { record: Arc::new(record), tag: last_tag + 1, succeeded: AtomicBool::new(false) }))
     }
 
@@ -74,7 +76,7 @@ impl Status {
     /// Waits for the step, and fails with its fault if it had one.
     fn check(&self) -> Result<()> {
         let mut record: [Record; 1] = [pack::zeroed()];
-        pack::download(&mut record, self.record.fetch(0))?;
+        self.record.fetch(0, Room::over(&mut record))?;
         let [(tag, site, index, len)] = record;
         if tag == self.tag { Err(site::error(site, index, len)) } else { Ok(()) }
     }

@@ -73,6 +73,8 @@ pub struct Stats {
     pub launches: u64,
     /// Kernels compiled.
     pub compiles: u64,
+    /// Kernels that were loaded from the disk cache, and so not compiled.
+    pub cache_hits: u64,
     /// Bytes that arrays hold now, as rounded up by the pool.
     pub bytes_in_use: usize,
     /// The most that `bytes_in_use` has been.

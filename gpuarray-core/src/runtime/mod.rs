@@ -1,18 +1,30 @@
-//! Devices, their memory, and the running of plans on them.
+//! Devices, their memory and queues, and the running of plans on them.
 
 #[allow(missing_docs, reason = "public only to our own crates")]
 mod backend;
+mod buffer;
 mod device;
 mod execute;
 mod fault;
 mod info;
 mod nowhere;
+mod order;
+mod pending;
+mod pinned;
 mod pool;
+mod queue;
 pub(crate) mod site;
 mod storage;
+mod stream;
+pub(crate) mod transfer;
 
-pub use backend::{Backend, Launch, Memory};
+pub use backend::{Backend, Handle, Launch, Marker, Pinned};
+pub use buffer::{Buffer, DeviceBuffer, Typed, Usage};
 pub use device::{Context, Device, current_device};
 pub(crate) use execute::{execute, execute_writing};
 pub use info::{BackendKind, DeviceInfo, Stats};
-pub use storage::{Buffer, DeviceBuffer, Storage};
+pub use pending::Pending;
+pub use pinned::PinnedVec;
+pub use queue::Queue;
+pub use storage::Storage;
+pub use stream::{Event, Stream};

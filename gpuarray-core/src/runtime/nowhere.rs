@@ -3,7 +3,7 @@
 
 use std::sync::LazyLock;
 
-use super::{Backend, BackendKind, Device, DeviceInfo, Launch, Memory, Storage};
+use super::{Backend, BackendKind, Device, DeviceInfo, Handle, Launch, Marker, Queue, Storage, Usage};
 use crate::element::pack::Bytes;
 use crate::plan::{Explained, Step};
 use crate::{Error, Result};
@@ -28,19 +28,19 @@ impl Backend for Nowhere {
         &self.0
     }
 
-    fn allocate(&self, _: usize) -> Result<Memory> {
+    fn allocate(&self, _: usize, _: Usage) -> Result<Handle> {
         refused()
     }
 
-    fn upload(&self, _: &Storage, _: usize, _: &Bytes) -> Result<()> {
+    fn upload(&self, _: &Queue, _: &Storage, _: usize, _: &Bytes) -> Result<()> {
         refused()
     }
 
-    fn download(&self, _: &Storage, _: usize, _: &mut Bytes) -> Result<()> {
+    fn download(&self, _: &Queue, _: &Storage, _: usize, _: &mut Bytes) -> Result<()> {
         refused()
     }
 
-    fn copy(&self, _: &Storage, _: &Storage) -> Result<()> {
+    fn copy(&self, _: &Queue, _: &Storage, _: &Storage) -> Result<()> {
         refused()
     }
 
@@ -52,7 +52,23 @@ impl Backend for Nowhere {
         refused()
     }
 
-    fn synchronize(&self) -> Result<()> {
+    fn clear(&self, _: &Queue, _: &Storage) -> Result<()> {
+        refused()
+    }
+
+    fn new_queue(&self) -> Result<Handle> {
+        refused()
+    }
+
+    fn record(&self, _: &Queue, _: bool) -> Result<Box<dyn Marker>> {
+        refused()
+    }
+
+    fn hold(&self, _: &Queue, _: &dyn Marker) -> Result<()> {
+        refused()
+    }
+
+    fn finish(&self, _: &Queue) -> Result<()> {
         refused()
     }
 }

@@ -4,12 +4,16 @@ use std::collections::VecDeque;
 
 use rustc_hash::FxHashMap;
 
-use super::{Device, DeviceInfo, Memory};
-use crate::{Error, Result, lock};
+use super::order::Block;
+use super::{Backend, Device, DeviceInfo, Usage};
+use crate::{Error, Few, Result, lock};
+
+/// Once this many free blocks of one size are all busy on other queues, waiting for one beats adding another.
+const MAX_BUSY: usize = 16;
 
 pub(super) struct Pool {
-    /// Free blocks by size, oldest first, each with the time at which it was freed.
-    free: FxHashMap<usize, VecDeque<(u64, Memory)>>,
+    /// Free blocks by size and usage, oldest first, each with the time at which it was freed.
+    free: FxHashMap<(usize, Usage), VecDeque<(u64, Box<Block>)>>,
     clock: u64,
     max_pooled: usize,
     limit: usize,
@@ -30,15 +34,16 @@ impl Pool {
         Pool { free: FxHashMap::default(), clock: 0, max_pooled, limit: usize::MAX, in_use: 0, peak: 0, pooled: 0 }
     }
 
-    /// Takes the oldest blocks out until at most `keep` bytes are pooled. The caller drops them once
+    /// Takes the oldest blocks out until at most `keep` bytes are pooled. The caller releases them once
     /// it has let go of the lock, because freeing may wait for the device.
-    fn evict(&mut self, keep: usize) -> Vec<Memory> {
-        let mut evicted = Vec::new();
+    fn evict(&mut self, keep: usize) -> Few<Box<Block>> {
+        let mut evicted = Few::new();
         while self.pooled > keep {
             self.free.retain(|_, blocks| !blocks.is_empty());
-            let (size, blocks) = self.free.iter_mut().min_by_key(|(_, blocks)| blocks[0].0).expect("bytes are pooled");
+            let ((size, _), blocks) =
+                self.free.iter_mut().min_by_key(|(_, blocks)| blocks[0].0).expect("bytes are pooled");
             self.pooled -= size;
-            evicted.extend(blocks.pop_front().map(|(_, memory)| memory));
+            evicted.extend(blocks.pop_front().map(|(_, block)| block));
         }
         evicted
     }
@@ -52,7 +57,7 @@ impl Device {
     /// Gives the memory that the pool keeps back to the driver.
     pub fn trim(&self) {
         let evicted = lock(&self.0.pool).evict(0);
-        drop(evicted);
+        self.release(evicted);
     }
 
     /// Limits the bytes that arrays and the pool may hold together. An allocation past the limit is
@@ -61,12 +66,45 @@ impl Device {
         let mut pool = lock(&self.0.pool);
         pool.limit = bytes;
         let room = pool.room();
-        let _evicted = pool.evict(room);
+        let evicted = pool.evict(room);
         drop(pool);
+        self.release(evicted);
+    }
+
+    /// Takes the spare block that suits the current queue best, unless a new one would be better.
+    #[inline]
+    pub(super) fn take_spare<T>(&self, spares: &mut VecDeque<(T, Box<Block>)>) -> Option<(T, Box<Block>)> {
+        if !self.has_streams() {
+            return spares.pop_back();
+        }
+        let queue = self.queue();
+        let free = (0..spares.len()).rev().take(MAX_BUSY).find(|&k| spares[k].1.is_free_for(queue));
+        spares.remove(free.or((spares.len() >= MAX_BUSY).then_some(0))?)
+    }
+
+    /// Makes a call that may need device memory, and again with the pool trimmed if that ran out. OpenCL may
+    /// find a buffer's memory only when it is first used. The error names `bytes`, unless the backend knows better.
+    #[inline]
+    pub(super) fn needing_memory<R>(
+        &self,
+        bytes: impl FnOnce() -> usize,
+        mut call: impl FnMut(&dyn Backend) -> Result<R>,
+    ) -> Result<R> {
+        match self.call(&mut call) {
+            Err(Error::OutOfMemory { .. }) => self.trim(),
+            outcome => return outcome,
+        }
+        self.call(call).map_err(|error| match error {
+            Error::OutOfMemory { requested, detail, .. } => {
+                let requested = if requested == 0 { bytes() } else { requested };
+                Error::OutOfMemory { requested, in_use: lock(&self.0.pool).in_use, detail }
+            }
+            other => other,
+        })
     }
 
     /// A block of [`block_size`] of `bytes`.
-    pub(super) fn take_block(&self, bytes: usize) -> Result<Memory> {
+    pub(super) fn take_block(&self, bytes: usize, usage: Usage) -> Result<Box<Block>> {
         self.check_not_lost()?;
         let size = block_size(bytes);
         let mut pool = lock(&self.0.pool);
@@ -76,23 +114,19 @@ impl Device {
             return Err(refuse(format!("the limit set by `set_memory_limit` is {}", pool.limit)));
         }
         pool.in_use += size;
-        if let Some((_, memory)) = pool.free.get_mut(&size).and_then(VecDeque::pop_back) {
+        if let Some((_, block)) = pool.free.get_mut(&(size, usage)).and_then(|blocks| self.take_spare(blocks)) {
             pool.pooled -= size;
             pool.peak = pool.peak.max(pool.in_use);
-            return Ok(memory);
+            return Ok(block);
         }
         let room = pool.room();
         let evicted = pool.evict(room);
         drop(pool);
-        drop(evicted);
+        self.release(evicted);
 
-        let allocate = || self.call(|backend| backend.allocate(size));
         let outcome = match self.info().max_allocation {
             Some(most) if size > most => Err(refuse(format!("the device allows at most {most} in one allocation"))),
-            _ => allocate().or_else(|_| {
-                self.trim();
-                allocate()
-            }),
+            _ => self.needing_memory(|| bytes, |backend| backend.allocate(size, usage)).map(Block::new),
         };
         let mut pool = lock(&self.0.pool);
         if outcome.is_err() {
@@ -103,18 +137,21 @@ impl Device {
         outcome.map_err(|error| if let Error::OutOfMemory { detail, .. } = error { refuse(detail) } else { error })
     }
 
-    pub(super) fn return_block(&self, bytes: usize, memory: Memory) {
+    pub(super) fn return_block(&self, bytes: usize, usage: Usage, block: Box<Block>) {
         let size = block_size(bytes);
         let mut pool = lock(&self.0.pool);
         pool.in_use -= size;
         pool.pooled += size;
         pool.clock += 1;
         let now = pool.clock;
-        pool.free.entry(size).or_default().push_back((now, memory));
+        pool.free.entry((size, usage)).or_default().push_back((now, block));
         // One block may exceed the bound, so that a loop over a huge array does not allocate each time.
         let keep = pool.max_pooled.max(size).min(pool.room());
-        let _evicted = pool.evict(keep);
-        drop(pool);
+        if pool.pooled > keep {
+            let evicted = pool.evict(keep);
+            drop(pool);
+            self.release(evicted);
+        }
     }
 }
 

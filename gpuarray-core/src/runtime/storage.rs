@@ -1,45 +1,16 @@
 //! Device memory with an owner.
 
 use std::fmt;
-use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 use super::fault::{Marks, pending_marks};
-use super::{Device, Memory};
-use crate::element::pack::{self, Bytes};
-use crate::element::{Element, MAX_ELEMENT_BYTES, Scalar, Type};
+use super::order::{Access, Block};
+use super::{Device, Usage};
+use crate::element::{MAX_ELEMENT_BYTES, Scalar, Type};
 use crate::error::Caller;
 use crate::{Error, Result, lock};
 
-/// The device memory of an array. Only gpuarray's backends implement this trait.
-pub trait Buffer: Send + Sync + fmt::Debug + 'static {
-    /// The bytes that the array's elements take.
-    fn size_in_bytes(&self) -> usize {
-        self.storage().bytes()
-    }
-
-    #[doc(hidden)]
-    fn from_storage(storage: Arc<Storage>) -> Self;
-
-    #[doc(hidden)]
-    fn storage(&self) -> &Arc<Storage>;
-}
-
-/// The memory of an array on a [`Device`], whichever its backend.
-#[derive(Debug)]
-pub struct DeviceBuffer(Arc<Storage>);
-
-impl Buffer for DeviceBuffer {
-    fn from_storage(storage: Arc<Storage>) -> DeviceBuffer {
-        DeviceBuffer(storage)
-    }
-
-    fn storage(&self) -> &Arc<Storage> {
-        &self.0
-    }
-}
-
-/// Where memory goes when its storage is dropped.
+/// Where a block goes when its storage is dropped.
 pub(super) enum Home {
     /// To the pool, which was asked for this many bytes.
     Pool(usize),
@@ -52,21 +23,28 @@ pub(super) enum Home {
 /// One allocation, which goes back to the pool when it is dropped. A reinterpreted array may see it as
 /// another type than it was made for.
 pub struct Storage {
-    pub(super) device: Device,
-    memory: Option<Memory>,
+    pub(crate) device: Device,
+    block: Option<Box<Block>>,
     ty: Type,
     len: usize,
-    home: Home,
+    pub(crate) usage: Usage,
+    pub(super) home: Home,
     pub(super) marks: Marks,
 }
 
 impl Storage {
-    pub(super) fn from_memory(device: &Device, memory: Memory, ty: Type, len: usize, home: Home) -> Storage {
-        Storage { device: device.clone(), memory: Some(memory), ty, len, home, marks: Marks::default() }
+    pub(super) fn from_block(device: &Device, block: Box<Block>, ty: Type, len: usize, home: Home) -> Storage {
+        let (usage, marks) = (Usage::InputOutput, Marks::default());
+        Storage { device: device.clone(), block: Some(block), ty, len, usage, home, marks }
     }
 
     /// Room for `count` elements, which the caller must write before anything reads them.
-    pub fn new(device: &Device, ty: Type, count: usize) -> Result<Storage> {
+    #[inline]
+    pub(crate) fn new(device: &Device, ty: Type, count: usize) -> Result<Storage> {
+        Storage::with_usage(device, ty, count, Usage::InputOutput)
+    }
+
+    pub(crate) fn with_usage(device: &Device, ty: Type, count: usize, usage: Usage) -> Result<Storage> {
         if ty.contains(Scalar::F64) {
             device.check_f64()?;
         }
@@ -75,73 +53,57 @@ impl Storage {
         };
         // A failed bounds check reads element 0, so even an empty array has room for one.
         let asked = bytes.max(ty.size());
-        Ok(Storage::from_memory(device, device.take_block(asked)?, ty, count, Home::Pool(asked)))
+        let mut storage = Storage::from_block(device, device.take_block(asked, usage)?, ty, count, Home::Pool(asked));
+        storage.usage = usage;
+        Ok(storage)
+    }
+
+    /// Room like this, for new contents.
+    pub(crate) fn replacement(&self) -> Result<Storage> {
+        Storage::with_usage(&self.device, self.ty, self.len, self.usage)
     }
 
     /// Room for one element that the host will read at once, and no array will keep.
     pub(crate) fn mailbox(device: &Device, ty: Type) -> Result<Storage> {
         let spare = lock(&device.0.spare_mailboxes).pop();
-        let memory =
-            spare.map_or_else(|| device.call(|backend| backend.allocate_for_reading(MAX_ELEMENT_BYTES)), Ok)?;
-        Ok(Storage::from_memory(device, memory, ty, 1, Home::Mailboxes))
+        let allocate =
+            || device.needing_memory(|| MAX_ELEMENT_BYTES, |backend| backend.allocate_for_reading(MAX_ELEMENT_BYTES));
+        let block = spare.map_or_else(|| allocate().map(Block::new), Ok)?;
+        Ok(Storage::from_block(device, block, ty, 1, Home::Mailboxes))
     }
 
     /// The bytes that the elements take.
+    #[inline]
     pub fn bytes(&self) -> usize {
         self.len * self.ty.size()
     }
 
-    /// A buffer that holds `bytes`.
-    pub fn from_bytes(device: &Device, bytes: &[u8]) -> Result<Storage> {
-        let storage = Storage::new(device, u8::TYPE, bytes.len())?;
-        storage.write(bytes)?;
-        Ok(storage)
+    #[inline]
+    pub(super) fn block(&self) -> &Block {
+        self.block.as_ref().expect("a storage has its block until it is dropped")
     }
 
     /// The allocation, as the type that the device's backend made it.
+    #[inline]
     pub fn memory<M: 'static>(&self) -> &M {
-        self.memory.as_ref().and_then(|memory| memory.downcast_ref()).expect("memory stays with its own backend")
+        self.block().memory.downcast_ref().expect("memory stays with its own backend")
     }
 
-    /// Overwrites the whole buffer.
-    pub(crate) fn write<T: Element>(&self, data: &[T]) -> Result<()> {
-        assert!(data.len() * T::TYPE.size() == self.bytes());
-        if !data.is_empty() {
-            pack::upload(data, |offset, bytes| self.device.call(|backend| backend.upload(self, offset, bytes)))?;
+    /// Fills a new buffer with zeros.
+    pub(super) fn clear(&self) -> Result<()> {
+        let queue = self.device.queue();
+        match self.len {
+            0 => Ok(()),
+            _ => self.device.submit(queue, &[(self, Access::Write)], |backend| backend.clear(queue, self)),
         }
-        self.marks.set([]);
-        self.device.check_not_lost()
-    }
-
-    /// Reads bytes from `start` on, whatever the marks say.
-    pub(super) fn fetch(&self, start: usize) -> impl pack::Fetch {
-        move |offset: usize, bytes: &mut Bytes| {
-            assert!(start + offset + bytes.len() <= self.bytes());
-            self.device
-                .call(|backend| if bytes.is_empty() { Ok(()) } else { backend.download(self, start + offset, bytes) })
-        }
-    }
-
-    /// Fills `out` from element `first` on. On a fault it leaves `out` as it was.
-    pub(crate) fn read<T: Element>(&self, first: usize, out: &mut [T]) -> Result<()> {
-        self.check_marks()?;
-        pack::download(out, self.fetch(first * T::TYPE.size()))
-    }
-
-    pub(crate) fn read_all<T: Element>(&self) -> Result<Vec<T>> {
-        self.check_marks()?;
-        let (mut out, len) = (Vec::new(), self.bytes() / T::TYPE.size());
-        out.try_reserve_exact(len)
-            .map_err(|_| Error::out_of_memory(self.bytes(), "the host has no room for the `Vec`"))?;
-        pack::download_onto(&mut out, len, self.fetch(0))?;
-        Ok(out)
     }
 
     /// A copy, for a writer who shares the elements.
     pub(crate) fn copy_for_writing(&self, at: Caller) -> Result<Storage> {
-        let copy = Storage::new(&self.device, self.ty, self.len)?;
+        let (copy, queue) = (self.replacement()?, self.device.queue());
         if self.len > 0 {
-            self.device.call(|backend| backend.copy(self, &copy))?;
+            let buffers = [(self, Access::Read), (&copy, Access::Write)];
+            self.device.submit(queue, &buffers, |backend| backend.copy(queue, self, &copy))?;
         }
         copy.marks.set(&pending_marks([self]));
         self.device.0.copies_on_write.fetch_add(1, Relaxed);
@@ -163,13 +125,13 @@ impl Device {
 
 impl Drop for Storage {
     fn drop(&mut self) {
-        match (self.memory.take(), &self.home) {
-            (Some(memory), &Home::Pool(bytes)) => self.device.return_block(bytes, memory),
-            (Some(memory), &Home::Records(tag)) if tag < u32::MAX => {
-                lock(&self.device.0.spare_records).push((memory, tag))
-            }
-            (Some(memory), Home::Mailboxes) => lock(&self.device.0.spare_mailboxes).push(memory),
-            _ => {}
+        let Some(mut block) = self.block.take() else { return };
+        block.close();
+        match self.home {
+            Home::Pool(bytes) => self.device.return_block(bytes, self.usage, block),
+            Home::Records(u32::MAX) => self.device.release([block]),
+            Home::Records(tag) => lock(&self.device.0.spare_records).push_back((tag, block)),
+            Home::Mailboxes => lock(&self.device.0.spare_mailboxes).push(block),
         }
     }
 }

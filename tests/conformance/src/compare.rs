@@ -121,6 +121,11 @@ pub fn fails_here<T>(outcome: gpuarray::Result<T>, phrases: &[&str]) -> Check {
     fails(outcome, &[phrases, &[&*format!("{}:{})", at.file(), at.line())]].concat())
 }
 
+/// The kernels that the device has compiled, or loaded from the disk cache.
+pub fn kernels(dev: &Device) -> u64 {
+    dev.stats().compiles + dev.stats().cache_hits
+}
+
 /// Runs `work` with only `room` bytes left to allocate, and counts its launches. For `alone` cases.
 #[track_caller]
 pub fn launches<T>(dev: &Device, room: usize, work: impl FnOnce() -> gpuarray::Result<T>) -> Check<(u64, T)> {

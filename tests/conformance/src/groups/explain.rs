@@ -28,9 +28,9 @@ fn it_returns_a_build_error(dev: &Device) -> Check {
 
 fn it_launches_compiles_and_allocates_nothing(dev: &Device) -> Check {
     let x = GpuArray::<f32, 2>::ones(dev, [300, 400])?;
-    let (spread, compiles) = ((x.t().tanh() - x.mean()).std_axis(0, 1.0).max(), dev.stats().compiles);
+    let (spread, compiles) = ((x.t().tanh() - x.mean()).std_axis(0, 1.0).max(), kernels(dev));
     let (count, text) = launches(dev, 0, || spread.explain())?;
-    same((count, dev.stats().compiles), (0, compiles))?;
+    same((count, kernels(dev)), (0, compiles))?;
     says(&text, "---- kernel 1 ----")?;
     // Explaining a rank-0 result does not count as computing it.
     same(spread.explain()?, text)

@@ -64,9 +64,9 @@ fn a_shared_reduction_is_computed_a_bounded_number_of_times(dev: &Device) -> Che
 }
 
 fn compiles_at_most(dev: &Device, most: u64, work: impl FnOnce() -> Check) -> Check {
-    let before = dev.stats().compiles;
+    let before = kernels(dev);
     work()?;
-    let count = dev.stats().compiles - before;
+    let count = kernels(dev) - before;
     ensure(count <= most, || format!("it compiled {count} kernels"))
 }
 

@@ -1,0 +1,163 @@
+//! `.npz` files, which are zip archives of `.npy` files.
+
+use std::collections::BTreeSet;
+use std::fmt;
+use std::fs::File;
+use std::io::{self, BufWriter, ErrorKind, Read};
+use std::path::{Path, PathBuf};
+
+use flate2::Compression;
+use flate2::read::DeflateDecoder;
+use flate2::write::DeflateEncoder;
+use rawzip::path::ZipFilePath;
+use rawzip::{CompressionMethod, FileReader, ZipArchive, ZipArchiveEntryWayfinder, ZipArchiveWriter};
+
+use super::load::Source;
+use super::save::{Contents, Replacement};
+use super::{Task, invalid};
+use crate::{Context, Element, Error, Expr, Result};
+
+const SUFFIX: &str = ".npy";
+
+impl Task {
+    fn zip_failed(&self, error: rawzip::Error) -> Error {
+        self.failed(match error.kind() {
+            rawzip::ErrorKind::IO(error) => io::Error::new(error.kind(), error.to_string()),
+            _ => invalid(format!("it is not a whole .npz archive: {error}")),
+        })
+    }
+}
+
+struct Member {
+    name: String,
+    place: ZipArchiveEntryWayfinder,
+    method: CompressionMethod,
+    is_encrypted: bool,
+}
+
+fn open(path: &Path) -> Result<(ZipArchive<FileReader>, Vec<Member>), rawzip::Error> {
+    let (mut buffer, mut members) = (vec![0; rawzip::RECOMMENDED_BUFFER_SIZE], Vec::new());
+    let archive = ZipArchive::from_file(File::open(path)?, &mut buffer)?;
+    let mut entries = archive.entries(&mut buffer);
+    while let Some(entry) = entries.next_entry()? {
+        if let Some(name) = String::from_utf8_lossy(entry.file_path().as_bytes()).strip_suffix(SUFFIX) {
+            let (place, method) = (entry.wayfinder(), entry.compression_method());
+            members.push(Member { name: name.to_owned(), place, method, is_encrypted: entry.flags().is_encrypted() });
+        }
+    }
+    Ok((archive, members))
+}
+
+/// The names of the arrays in a NumPy `.npz` archive, in its own order, as
+/// [`GpuArray::load_npz`](crate::GpuArray::load_npz) takes them.
+pub fn npz_names(path: impl AsRef<Path>) -> Result<Vec<String>> {
+    let (_, members) = open(path.as_ref()).map_err(|error| Task::new("list", path.as_ref()).zip_failed(error))?;
+    Ok(members.into_iter().map(|member| member.name).collect())
+}
+
+/// Calls `load` on one array's file, and checks that against the archive's checksum.
+pub(super) fn with_entry<R>(path: &Path, name: &str, task: &Task, load: impl FnOnce(Source) -> Result<R>) -> Result<R> {
+    let (archive, members) = open(path).map_err(|error| task.zip_failed(error))?;
+    // As in NumPy, the last of a name counts, and the name may be its file's.
+    let find = |name: &str| members.iter().rfind(|member| member.name == name);
+    let Some(member) = find(name).or_else(|| find(name.strip_suffix(SUFFIX)?)) else {
+        let names: Vec<&str> = members.iter().map(|member| &*member.name).collect();
+        return Err(task.failed(io::Error::new(ErrorKind::NotFound, format!("its arrays are {names:?}"))));
+    };
+    let entry = archive.get_entry(member.place).map_err(|error| task.zip_failed(error))?;
+    let reader: Box<dyn Read> = match member.method {
+        _ if member.is_encrypted => return Err(task.failed(invalid("it is encrypted"))),
+        CompressionMethod::STORE => Box::new(entry.reader()),
+        CompressionMethod::DEFLATE => Box::new(DeflateDecoder::new(entry.reader())),
+        other => return Err(task.failed(invalid(format!("it is compressed by {other}, and not by NumPy's deflate")))),
+    };
+    let mut reader = entry.verifying_reader(reader);
+    let loaded = load(Source { reader: &mut reader, len: Some(member.place.uncompressed_size_hint()) })?;
+    io::copy(&mut reader, &mut io::sink()).map_err(|error| task.failed(error))?;
+    Ok(loaded)
+}
+
+/// Writes arrays to a NumPy `.npz` archive, one after another.
+///
+/// Nothing appears at the path until [`finish`](NpzWriter::finish), which replaces the file in one step.
+///
+/// ```no_run
+/// # use gpuarray_core::{GpuArray, NpzWriter, Result};
+/// # fn save(weights: GpuArray<f32, 2>, labels: GpuArray<u8, 1>) -> Result<()> {
+/// let mut archive = NpzWriter::create("model.npz")?;
+/// archive.add("weights", &weights)?;
+/// archive.add("labels", &labels)?;
+/// archive.finish()
+/// # }
+/// ```
+#[must_use = "nothing is saved until `finish` is called"]
+pub struct NpzWriter {
+    zip: ZipArchiveWriter<BufWriter<Replacement>>,
+    path: PathBuf,
+    method: CompressionMethod,
+    names: BTreeSet<String>,
+    /// The error that left an array half written.
+    broken: Option<Error>,
+}
+
+impl NpzWriter {
+    /// Starts an archive that is not compressed, as `numpy.savez` does.
+    pub fn create(path: impl AsRef<Path>) -> Result<NpzWriter> {
+        let path = path.as_ref().to_owned();
+        let file = Replacement::of(&path).map_err(|error| Task::new("save", &path).failed(error))?;
+        let zip = ZipArchiveWriter::new(BufWriter::new(file));
+        Ok(NpzWriter { zip, path, method: CompressionMethod::STORE, names: BTreeSet::new(), broken: None })
+    }
+
+    /// Starts a compressed one, as `numpy.savez_compressed` does.
+    pub fn create_compressed(path: impl AsRef<Path>) -> Result<NpzWriter> {
+        Ok(NpzWriter { method: CompressionMethod::DEFLATE, ..NpzWriter::create(path)? })
+    }
+
+    /// Computes an array and writes it under a name that is new to the archive.
+    ///
+    /// After a bad name or expression the archive is as it was. After a failure to write, every later call fails.
+    pub fn add<T: Element, const N: usize, C: Context>(&mut self, name: &str, array: &Expr<T, N, C>) -> Result<()> {
+        self.broken.clone().map_or(Ok(()), Err)?;
+        let (task, file) = (Task::new(&format!("save `{name}` in"), &self.path), format!("{name}{SUFFIX}"));
+        let refuse = |reason| Err(task.failed(io::Error::new(ErrorKind::InvalidInput, reason)));
+        if self.names.contains(name) {
+            return refuse("it has an array of that name already");
+        }
+        if ZipFilePath::from_str(&file).as_str() != file || file.contains('\0') || file.len() > 1024 {
+            return refuse("a name must be a plain relative path of up to 1,020 bytes, with no `\\`, `:` or `..`");
+        }
+        let contents = Contents::of(array, &task)?;
+        self.names.insert(name.to_owned());
+        self.write(&file, &contents, &task).inspect_err(|error| self.broken = Some(error.clone()))
+    }
+
+    fn write(&mut self, file: &str, contents: &Contents, task: &Task) -> Result<()> {
+        let zip_failed = |error| task.zip_failed(error);
+        let (mut entry, config) =
+            self.zip.new_file(file).compression_method(self.method).start().map_err(zip_failed)?;
+        let mut deflater = None;
+        let mut out = config.wrap(match self.method {
+            CompressionMethod::STORE => &mut entry as &mut dyn io::Write,
+            _ => deflater.insert(DeflateEncoder::new(&mut entry, Compression::default())),
+        });
+        contents.write(&mut out, task)?;
+        let (_, descriptor) = out.finish().map_err(zip_failed)?;
+        deflater.map(DeflateEncoder::finish).transpose().map_err(|error| task.failed(error))?;
+        entry.finish(descriptor).map(drop).map_err(zip_failed)
+    }
+
+    /// Completes the archive, and puts it at its path.
+    pub fn finish(self) -> Result<()> {
+        self.broken.map_or(Ok(()), Err)?;
+        let task = Task::new("save", &self.path);
+        let file = self.zip.finish().map_err(|error| task.zip_failed(error))?.into_inner();
+        file.map_err(|error| error.into_error()).and_then(Replacement::commit).map_err(|error| task.failed(error))
+    }
+}
+
+impl fmt::Debug for NpzWriter {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("NpzWriter").field(&self.path).field(&self.names).finish()
+    }
+}

@@ -1,0 +1,164 @@
+//! Matches element types with NumPy's, and converts between their layouts.
+
+use npyz::{DType, Endianness, Field, TypeChar, TypeStr};
+
+use crate::element::{Kind, Scalar, Type};
+
+/// NumPy has no array as a whole element. This gives the innermost item, and the axes that the items take.
+pub fn unwrapped(mut ty: Type) -> (Type, Vec<usize>) {
+    let mut axes = Vec::new();
+    while let Kind::Array(item, len) = ty.kind() {
+        axes.push(len);
+        ty = item;
+    }
+    (ty, axes)
+}
+
+/// NumPy's kind of number for a type, and the type of its one or two parts. NumPy has no `bf16`, and the
+/// libraries that add one save it as two raw bytes.
+fn number(ty: Type) -> Option<(TypeChar, Scalar)> {
+    if let Some(part) = ty.complex_part().filter(|part| !part.is_half()) {
+        return Some((TypeChar::Complex, part));
+    }
+    let kind = match ty.scalar()? {
+        Scalar::Bool => TypeChar::Bool,
+        Scalar::BF16 => TypeChar::RawData,
+        scalar if scalar.is_float() => TypeChar::Float,
+        scalar if scalar.is_signed() => TypeChar::Int,
+        _ => TypeChar::Uint,
+    };
+    Some((kind, ty.scalar()?))
+}
+
+fn is_tuple(ty: Type) -> bool {
+    matches!(ty.kind(), Kind::Record(_, fields) if fields[0].name == "0")
+}
+
+/// What a type is saved as: little-endian, and with no padding.
+pub fn saved_as(ty: Type) -> DType {
+    if let Some((kind, _)) = number(ty) {
+        let order = if ty.size() == 1 || kind == TypeChar::RawData { '|' } else { '<' };
+        return DType::Plain(format!("{order}{}{}", kind.to_str(), ty.size()).parse().expect("NumPy has this type"));
+    }
+    match ty.kind() {
+        Kind::Array(item, len) => DType::Array(len as u64, Box::new(saved_as(item))),
+        Kind::Record(_, fields) => {
+            let name = |own: &str| if is_tuple(ty) { format!("f{own}") } else { own.to_owned() };
+            DType::Record(
+                fields.iter().map(|field| Field { name: name(field.name), dtype: saved_as(field.ty) }).collect(),
+            )
+        }
+        Kind::Scalar(_) => unreachable!("every scalar is a number"),
+    }
+}
+
+/// A file's type as NumPy writes it, and as Rust does if it is a number.
+pub fn describe(dtype: &DType) -> String {
+    let DType::Plain(plain) = dtype else { return dtype.descr() };
+    let bits = plain.size_field().saturating_mul(8);
+    let rust = match plain.type_char() {
+        TypeChar::Bool => "bool".to_owned(),
+        TypeChar::Complex if bits <= 128 => format!("Complex<f{}>", bits / 2),
+        kind @ (TypeChar::Int | TypeChar::Uint | TypeChar::Float) if bits <= 64 => format!("{}{bits}", kind.to_str()),
+        _ => return dtype.descr(),
+    };
+    format!("`{rust}` ({})", dtype.descr())
+}
+
+/// Where one scalar lies in a file's element, and in a device's.
+struct Place {
+    scalar: Scalar,
+    in_file: usize,
+    on_device: usize,
+    big_endian: bool,
+}
+
+pub struct Conversion {
+    places: Vec<Place>,
+    pub file_size: usize,
+    pub device_size: usize,
+}
+
+impl Conversion {
+    /// `None` unless the two have the same scalars in the same arrangement.
+    pub fn between(dtype: &DType, ty: Type) -> Option<Conversion> {
+        let mut conversion = Conversion { places: Vec::new(), file_size: dtype.num_bytes()?, device_size: ty.size() };
+        conversion.add((dtype, 0), (ty, 0)).map(|()| conversion)
+    }
+
+    fn add(&mut self, (dtype, in_file): (&DType, usize), (ty, on_device): (Type, usize)) -> Option<()> {
+        let mut add_part = |k: usize, dtype: &DType, offset: usize| {
+            let (part, at) = ty.part(k);
+            self.add((dtype, in_file + offset), (part, on_device + at))
+        };
+        match (dtype, ty.kind()) {
+            (DType::Plain(plain), _) => self.add_number(plain, in_file, (ty, on_device)),
+            (DType::Array(found, item), Kind::Array(_, len)) if *found == len as u64 => {
+                (0..len).try_for_each(|k| add_part(k, item, k * item.num_bytes()?))
+            }
+            (DType::Record(found), Kind::Record(_, wanted)) => {
+                let (mut named, mut offset) = (Vec::new(), 0);
+                for field in found {
+                    // NumPy writes padding as a field with no name.
+                    named.extend((!field.name.is_empty()).then_some((field, offset)));
+                    offset += field.dtype.num_bytes()?;
+                }
+                (named.len() == wanted.len()).then_some(())?;
+                let by_name = |k: usize| named.iter().find(|(field, _)| field.name == wanted[k].name);
+                (0..wanted.len()).try_for_each(|k| {
+                    let &(field, offset) = if is_tuple(ty) { named.get(k) } else { by_name(k) }?;
+                    add_part(k, &field.dtype, offset)
+                })
+            }
+            _ => None,
+        }
+    }
+
+    fn add_number(&mut self, plain: &TypeStr, in_file: usize, (ty, on_device): (Type, usize)) -> Option<()> {
+        let (_, scalar) =
+            number(ty).filter(|&(kind, _)| (kind, Some(ty.size())) == (plain.type_char(), plain.num_bytes()))?;
+        let big_endian = plain.endianness() == Endianness::Big;
+        let place = |at| Place { scalar, in_file: in_file + at, on_device: on_device + at, big_endian };
+        self.places.extend((0..ty.size()).step_by(scalar.size()).map(place));
+        Some(())
+    }
+
+    /// Whole elements of a file in the device's layout, in `room` unless they are in it already.
+    pub fn to_device<'a>(&self, bytes: &'a [u8], room: &'a mut Vec<u8>) -> &'a [u8] {
+        self.convert(bytes, room, [self.file_size, self.device_size], |place| [place.in_file, place.on_device])
+    }
+
+    /// The other way.
+    pub fn to_file<'a>(&self, bytes: &'a [u8], room: &'a mut Vec<u8>) -> &'a [u8] {
+        self.convert(bytes, room, [self.device_size, self.file_size], |place| [place.on_device, place.in_file])
+    }
+
+    fn convert<'a>(
+        &self,
+        bytes: &'a [u8],
+        room: &'a mut Vec<u8>,
+        sizes: [usize; 2],
+        offsets: fn(&Place) -> [usize; 2],
+    ) -> &'a [u8] {
+        let stays =
+            |place: &Place| place.in_file == place.on_device && !place.big_endian && place.scalar != Scalar::Bool;
+        if sizes[0] == sizes[1] && self.places.iter().all(stays) {
+            return bytes;
+        }
+        room.resize(bytes.len() / sizes[0] * sizes[1], 0);
+        for (source, target) in bytes.chunks_exact(sizes[0]).zip(room.chunks_exact_mut(sizes[1])) {
+            for place in &self.places {
+                let ([from, to], size) = (offsets(place), place.scalar.size());
+                let target = &mut target[to..to + size];
+                match place.scalar {
+                    Scalar::Bool => target[0] = (source[from] != 0).into(),
+                    _ => target.copy_from_slice(&source[from..from + size]),
+                }
+                if place.big_endian {
+                    target.reverse();
+                }
+            }
+        }
+        room
+    }
+}

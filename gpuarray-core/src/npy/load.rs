@@ -1,0 +1,138 @@
+//! Streams one `.npy` file to a device.
+
+use std::io::{ErrorKind, Read};
+use std::sync::Arc;
+
+use npyz::Order;
+
+use super::dtype::{Conversion, describe, unwrapped};
+use super::header::Header;
+use super::{Task, invalid};
+use crate::array::RELAY_BYTES;
+use crate::element::{Signature, Type};
+use crate::error::Caller;
+use crate::graph::{Node, NodeKind, check_element};
+use crate::layout::{Axes, Layout, Shape};
+use crate::plan::Plan;
+use crate::runtime::{Storage, execute};
+use crate::{Device, Error, Result};
+
+pub struct Source<'a> {
+    pub reader: &'a mut dyn Read,
+    /// Its bytes, unless it is a pipe.
+    pub len: Option<u64>,
+}
+
+/// The items of a file, from its data's start.
+struct Items<'a> {
+    reader: &'a mut dyn Read,
+    task: &'a Task,
+    ty: Type,
+    conversion: Conversion,
+    buffers: [Vec<u8>; 2],
+}
+
+impl Source<'_> {
+    /// Everything that the header can show to be wrong is found before anything is allocated.
+    pub fn load(
+        self,
+        device: &Device,
+        (ty, rank): (Type, usize),
+        task: &Task,
+        at: Caller,
+    ) -> Result<(Shape, Arc<Storage>)> {
+        check_element(ty, at)?;
+        let header = Header::read(self.reader).map_err(|error| task.failed(error))?;
+        let (item, conversion) = header.conversion_to(ty, rank, task)?;
+        let shape = Shape::new(&header.shape[..rank], at).map_err(|error| Error::limit(task.message(error)))?;
+        let count = shape.count() as u128 * (ty.size() / item.size()) as u128;
+        let needed = count * conversion.file_size as u128;
+        if let Some(found) =
+            self.len.map(|len| len.saturating_sub(header.len as u64)).filter(|&len| needed > len.into())
+        {
+            let what = format!("shape {:?} takes {needed} bytes, and only {found} follow the header", header.shape);
+            return Err(task.failed(invalid(format!("it is cut short: {what}"))));
+        }
+        let long: Vec<usize> = header.shape.iter().copied().filter(|&len| len > 1).collect();
+        let transposed = (header.order == Order::Fortran && long.len() > 1 && count > 0).then(|| Shape::new(&long, at));
+        let transposed = transposed.transpose().map_err(|error| Error::limit(task.message(error)))?;
+
+        let storage = Arc::new(Storage::new(device, ty, shape.count())?);
+        let mut items = Items { reader: self.reader, task, ty: item, conversion, buffers: Default::default() };
+        match transposed {
+            Some(of_items) => items.fill_from_columns(&storage, of_items, at)?,
+            None => items.fill(&storage)?,
+        }
+        Ok((shape, storage))
+    }
+}
+
+impl Header {
+    /// The type of the file's own elements, and how they convert, if they make an array of `ty` and `rank`.
+    fn conversion_to(&self, ty: Type, rank: usize, task: &Task) -> Result<(Type, Conversion)> {
+        if self.dtype.uses_pickled_array() {
+            return Err(task.failed(invalid("it holds pickled Python objects, which are never run; save numbers")));
+        }
+        let (item, item_axes) = unwrapped(ty);
+        let both = || {
+            let (found, shape) = (describe(&self.dtype), &self.shape);
+            let wanted = match ty.complex_part() {
+                Some(part) => format!("Complex<{}>", part.name()),
+                None => Signature::of(ty).to_string(),
+            };
+            format!("it holds {found} of rank {} with shape {shape:?}, not `{wanted}` of rank {rank}", shape.len())
+        };
+        let Some(conversion) = Conversion::between(&self.dtype, item) else {
+            return Err(Error::ElementMismatch { message: task.message(both()) });
+        };
+        if self.shape.get(rank..) != Some(&item_axes) {
+            let items = if item_axes.is_empty() { String::new() } else { format!(" and then the axes {item_axes:?}") };
+            return Err(Error::shape(task.message(both() + &items)));
+        }
+        if conversion.file_size > RELAY_BYTES {
+            let found = format!("each element is padded to {} bytes", conversion.file_size);
+            return Err(Error::limit(task.message(format!("{found}, and the limit is {RELAY_BYTES}"))));
+        }
+        Ok((item, conversion))
+    }
+}
+
+impl Items<'_> {
+    fn most_at_once(&self) -> usize {
+        RELAY_BYTES / self.conversion.file_size.max(self.conversion.device_size)
+    }
+
+    /// Fills `storage` with the next items.
+    fn fill(&mut self, storage: &Storage) -> Result<()> {
+        let (size, most) = (self.ty.size(), self.most_at_once());
+        let (count, [read, converted]) = (storage.bytes() / size, &mut self.buffers);
+        for done in (0..count).step_by(most) {
+            read.resize(most.min(count - done) * self.conversion.file_size, 0);
+            self.reader.read_exact(read).map_err(|error| match error.kind() {
+                ErrorKind::UnexpectedEof => self.task.failed(invalid("it is cut short: it ends inside its data")),
+                _ => self.task.failed(error),
+            })?;
+            storage.write_at(done * size, self.conversion.to_device(read, converted))?;
+        }
+        Ok(())
+    }
+
+    /// Fills `storage`, which has `shape`, with items in column-major order. A kernel transposes each slab
+    /// of the file into its place, so neither the host nor the device holds the array twice.
+    fn fill_from_columns(&mut self, storage: &Arc<Storage>, shape: Shape, at: Caller) -> Result<()> {
+        let (device, backwards) = (&storage.device, (0..shape.len()).rev().collect::<Axes<usize>>());
+        for slab in shape.picked(&backwards).slabs(self.most_at_once()) {
+            let part = Storage::new(device, self.ty, slab.shape.count())?;
+            self.fill(&part)?;
+            let part = Node::permute(&Node::new(slab.shape, self.ty, NodeKind::Array(Arc::new(part))), &backwards, at)?;
+            let mut target = Layout::dense(&shape);
+            let corner = slab.corner.picked(&backwards);
+            target.offset =
+                corner.iter().zip(target.strides.iter()).map(|(&index, &stride)| index * stride as usize).sum();
+            let mut plan = Plan::ending_in(&Node::new(part.shape, self.ty, NodeKind::Broadcast(part)), Some(&target));
+            plan.write_into(storage.clone(), true);
+            execute(device, &mut plan)?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,91 @@
+//! Memory on a device, and pinned memory on the host.
+
+use std::ffi::c_void;
+use std::{ptr, slice};
+
+use cudarc::driver::sys::{self, CUresult};
+use gpuarray_core::__backend::{Bytes, Pinned};
+use gpuarray_core::{Error, Result};
+
+use crate::call::{Failure, call};
+use crate::streams::{Primary, Raw};
+
+pub struct Allocation {
+    pub address: u64,
+    /// The memory itself, if it is on the host and kernels write to it there.
+    pub on_host: Option<HostMemory>,
+    context: Primary,
+}
+
+impl Allocation {
+    pub fn on_device(context: Primary, bytes: usize) -> Result<Allocation> {
+        context.enter()?;
+        let (mut address, mut free, mut total) = (0, 0, 0);
+        // SAFETY: the context is current, and the pointer is to a live integer.
+        match unsafe { call!(cuMemAlloc_v2(&mut address, bytes)) } {
+            Ok(()) => Ok(Allocation { address, on_host: None, context }),
+            Err(Failure(_, CUresult::CUDA_ERROR_OUT_OF_MEMORY | CUresult::CUDA_ERROR_INVALID_VALUE)) => {
+                // SAFETY: as above.
+                unsafe { call!(cuMemGetInfo_v2(&mut free, &mut total)) }?;
+                Err(Error::out_of_memory(bytes, format!("{free} of the device's {total} are free")))
+            }
+            Err(failure) => Err(failure.into()),
+        }
+    }
+
+    pub fn on_host(context: Primary, bytes: usize) -> Result<Allocation> {
+        let (memory, mut address) = (HostMemory::new(context, bytes, sys::CU_MEMHOSTALLOC_DEVICEMAP)?, 0);
+        // SAFETY: the memory is mapped, and the pointer is to a live integer.
+        unsafe { call!(cuMemHostGetDevicePointer_v2(&mut address, memory.start.0, 0)) }?;
+        Ok(Allocation { address, on_host: Some(memory), context })
+    }
+}
+
+impl Drop for Allocation {
+    fn drop(&mut self) {
+        if self.on_host.is_none() && self.context.enter().is_ok() {
+            // SAFETY: the address came from `cuMemAlloc`, and the core has waited for the work that used it.
+            unsafe { sys::cuMemFree_v2(self.address) };
+        }
+    }
+}
+
+pub struct HostMemory {
+    start: Raw<*mut c_void>,
+    len: usize,
+    context: Primary,
+}
+
+impl HostMemory {
+    pub fn new(context: Primary, len: usize, flags: u32) -> Result<HostMemory> {
+        let mut start = ptr::null_mut();
+        context.enter()?;
+        // SAFETY: the context is current, and the pointer is to a live variable.
+        match unsafe { call!(cuMemHostAlloc(&mut start, len, flags)) } {
+            Ok(()) => Ok(HostMemory { start: Raw(start), len, context }),
+            // The system's refusal comes under several codes, and the next call finds out if it was worse.
+            Err(failure) => Err(Error::out_of_memory(len, format!("pinning host memory: {}", String::from(failure)))),
+        }
+    }
+}
+
+impl Pinned for HostMemory {
+    fn bytes(&self) -> &Bytes {
+        // SAFETY: it owns that many bytes.
+        unsafe { slice::from_raw_parts(self.start.0.cast(), self.len) }
+    }
+
+    fn bytes_mut(&mut self) -> &mut Bytes {
+        // SAFETY: as above.
+        unsafe { slice::from_raw_parts_mut(self.start.0.cast(), self.len) }
+    }
+}
+
+impl Drop for HostMemory {
+    fn drop(&mut self) {
+        if self.context.enter().is_ok() {
+            // SAFETY: it came from `cuMemHostAlloc`, and every copy that used it has ended.
+            unsafe { sys::cuMemFreeHost(self.start.0) };
+        }
+    }
+}

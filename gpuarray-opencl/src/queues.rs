@@ -1,0 +1,84 @@
+//! Command queues, and places in them.
+
+use std::cell::RefCell;
+use std::time::Duration;
+
+use gpuarray_core::__backend::Marker;
+use gpuarray_core::{Device, Error, Result};
+use opencl3::command_queue::CommandQueue;
+use opencl3::context::Context;
+use opencl3::error_codes::{CL_OUT_OF_RESOURCES, ClError};
+use opencl3::event::{CL_COMPLETE, Event};
+use opencl3::types::cl_command_queue_properties;
+
+use crate::failure::failed;
+
+/// An in-order queue.
+pub fn create(context: &Context, properties: cl_command_queue_properties) -> Result<CommandQueue> {
+    #[allow(deprecated, reason = "its successor is not in OpenCL 1.2")]
+    CommandQueue::create_default(context, properties).map_err(|error| match error.0 {
+        CL_OUT_OF_RESOURCES => Error::limit(format!("the device allows no more streams: {error}")),
+        _ => failed("clCreateCommandQueue")(error),
+    })
+}
+
+pub struct Place(pub Event);
+
+impl Place {
+    pub fn record(queue: &CommandQueue) -> Result<Place> {
+        // SAFETY: there are no events to wait for.
+        let event =
+            unsafe { queue.enqueue_marker_with_wait_list(&[]) }.map_err(failed("clEnqueueMarkerWithWaitList"))?;
+        // Asking after an event, or holding another queue for it, does not start the commands before it.
+        queue.flush().map_err(failed("clFlush"))?;
+        Ok(Place(event))
+    }
+}
+
+impl Marker for Place {
+    fn wait(&self) -> Result<()> {
+        self.0.wait().map_err(failed("clWaitForEvents"))
+    }
+
+    fn is_reached(&self) -> Result<bool> {
+        match self.0.command_execution_status().map_err(failed("clGetEventInfo"))?.0 {
+            code @ ..0 => Err(failed("a command")(ClError(code))),
+            status => Ok(status == CL_COMPLETE),
+        }
+    }
+
+    fn since(&self, start: &dyn Marker) -> Result<Duration> {
+        let end_of = |place: &Place| {
+            let refused = |error| Error::unsupported(format!("this platform has no times for its markers: {error}"));
+            place.0.profiling_command_end().map_err(refused)
+        };
+        Ok(Duration::from_nanos(end_of(self)?.saturating_sub(end_of(start.own())?)))
+    }
+}
+
+/// The devices that a thread must wait for when it ends.
+///
+/// A platform that runs on the CPU does its work, compiling included, on threads of this process, and
+/// crashes if the process tears its libraries down meanwhile. Thread-locals are dropped before that.
+#[derive(Default)]
+struct FinishAtExit(RefCell<Vec<Device>>);
+
+thread_local! {
+    static FINISH_AT_EXIT: FinishAtExit = FinishAtExit::default();
+}
+
+pub fn finish_at_exit(device: &Device) {
+    let add = |pending: &FinishAtExit| {
+        let mut devices = pending.0.borrow_mut();
+        if !devices.contains(device) {
+            devices.push(device.clone());
+        }
+    };
+    FINISH_AT_EXIT.try_with(add).ok();
+}
+
+impl Drop for FinishAtExit {
+    fn drop(&mut self) {
+        self.0.get_mut().iter().for_each(|device| drop(device.synchronize()));
+    }
+}
