@@ -1,17 +1,17 @@
-//! Reads a file's header. `npyz` parses it, once it is in the narrow form that `npyz` accepts.
+//! Reads a file's header.
 
-use std::io::{self, ErrorKind, Read};
+use std::io::{self, Read};
 
-use npyz::{DType, NpyHeader, Order};
+use npyz::{DType, Field, Order};
 use py_literal::Value;
 
-use super::invalid;
+use super::{invalid, literal};
 
 const MAGIC: &[u8] = b"\x93NUMPY";
 /// Also as long as `npyz` can write. NumPy itself reads 10,000 unless it is told to trust the file.
 pub const MAX_HEADER_BYTES: usize = 65_000;
-/// The time that the parser takes to refuse a text doubles with each bracket around the mistake.
-pub const MAX_NESTED_RECORDS: usize = 8;
+/// NumPy's own limit. Each axis of a field is a level of recursion in its type.
+const MAX_FIELD_AXES: usize = 64;
 
 pub struct Header {
     pub dtype: DType,
@@ -21,23 +21,28 @@ pub struct Header {
     pub len: usize,
 }
 
+fn too_short() -> io::Error {
+    invalid("it is too short for the header of an .npy file")
+}
+
+fn up_to(reader: &mut dyn Read, count: usize) -> io::Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    reader.take(count as u64).read_to_end(&mut bytes).map(|_| bytes)
+}
+
 fn bytes(reader: &mut dyn Read, count: usize) -> io::Result<Vec<u8>> {
-    let mut bytes = vec![0; count];
-    reader.read_exact(&mut bytes).map_err(|error| match error.kind() {
-        ErrorKind::UnexpectedEof => invalid("it is too short for the header of an .npy file"),
-        _ => error,
-    })?;
-    Ok(bytes)
+    Some(up_to(reader, count)?).filter(|bytes| bytes.len() == count).ok_or_else(too_short)
 }
 
 impl Header {
     pub fn read(reader: &mut dyn Read) -> io::Result<Header> {
-        let start = bytes(reader, MAGIC.len() + 2)?;
+        let start = up_to(reader, MAGIC.len() + 2)?;
         let (len_bytes, is_latin1) = match start.strip_prefix(MAGIC) {
             Some([1, 0]) => (2, true),
             Some([2, 0]) => (4, true),
             Some([3, 0]) => (4, false),
             Some([major, minor]) => return Err(invalid(format!("its format is version {major}.{minor}, not 1 to 3"))),
+            _ if start.starts_with(MAGIC) || MAGIC.starts_with(&start) => return Err(too_short()),
             _ if start.starts_with(b"PK") => return Err(invalid("it is an .npz archive; use `load_npz`")),
             _ if start[0] == 0x80 => return Err(invalid("it is a pickle, which is never run; use `numpy.save`")),
             _ => return Err(invalid("it is not an .npy file, which would start with `\\x93NUMPY`")),
@@ -50,72 +55,57 @@ impl Header {
             text if is_latin1 => text.into_iter().map(char::from).collect(),
             text => String::from_utf8(text).map_err(|_| invalid("its header is not UTF-8"))?,
         };
-        let unreadable = |reason: &dyn std::fmt::Display| invalid(format!("its header cannot be read: {reason}"));
-        let mut dict = tidied(&text)?.parse().map_err(|_| unreadable(&"it is not a Python literal"))?;
-        let shape = take_shape(&mut dict).ok_or_else(|| unreadable(&"it has no shape that is a tuple of lengths"))?;
-        let text = dict.format_ascii().map_err(|error| unreadable(&error))?;
-        let again = [MAGIC, &[3, 0], &(text.len() as u32).to_le_bytes(), text.as_bytes()].concat();
-        let header = NpyHeader::from_reader(&again[..]).map_err(|error| unreadable(&error))?;
-        Ok(Header { dtype: header.dtype(), shape, order: header.order(), len: start.len() + len_bytes + text_len })
+        let header = Header::parse(&text, start.len() + len_bytes + text_len);
+        header.map_err(|reason| invalid(format!("its header cannot be read: {reason}")))
+    }
+
+    fn parse(text: &str, len: usize) -> Result<Header, String> {
+        let entries = literal::dictionary(text)?;
+        let entry = |name: &str| {
+            let found = entries.iter().rfind(|(key, _)| key.as_string().is_some_and(|key| key == name));
+            found.map(|(_, value)| value).ok_or_else(|| format!("it has no `{name}`"))
+        };
+        let order = match entry("fortran_order")?.as_boolean().ok_or("its `fortran_order` is not `True` or `False`")? {
+            true => Order::Fortran,
+            false => Order::C,
+        };
+        Ok(Header { dtype: dtype(entry("descr")?)?, shape: lengths(entry("shape")?)?, order, len })
     }
 }
 
-/// The same literal on one line, without Python 2's `2L` and `u'a'`, and with a comma after every last item,
-/// which the parser would otherwise read twice at each depth.
-pub fn tidied(text: &str) -> io::Result<String> {
-    let (mut out, mut chars, mut quote, mut depth) = (String::new(), text.chars(), None, 0usize);
-    while let Some(next) = chars.next() {
-        match (quote, next) {
-            (Some(_), '\\') => out.extend([next].into_iter().chain(chars.next())),
-            (Some(open), _) => {
-                quote = quote.filter(|_| next != open);
-                out.push(next);
-            }
-            (None, ' ' | '\t' | '\r' | '\n' | '\0') => {}
-            (None, 'L') if out.ends_with(|last: char| last.is_ascii_digit()) => {}
-            (None, 'u') if chars.as_str().starts_with(['\'', '"']) => {}
-            (None, ')' | ']' | '}') => {
-                depth = depth.saturating_sub(1);
-                out.extend((!out.ends_with([',', '(', '[', '{'])).then_some(',').into_iter().chain([next]));
-            }
-            (None, _) => {
-                depth += usize::from(matches!(next, '(' | '[' | '{'));
-                quote = Some(next).filter(|next| matches!(next, '\'' | '"'));
-                out.push(next);
-            }
-        }
-        // The dictionary, a list and a tuple for each record, and a field's shape.
-        if depth > 2 * MAX_NESTED_RECORDS + 2 {
-            return Err(invalid(format!("its records are nested over {MAX_NESTED_RECORDS} deep, which is the limit")));
-        }
-    }
-    Ok(out)
+fn sequence(value: &Value) -> Option<&[Value]> {
+    value.as_tuple().or(value.as_list()).map(Vec::as_slice)
 }
 
-/// Takes the shape out of a header, since `npyz` multiplies it unchecked, and drops the titles of its fields.
-fn take_shape(header: &mut Value) -> Option<Vec<usize>> {
-    let Value::Dict(entries) = header else { return None };
-    let mut shape = None;
-    for (key, value) in entries {
-        match key.as_string()?.as_str() {
-            "shape" => shape = Some(std::mem::replace(value, Value::Tuple(Vec::new()))),
-            _ => drop_titles(value),
-        }
-    }
-    let (Value::Tuple(lengths) | Value::List(lengths)) = shape? else { return None };
-    lengths.iter().map(|len| len.as_integer()?.try_into().ok()).collect()
+fn lengths(shape: &Value) -> Result<Vec<usize>, String> {
+    let lengths = sequence(shape).and_then(|all| all.iter().map(|len| len.as_integer()?.try_into().ok()).collect());
+    lengths.ok_or_else(|| "a shape is not a tuple of lengths from 0 to 2^64 - 1".to_owned())
 }
 
-fn drop_titles(descr: &mut Value) {
-    let Value::List(fields) = descr else { return };
-    for field in fields {
-        if let Value::Tuple(parts) = field
-            && let [name, dtype, ..] = &mut parts[..]
-        {
-            if let Some([_title, own]) = name.as_tuple().map(Vec::as_slice) {
-                *name = own.clone();
-            }
-            drop_titles(dtype);
+fn dtype(descr: &Value) -> Result<DType, String> {
+    match descr {
+        Value::String(code) => {
+            // Old versions gave objects the size of a pointer.
+            let code = if matches!(&**code, "|O4" | "|O8") { "|O" } else { code };
+            // NumPy takes `=f4`, `|f4` and `f4` to be in the machine's own byte order.
+            let plain = code.parse().or_else(|_| format!("<{}", code.trim_start_matches(['=', '|'])).parse());
+            plain.map(DType::Plain).map_err(|_| format!("its type {code:?} is not a known one"))
         }
+        Value::List(fields) => fields.iter().map(field).collect::<Result<_, _>>().map(DType::Record),
+        _ => Err("a type is not a string or a list of fields".to_owned()),
     }
+}
+
+fn field(field: &Value) -> Result<Field, String> {
+    let (name, item, axes) = match sequence(field) {
+        Some([name, item]) => (name, item, Vec::new()),
+        Some([name, item, shape]) => (name, item, lengths(shape)?),
+        _ => return Err("a field is not a name, a type and perhaps a shape".to_owned()),
+    };
+    if axes.len() > MAX_FIELD_AXES {
+        return Err(format!("a field has {} axes, and the limit is {MAX_FIELD_AXES}", axes.len()));
+    }
+    let name = if let Some([_title, own]) = sequence(name) { own } else { name };
+    let dtype = axes.iter().rfold(dtype(item)?, |item, &len| DType::Array(len as u64, Box::new(item)));
+    Ok(Field { name: name.as_string().ok_or("a field's name is not a string")?.clone(), dtype })
 }

@@ -3,6 +3,7 @@
 mod archive;
 mod dtype;
 mod header;
+mod literal;
 mod load;
 mod save;
 
@@ -47,7 +48,7 @@ impl<T: Element, const N: usize, B: Buffer, C: Context<Buffer = B>> GpuArray<T, 
         let opened = File::open(path).and_then(|file| Ok((file.metadata()?, file)));
         let (metadata, file) = opened.map_err(|error| task.failed(error))?;
         let source =
-            load::Source { reader: &mut BufReader::new(file), len: metadata.is_file().then(|| metadata.len()) };
+            load::Source { reader: &mut BufReader::new(file), len: metadata.is_file().then_some(metadata.len()) };
         let (shape, storage) = source.load(context.device(), (T::TYPE, N), &task, at)?;
         Ok(GpuArray::from_storage(context.clone(), shape, storage))
     }

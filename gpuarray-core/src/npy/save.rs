@@ -11,7 +11,7 @@ use tempfile::NamedTempFile;
 
 use super::Task;
 use super::dtype::{Conversion, saved_as, unwrapped};
-use super::header::{MAX_HEADER_BYTES, tidied};
+use super::header::{Header, MAX_HEADER_BYTES};
 use crate::runtime::Storage;
 use crate::{Context, Element, Error, Expr, Result};
 
@@ -28,13 +28,13 @@ impl Contents {
         let ((item, item_axes), size) = (unwrapped(T::TYPE), T::TYPE.size());
         let shape: Vec<u64> = expr.try_shape()?.iter().chain(&item_axes).map(|&len| len as u64).collect();
         let (dtype, most) = (saved_as(item), MAX_HEADER_BYTES - 1000);
-        let descr = tidied(&format!("{{{}}}", dtype.descr())).map(|_| dtype.descr());
-        if descr.map_err(|error| Error::limit(task.message(error)))?.len() > most {
+        if dtype.descr().len() > most {
             return Err(Error::limit(task.message(format!("its fields take over {most} bytes to describe"))));
         }
         let conversion = Conversion::between(&dtype, item).expect("a type matches what it is saved as");
         let options = WriteOptions::new_header_only().dtype(dtype).shape(&shape);
         let header = options.writer(Vec::new()).write_header_only().map_err(|error| task.failed(error))?;
+        Header::read(&mut &header[..]).map_err(|error| Error::limit(task.message(error)))?;
         let (storage, first) = expr.in_one_piece()?;
         storage.check_marks()?;
         Ok(Contents { header, conversion, storage, bytes: first * size..(first + expr.node.shape.count()) * size })
@@ -58,21 +58,26 @@ pub struct Replacement {
 impl Replacement {
     /// As with writing in place, a link is followed, and the file's permissions are obeyed and kept.
     pub fn of(path: &Path) -> io::Result<Replacement> {
-        let (path, permissions) = match fs::metadata(path) {
+        let permissions = match fs::metadata(path) {
             Ok(old) if !old.is_file() => {
                 return Err(io::Error::new(ErrorKind::InvalidInput, "it is not a regular file"));
             }
             Ok(old) if old.permissions().readonly() => {
                 return Err(io::Error::new(ErrorKind::PermissionDenied, "it is read-only"));
             }
-            Ok(old) => (fs::canonicalize(path)?, Some(old.permissions())),
-            Err(error) if error.kind() == ErrorKind::NotFound => (std::path::absolute(path)?, None),
+            Ok(old) => Some(old.permissions()),
+            Err(error) if error.kind() == ErrorKind::NotFound => None,
             Err(error) => return Err(error),
         };
-        let mut builder = tempfile::Builder::new();
+        let (path, mut options) = (past_links(path)?, fs::File::options());
         #[cfg(unix)]
-        builder.permissions(permissions.clone().unwrap_or(std::os::unix::fs::PermissionsExt::from_mode(0o666)));
-        let file = builder.prefix(".gpuarray-").tempfile_in(path.parent().unwrap_or(&path))?;
+        if let Some(permissions) = &permissions {
+            use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
+            options.mode(permissions.mode());
+        }
+        // `tempfile_in` would make a private file, and would put its random name in errors.
+        let create = |path: &Path| options.write(true).create_new(true).open(path);
+        let file = tempfile::Builder::new().prefix(".gpuarray-").make_in(path.parent().unwrap_or(&path), create)?;
         // The umask applies to a new file, and must not narrow an old one. Some file systems have no permissions.
         permissions.map(|permissions| file.as_file().set_permissions(permissions));
         Ok(Replacement { file, path })
@@ -83,6 +88,18 @@ impl Replacement {
         self.file.persist(self.path)?;
         Ok(())
     }
+}
+
+/// The absolute path that writing to `path` would reach. Unlike with `fs::canonicalize`, no file need be there.
+fn past_links(path: &Path) -> io::Result<PathBuf> {
+    const MAX_LINKS: usize = 64;
+    let mut path = std::path::absolute(path)?;
+    for _ in 0..MAX_LINKS {
+        let Ok(target) = fs::read_link(&path) else { return Ok(path) };
+        path.pop();
+        path.push(target);
+    }
+    Err(io::Error::new(ErrorKind::InvalidInput, "its links form a loop"))
 }
 
 impl Write for Replacement {
