@@ -18,6 +18,8 @@ use super::{Task, invalid};
 use crate::{Context, Element, Error, Expr, Result};
 
 const SUFFIX: &str = ".npy";
+/// Deflate needs at least two bits to repeat 258 bytes.
+const MAX_INFLATION: u64 = 1032;
 
 impl Task {
     fn zip_failed(&self, error: rawzip::Error) -> Error {
@@ -65,14 +67,19 @@ pub(super) fn with_entry<R>(path: &Path, name: &str, task: &Task, load: impl FnO
         return Err(task.failed(io::Error::new(ErrorKind::NotFound, format!("its arrays are {names:?}"))));
     };
     let entry = archive.get_entry(member.place).map_err(|error| task.zip_failed(error))?;
-    let reader: Box<dyn Read> = match member.method {
+    // Memory is allocated on the word of these sizes, long before the checksum can show them to be wrong.
+    let (packed, len) = (member.place.compressed_size_hint(), member.place.uncompressed_size_hint());
+    let (reader, inflation): (Box<dyn Read>, _) = match member.method {
         _ if member.is_encrypted => return Err(task.failed(invalid("it is encrypted"))),
-        CompressionMethod::STORE => Box::new(entry.reader()),
-        CompressionMethod::DEFLATE => Box::new(DeflateDecoder::new(entry.reader())),
+        CompressionMethod::STORE => (Box::new(entry.reader()), 1),
+        CompressionMethod::DEFLATE => (Box::new(DeflateDecoder::new(entry.reader())), MAX_INFLATION),
         other => return Err(task.failed(invalid(format!("it is compressed by {other}, and not by NumPy's deflate")))),
     };
+    if len > packed.min(archive.end_offset()).saturating_mul(inflation) {
+        return Err(task.failed(invalid(format!("it is cut short: the archive cannot hold the {len} bytes it lists"))));
+    }
     let mut reader = entry.verifying_reader(reader);
-    let loaded = load(Source { reader: &mut reader, len: Some(member.place.uncompressed_size_hint()) })?;
+    let loaded = load(Source { reader: &mut reader, len: Some(len) })?;
     io::copy(&mut reader, &mut io::sink()).map_err(|error| task.failed(error))?;
     Ok(loaded)
 }
