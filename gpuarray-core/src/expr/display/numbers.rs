@@ -42,7 +42,11 @@ impl Column<'_> {
             (true, false) => floats.column(&part(0), ""),
             (false, true) => {
                 let [re, im] = [0, 1].map(|k| floats.alone(part(k)[0], ""));
-                vec![if re == "0" { format!("{im}j") } else { format!("({re}{}j)", signed(im, "+")) }]
+                vec![if part(0)[0].to_bits() == 0 && self.precision.is_none() {
+                    format!("{im}j")
+                } else {
+                    format!("({re}{}j)", signed(im, "+"))
+                }]
             }
             (false, false) => {
                 let join =
@@ -72,6 +76,15 @@ fn split(text: &str) -> (&str, i32) {
     text.split_once('e').and_then(|(digits, power)| Some((digits, power.parse().ok()?))).expect("the number is finite")
 }
 
+/// The same digits around a point, which is there even if none follow it.
+fn without_exponent(text: &str) -> String {
+    let (digits, power) = split(text);
+    let (sign, digits) = (if digits.starts_with('-') { "-" } else { "" }, digits.replace(['-', '.'], ""));
+    let whole = power.max(0) as usize + 1;
+    let padded = format!("{}{digits:0<whole$}", "0".repeat((-power).max(0) as usize));
+    format!("{sign}{}.{}", &padded[..whole], &padded[whole..])
+}
+
 fn not_finite(x: f64) -> Option<String> {
     (!x.is_finite()).then(|| x.to_string().to_lowercase())
 }
@@ -86,10 +99,23 @@ impl Floats {
         f64::from_bits(cast_bits(cast_bits(x.to_bits(), Scalar::F64, self.scalar), self.scalar, Scalar::F64))
     }
 
-    /// The number with the fewest digits that rounds to `x` in its own type.
-    fn shortest(&self, x: f64) -> f64 {
-        let mut candidates = (0..9).filter_map(|digits| format!("{x:.digits$e}").parse().ok());
-        candidates.find(|&short| self.rounded(short) == x).unwrap_or(x)
+    /// `x` in scientific notation with that many decimals, if such a number rounds to it in its own type.
+    fn identified(&self, x: f64, decimals: usize) -> Option<String> {
+        let is_x = |text: &String| text.parse().is_ok_and(|near| self.rounded(near) == x);
+        let nearest = format!("{x:.decimals$e}");
+        // The gap above a power of two is twice that below, so the next number up may do where the nearest does not.
+        let next_up = || {
+            let (digits, power) = split(&nearest);
+            let last = digits.rfind(|digit: char| matches!(digit, '0'..='8'))?;
+            let raised = char::from(digits.as_bytes()[last] + 1);
+            Some(format!("{}{raised}{}e{power}", &digits[..last], digits[last + 1..].replace('9', "0")))
+        };
+        if is_x(&nearest) { Some(nearest) } else { next_up().filter(is_x) }
+    }
+
+    /// The fewest digits that identify `x`. Rust's own are not NumPy's where two are equally near.
+    fn shortest(&self, x: f64) -> String {
+        (0..17).find_map(|decimals| self.identified(x, decimals)).expect("17 digits identify any float")
     }
 
     /// From this magnitude on, the type's numbers are in scientific notation. That of `f64` is given.
@@ -99,13 +125,14 @@ impl Floats {
 
     /// A number with all the digits that it needs, and with `whole` after it if it is one.
     fn alone(&self, x: f64, whole: &str) -> String {
-        not_finite(x).unwrap_or_else(|| match (self.precision, self.shortest(x)) {
-            (Some(digits), _) => format!("{x:.digits$}"),
-            (None, short) if x == 0.0 || (1e-4..self.too_large(1e16)).contains(&x.abs()) => {
-                format!("{short}{}", if short.fract() == 0.0 { whole } else { "" })
+        not_finite(x).unwrap_or_else(|| match self.precision {
+            Some(digits) => format!("{x:.digits$}"),
+            None if x == 0.0 || (1e-4..self.too_large(1e16)).contains(&x.abs()) => {
+                let text = without_exponent(&self.shortest(x));
+                text.strip_suffix('.').map(|digits| format!("{digits}{whole}")).unwrap_or(text)
             }
-            (None, short) => {
-                let text = format!("{short:e}");
+            None => {
+                let text = self.shortest(x);
                 let (digits, power) = split(&text);
                 format!("{digits}e{power:+03}")
             }
@@ -129,11 +156,9 @@ impl Floats {
     }
 
     fn positional(&self, values: &[f64]) -> Vec<String> {
-        let word = |&x: &f64| {
-            let short = self.shortest(x);
-            let x = if decimals(&short.to_string()) <= MOST_DIGITS { short } else { x };
-            let digits = decimals(&x.to_string()).clamp(1, MOST_DIGITS);
-            format!("{x:.digits$}").trim_end_matches('0').to_owned()
+        let word = |&x: &f64| match without_exponent(&self.shortest(x)) {
+            short if decimals(&short) <= MOST_DIGITS => short,
+            _ => format!("{x:.MOST_DIGITS$}").trim_end_matches('0').to_owned(),
         };
         let words: Vec<String> = values.iter().map(word).collect();
         let most = words.iter().map(|word| decimals(word)).max().unwrap_or(0);
@@ -141,12 +166,13 @@ impl Floats {
     }
 
     fn scientific(&self, values: &[f64]) -> Vec<String> {
-        let needed = |&x: &f64| match decimals(&format!("{:e}", self.shortest(x))) {
+        let needed = |&x: &f64| match decimals(&self.shortest(x)) {
             digits @ ..=MOST_DIGITS => digits,
             _ => decimals(split(&format!("{x:.MOST_DIGITS$e}")).0.trim_end_matches('0')),
         };
         let digits = values.iter().map(needed).max().unwrap_or(0);
-        let texts: Vec<String> = values.iter().map(|x| format!("{x:.digits$e}")).collect();
+        let texts: Vec<String> =
+            values.iter().map(|&x| self.identified(x, digits).unwrap_or_else(|| format!("{x:.digits$e}"))).collect();
         let width = if texts.iter().any(|text| split(text).1.abs() >= 100) { 4 } else { 3 };
         let point = if digits == 0 { "." } else { "" };
         texts
