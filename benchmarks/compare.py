@@ -16,7 +16,12 @@ TARGETS = {
     "mean_var": 1.03, "stencil": 1.05, "small_add": 0.60, "small_sum_to_host": 0.75,
     "row_col": 1.03, "add_transposed": 1.05, "nchw_to_nhwc": 1.05, "sum_axis0": 1.05, "sum_axis1": 1.03,
     "sum_tall_axis0": 1.00, "sum_tall_axis1": 1.05, "nearest_centre": 1.00, "softmax_rows": 1.10,
+    "upload": 0.40, "download": 0.50,
 }
+# The most microseconds that these may take through CUDA.
+FIRST_CALLS = {"first_call": 100_000, "first_call_cached": 5_000}
+# The most that our OpenCL time may be, over our CUDA time. It is 1.10 for the other rows.
+OPENCL = {"small_add": 2.5, "small_sum_to_host": 2.5, "upload": 1.6, "download": 1.6}
 
 
 def report(*command):
@@ -36,14 +41,17 @@ print(f"{ours['cuda']['model']}; {ours['cuda']['driver']}; copy {cuda['copy']['m
 print("| Row | CUDA | OpenCL | " + " | ".join(NAMES.values()) + " | CUDA / best | Target |")
 print("|---" + "|--:" * (len(NAMES) + 4) + "|")
 missed = []
-for row, target in TARGETS.items():
+for row in [*TARGETS, "upload_pinned", "download_pinned", *FIRST_CALLS]:
     ours_us, opencl_us = cuda[row]["microseconds"], opencl[row]["microseconds"]
     theirs = [peers[peer].get(row) for peer in NAMES]
-    ratio = ours_us / min(filter(None, theirs))
+    if row == "first_call":
+        theirs[0] = None  # PyTorch alone compiles nothing
     cells = ["" if not us else f"{us:.1f}" if us < 100 else f"{us:,.0f}" for us in (ours_us, opencl_us, *theirs)]
-    print(f"| `{row}` | {' | '.join(cells)} | {ratio:.2f} | {target:.2f} |")
-    if ratio > target:
+    ratio = ours_us / min(filter(None, theirs)) if row in TARGETS else None
+    verdict = f"{ratio:.2f} | {TARGETS[row]:.2f}" if ratio else f" | {FIRST_CALLS[row]:,} us" if row in FIRST_CALLS else " | "
+    print(f"| `{row}` | {' | '.join(cells)} | {verdict} |")
+    if ratio > TARGETS[row] if ratio else ours_us > FIRST_CALLS.get(row, ours_us):
         missed.append(row)
-    if opencl_us / ours_us > (2.5 if row.startswith("small") else 1.10):
+    if ratio and opencl_us / ours_us > OPENCL.get(row, 1.10):
         missed.append(f"{row} on OpenCL")
 sys.exit(f"missed: {', '.join(missed)}" if missed else 0)

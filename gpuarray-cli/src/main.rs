@@ -35,6 +35,9 @@ enum Command {
         #[command(flatten)]
         selection: Selection,
     },
+    /// What `bench` runs in a new process
+    #[command(hide = true)]
+    FirstCall(Selection),
 }
 
 #[derive(Args)]
@@ -67,6 +70,7 @@ fn run(command: Command) -> Verdict {
             bench::sweep::run(&selection.device()?, selection.filter(), json)
         }
         Command::Bench { json, selection, .. } => bench::run(&selection.device()?, selection.filter(), json),
+        Command::FirstCall(selection) => bench::first_call::report(&selection.device()?),
     }
 }
 

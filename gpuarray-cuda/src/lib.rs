@@ -92,7 +92,7 @@ impl CudaBuffer {
     ///
     /// Use it on the stream that is current during this call, which is put in order with the array's other uses.
     pub fn device_ptr(&self) -> u64 {
-        self.storage().raw_memory::<Allocation>().address
+        self.storage().expose().memory::<Allocation>().address
     }
 }
 

@@ -83,7 +83,7 @@ impl OpenClBuffer {
     ///
     /// Use it on the queue that is current during this call, which is put in order with the array's other uses.
     pub fn raw_mem(&self) -> *mut c_void {
-        self.storage().raw_memory::<Allocation>().raw()
+        self.storage().expose().memory::<Allocation>().raw()
     }
 }
 

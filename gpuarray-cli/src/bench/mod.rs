@@ -1,9 +1,11 @@
 //! `gpuarray bench`.
 
 mod axes;
+pub mod first_call;
 mod inputs;
 mod rows;
 pub mod sweep;
+mod transfers;
 mod works;
 
 use std::io::{Write, stdout};
@@ -37,7 +39,7 @@ struct Bench<'a> {
 impl Bench<'_> {
     /// The median, over five batches after a warm-up, of the wall clock around `calls` calls and one
     /// synchronisation, in microseconds a call. Also gives the last result.
-    fn time<R>(&self, calls: u32, call: impl Fn() -> gpuarray::Result<R>) -> gpuarray::Result<(f64, R)> {
+    fn time<R>(&self, calls: u32, call: impl FnMut() -> gpuarray::Result<R>) -> gpuarray::Result<(f64, R)> {
         self.time_batches(5, calls, call)
     }
 
@@ -45,7 +47,7 @@ impl Bench<'_> {
         &self,
         batches: usize,
         calls: u32,
-        call: impl Fn() -> gpuarray::Result<R>,
+        mut call: impl FnMut() -> gpuarray::Result<R>,
     ) -> gpuarray::Result<(f64, R)> {
         let mut result = call()?;
         let mut batch = |calls: u32| {
@@ -76,7 +78,7 @@ fn problem_size(device: &Device) -> usize {
 }
 
 pub fn run(device: &Device, filter: &str, as_json: bool) -> Verdict {
-    let all = || rows::ALL.iter().chain(&axes::ALL);
+    let all = || rows::ALL.iter().chain(&axes::ALL).chain(&transfers::ALL).chain(&first_call::ALL);
     if !all().any(|(name, _)| name.contains(filter)) {
         let names: Vec<_> = all().map(|(name, _)| *name).collect();
         return Err(format!("no row has `{filter}` in its name; the rows are {}", names.join(", ")).into());

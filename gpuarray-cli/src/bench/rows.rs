@@ -53,12 +53,20 @@ fn option_prices(spot: f32, strike: f32, years: f32) -> (f32, f32) {
     (call, call - spot + discounted)
 }
 
+type Prices = (GpuArray<f32, 1>, GpuArray<f32, 1>);
+
 fn black_scholes(bench: &Bench) -> Result<Measured> {
+    time_black_scholes(bench, |call| bench.time(LARGE_CALLS, call))
+}
+
+pub fn time_black_scholes(
+    bench: &Bench,
+    time: impl FnOnce(&dyn Fn() -> Result<Prices>) -> Result<(f64, Prices)>,
+) -> Result<Measured> {
     let len = bench.n / 4;
     let positive = |seed| input(bench, seed, len) + 0.5;
     let (s, k, t) = gpuarray::eval((positive(1), positive(2), positive(3)))?;
-    let (microseconds, (call, put)) =
-        bench.time(LARGE_CALLS, || gpuarray::eval(broadcast!(option_prices, &s, &k, &t).unzip()))?;
+    let (microseconds, (call, put)) = time(&|| gpuarray::eval(broadcast!(option_prices, &s, &k, &t).unzip()))?;
     let expected = |k| option_prices(noise(1, k) + 0.5, noise(2, k) + 0.5, noise(3, k) + 0.5);
     let wrong = sample(&call, 2e-6, |k| expected(k).0)?.or(sample(&put, 2e-6, |k| expected(k).1)?);
     Ok(Measured { microseconds, bytes: 20 * len, wrong })

@@ -141,14 +141,14 @@ impl Device {
 }
 
 impl Storage {
-    /// The allocation, for a user who may from now on submit any work on it to the current queue.
-    pub fn raw_memory<M: 'static>(&self) -> &M {
+    /// Notes that the user has its raw handle, and may from now on submit any work on it to the current queue.
+    pub fn expose(&self) -> &Storage {
         let queue = self.device.queue();
         // A failure means that the device is lost, which the next call reports.
         if self.device.order(queue, self, Access::Write).is_ok() {
             self.block().note(queue, Access::Write, OPEN_ENDED);
         }
-        self.memory()
+        self
     }
 }
 

@@ -54,7 +54,8 @@ impl Reader {
     }
 
     fn spawn(&'static self, device: &Device) -> Result<Sender<Job>> {
-        let (stream, (sender, jobs)) = (device.new_stream()?, mpsc::channel::<Job>());
+        // It keeps the stream for good. A spare one may have a thread of its own, which that would waste.
+        let (stream, (sender, jobs)) = (device.unused_stream()?, mpsc::channel::<Job>());
         let serve = |job: Job| {
             // A panic is passed on to whoever waits for that read, and must not strand the others.
             let waiter = panic::catch_unwind(AssertUnwindSafe(job));

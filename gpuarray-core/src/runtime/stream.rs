@@ -48,17 +48,23 @@ impl Device {
         self.check_not_lost()?;
         let mut queues = lock(&self.0.queues);
         let idle = queues.spare.iter().position(Moment::is_past).or((queues.spare.len() >= MAX_DRAINING).then_some(0));
-        let queue = match idle.and_then(|k| queues.spare.remove(k)) {
-            Some(spare) => spare.point.queue,
-            None => {
-                let handle = self.needing_memory(|| 0, |backend| backend.new_queue())?;
-                let queue = &*Box::leak(Box::new(Queue::new(queues.all.len() + 1, handle)));
-                queues.all.push(queue);
-                queue
-            }
-        };
+        let spare = idle.and_then(|k| queues.spare.remove(k));
+        drop(queues);
+        spare.map_or_else(|| self.unused_stream(), |spare| Ok(self.lend(spare.point.queue)))
+    }
+
+    /// A stream on a queue that is made for it.
+    pub(super) fn unused_stream(&self) -> Result<Stream> {
+        let handle = self.needing_memory(|| 0, |backend| backend.new_queue())?;
+        let mut queues = lock(&self.0.queues);
+        let queue = &*Box::leak(Box::new(Queue::new(queues.all.len() + 1, handle)));
+        queues.all.push(queue);
         self.0.has_streams.store(true, Relaxed);
-        Ok(Stream(Arc::new(Loan { device: self.clone(), queue })))
+        Ok(self.lend(queue))
+    }
+
+    fn lend(&self, queue: &'static Queue) -> Stream {
+        Stream(Arc::new(Loan { device: self.clone(), queue }))
     }
 
     /// Waits for all the work submitted so far, on every stream, and for every read that has been started.

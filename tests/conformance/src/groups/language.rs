@@ -200,7 +200,7 @@ fn closures_work_inside_macro_rules(dev: &Device) -> Check {
 
 fn new_values_and_sizes_compile_nothing(dev: &Device) -> Check {
     let before = kernels(dev);
-    for k in 1..200usize {
+    for k in 1..=1000usize {
         let x = GpuArray::full(dev, [k * 3], k as i64)?;
         same((broadcast!(|x| x * k as i64, &x) + k as i64).sum().get()?, (3 * k * (k * k + k)) as i64)?;
     }

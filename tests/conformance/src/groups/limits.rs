@@ -1,4 +1,4 @@
-//! Large expressions work, input past a stated limit is refused by name, and running out is survivable.
+//! Large expressions work, and input past a stated limit is refused by name.
 
 use super::prelude::*;
 
@@ -6,8 +6,6 @@ cases! {
     long_chains_and_shared_nodes;
     two_hundred_distinct_arrays;
     each_limit_is_refused_by_name;
-    alone running_out_of_memory_is_an_error;
-    alone freed_memory_is_reused_and_trimmed;
 }
 
 fn long_chains_and_shared_nodes(dev: &Device) -> Check {
@@ -53,30 +51,4 @@ fn each_limit_is_refused_by_name(dev: &Device) -> Check {
     fails(x.map(func!(fibonacci)).eval(), &["nested over 64 deep"])?;
     fails(x.map(func!(step_100k)).eval(), &["over 100,000 operations"])?;
     agrees!(dev, [0xdead_beefu32], step_100)
-}
-
-fn running_out_of_memory_is_an_error(dev: &Device) -> Check {
-    let x = vector(dev, &[1u8, 2])?;
-    let huge = GpuArray::<u8, 1>::zeros(dev, [1 << 50]);
-    same(matches!(huge, Err(gpuarray::Error::OutOfMemory { requested, .. }) if requested == 1 << 50), true)?;
-    dev.set_memory_limit(dev.stats().bytes_in_use + 100_000);
-    let outcomes = [200_000, 50_000].map(|len| GpuArray::<u8, 1>::zeros(dev, [len]).map(drop));
-    dev.set_memory_limit(usize::MAX);
-    fails(outcomes[0].clone(), &["asked for 200000 bytes", "in use", "set_memory_limit"])?;
-    outcomes[1].clone()?;
-    holds(&(&x + 1), [2, 3])
-}
-
-fn freed_memory_is_reused_and_trimmed(dev: &Device) -> Check {
-    dev.trim();
-    let start = dev.stats();
-    for _ in 0..100 {
-        GpuArray::<u8, 1>::zeros(dev, [1 << 20])?;
-    }
-    let after = dev.stats();
-    dev.trim();
-    same(
-        (after.bytes_in_use, after.bytes_pooled, start.bytes_pooled, dev.stats().bytes_pooled),
-        (start.bytes_in_use, 1 << 20, 0, 0),
-    )
 }

@@ -32,6 +32,7 @@ mod axes;
 mod axis_shapes;
 mod bounds;
 mod broadcasting;
+mod buffers;
 mod casts;
 mod chains;
 mod complex;
@@ -48,12 +49,15 @@ mod integers;
 mod language;
 mod layouts;
 mod limits;
+mod memory;
 mod normalising;
+mod pending;
 mod reductions;
 mod reinterpret;
 mod safety;
 mod sizes;
 mod slice_writes;
+mod streams;
 mod tilings;
 mod transfers;
 mod views;
@@ -64,6 +68,7 @@ pub fn all() -> Vec<crate::Case> {
         sizes::cases,
         transfers::cases,
         constructors::cases,
+        buffers::cases,
         integers::cases,
         floats::cases,
         accuracy::cases,
@@ -92,6 +97,9 @@ pub fn all() -> Vec<crate::Case> {
         growth::cases,
         explain::cases,
         safety::cases,
+        streams::cases,
+        pending::cases,
+        memory::cases,
     ];
     groups.iter().flat_map(|cases| cases()).collect()
 }
