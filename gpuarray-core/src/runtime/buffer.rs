@@ -28,11 +28,13 @@ impl Storage {
     /// Fails unless a kernel may read it.
     #[inline]
     pub(crate) fn check_readable(&self) -> Result<()> {
-        if self.usage != Usage::Output {
-            return Ok(());
-        }
+        if self.usage == Usage::Output { Err(self.unreadable()) } else { Ok(()) }
+    }
+
+    #[cold]
+    fn unreadable(&self) -> Error {
         let advice = "bring it to the host as it is, or create it as `Usage::InputOutput`";
-        Err(Error::Usage { message: format!("a kernel cannot read an `Output` buffer ({self:?}): {advice}") })
+        Error::Usage { message: format!("a kernel cannot read an `Output` buffer ({self:?}): {advice}") }
     }
 
     /// Fails unless a kernel may write it.

@@ -62,10 +62,6 @@ fn run_step(device: &Device, step: &mut Step, slots: &[Slot], written: &[Arc<Sto
         device.check_f64()?;
     }
 
-    // `mapidx!` has checked its own arrays, which its closure may only write.
-    let is_written = |input: &Storage| written.iter().any(|storage| std::ptr::eq(&**storage, input));
-    step.reads().map(buffer).filter(|input| !is_written(input)).try_for_each(Storage::check_readable)?;
-
     // Whatever can fail comes before the launch, so that a failed call leaves its destination alone.
     let mut inherited = match step.partial {
         true => pending_marks(step.reads().chain(step.outputs.iter().copied()).map(buffer)),
@@ -101,6 +97,12 @@ fn run_step(device: &Device, step: &mut Step, slots: &[Slot], written: &[Arc<Sto
     written.iter().for_each(|storage| touched.push((storage, Access::Write)));
     let outputs = touched.len();
     step.reads().for_each(|slot| touched.push((buffer(slot), Access::Read)));
+    // `mapidx!` has checked its own arrays, which its closure may only write.
+    let is_written = |input: &Storage| written.iter().any(|storage| std::ptr::eq(&**storage, input));
+    touched[outputs..]
+        .iter()
+        .filter(|(input, _)| !is_written(input))
+        .try_for_each(|(input, _)| input.check_readable())?;
     record.into_iter().for_each(|(record, _)| touched.push((record, Access::Write)));
     device.submit(launch.queue, &touched, |backend| backend.run(&launch))?;
 

@@ -5,6 +5,8 @@
 
 use std::ops::Deref;
 use std::sync::Mutex;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::{Acquire, Release};
 
 use super::queue::Point;
 use super::{Backend, Device, Handle, Launch, Queue, Storage};
@@ -18,10 +20,10 @@ pub(super) enum Access {
     Write,
 }
 
-/// The number of work that the user may submit at any time, through a raw handle.
+/// The period of work that the user may submit at any time, through a raw handle.
 const OPEN_ENDED: u64 = u64::MAX;
 
-/// The numbers of a block's latest submissions on one queue, or 0.
+/// The periods of a block's latest uses on one queue, or 0.
 #[derive(Clone, Copy)]
 struct Use {
     queue: &'static Queue,
@@ -30,7 +32,7 @@ struct Use {
 }
 
 impl Use {
-    /// The number that an access must come after.
+    /// The period that an access must come after.
     fn before(&self, access: Access) -> u64 {
         if access == Access::Write { self.any } else { self.write }
     }
@@ -39,12 +41,15 @@ impl Use {
 pub(super) struct Block {
     pub memory: Handle,
     uses: Mutex<Few<Use, 1>>,
+    /// Spares the lock in a run of launches. If the last note was of the default queue, this is twice its
+    /// period, and one more for a write.
+    noted: AtomicU64,
 }
 
 impl Block {
     /// Boxed, since a block moves several times for each small operation.
     pub fn new(memory: Handle) -> Box<Block> {
-        Box::new(Block { memory, uses: Mutex::default() })
+        Box::new(Block { memory, uses: Mutex::default(), noted: AtomicU64::new(0) })
     }
 
     /// The queues whose use `is_past` does not accept.
@@ -58,7 +63,7 @@ impl Block {
 
     /// The queues that an access on `queue` has yet to be held back for.
     fn ahead_of(&self, queue: &Queue, access: Access) -> Few<&'static Queue> {
-        self.outstanding(access, |other, number| queue.comes_after(other, number))
+        self.outstanding(access, |other, period| queue.comes_after(other, period))
     }
 
     /// Whether `queue` could write it without waiting for another.
@@ -67,12 +72,21 @@ impl Block {
     }
 
     #[inline]
-    fn note(&self, queue: &'static Queue, access: Access, number: u64) {
+    fn note(&self, queue: &'static Queue, access: Access, period: u64) {
+        let summary =
+            (queue.is_default() && period != OPEN_ENDED).then(|| 2 * period + u64::from(access == Access::Write));
+        if summary.is_none_or(|summary| !(summary..=summary | 1).contains(&self.noted.load(Acquire))) {
+            self.note_anew(queue, access, period, summary.unwrap_or(0));
+        }
+    }
+
+    fn note_anew(&self, queue: &'static Queue, access: Access, period: u64, summary: u64) {
         let mut uses = lock(&self.uses);
-        let write = if access == Access::Write { number } else { 0 };
+        self.noted.store(summary, Release);
+        let write = if access == Access::Write { period } else { 0 };
         match uses.iter_mut().find(|used| used.queue == queue) {
-            Some(used) => (used.write, used.any) = (used.write.max(write), used.any.max(number)),
-            None => uses.push(Use { queue, write, any: number }),
+            Some(used) => (used.write, used.any) = (used.write.max(write), used.any.max(period)),
+            None => uses.push(Use { queue, write, any: period }),
         }
         if access == Access::Write && uses.len() > 1 {
             // Whatever waits for this write has waited for the others too.
@@ -85,7 +99,7 @@ impl Block {
     pub fn close(&mut self) {
         let uses = self.uses.get_mut().unwrap_or_else(|poisoned| poisoned.into_inner());
         for used in uses.iter_mut().filter(|used| used.any == OPEN_ENDED) {
-            used.any = used.queue.count();
+            used.any = used.queue.period();
             used.write = used.any;
         }
     }
@@ -109,12 +123,14 @@ impl Device {
         buffers: &[(&Storage, Access)],
         work: impl Fn(&dyn Backend) -> Result<()>,
     ) -> Result<()> {
-        buffers.iter().try_for_each(|&(buffer, access)| self.order(queue, buffer, access))?;
+        if self.has_streams() {
+            buffers.iter().try_for_each(|&(buffer, access)| self.order(queue, buffer, access))?;
+        }
         let written = buffers.iter().filter(|(_, access)| *access == Access::Write);
         let outcome = self.needing_memory(|| written.map(|(buffer, _)| buffer.bytes()).sum(), work);
         // Work that failed may have been submitted in part.
-        let number = queue.count();
-        buffers.iter().for_each(|&(buffer, access)| buffer.block().note(queue, access, number));
+        let period = queue.period();
+        buffers.iter().for_each(|&(buffer, access)| buffer.block().note(queue, access, period));
         outcome
     }
 
@@ -181,6 +197,6 @@ impl Deref for Scratch {
 
 impl Drop for Scratch {
     fn drop(&mut self) {
-        self.0.block().note(self.1, Access::Write, self.1.count());
+        self.0.block().note(self.1, Access::Write, self.1.period());
     }
 }

@@ -91,12 +91,17 @@ impl Device {
         mut call: impl FnMut(&dyn Backend) -> Result<R>,
     ) -> Result<R> {
         match self.call(&mut call) {
-            Err(Error::OutOfMemory { .. }) => self.trim(),
-            outcome => return outcome,
+            Err(Error::OutOfMemory { .. }) => self.trim_and_retry(bytes(), &mut call),
+            outcome => outcome,
         }
+    }
+
+    #[cold]
+    fn trim_and_retry<R>(&self, bytes: usize, call: &mut dyn FnMut(&dyn Backend) -> Result<R>) -> Result<R> {
+        self.trim();
         self.call(call).map_err(|error| match error {
             Error::OutOfMemory { requested, detail, .. } => {
-                let requested = if requested == 0 { bytes() } else { requested };
+                let requested = if requested == 0 { bytes } else { requested };
                 Error::OutOfMemory { requested, in_use: lock(&self.0.pool).in_use, detail }
             }
             other => other,
@@ -104,6 +109,7 @@ impl Device {
     }
 
     /// A block of [`block_size`] of `bytes`.
+    #[inline]
     pub(super) fn take_block(&self, bytes: usize, usage: Usage) -> Result<Box<Block>> {
         self.check_not_lost()?;
         let size = block_size(bytes);

@@ -1,11 +1,11 @@
 //! A device's queues, and how far the work on each is known to have come.
 //!
-//! Each submission takes its queue's next number. No marker is recorded until something must wait, so a
-//! program with one queue pays only for the counting.
+//! A queue's work is numbered by period. A period ends only when something waits for the queue or records a
+//! marker in it, so a run of launches costs no event, and nothing more than reading the number.
 
 use std::sync::Mutex;
 use std::sync::atomic::AtomicU64;
-use std::sync::atomic::Ordering::{AcqRel, Acquire};
+use std::sync::atomic::Ordering::{AcqRel, Acquire, SeqCst};
 
 use super::pending::Reader;
 use super::{Device, Handle, Marker};
@@ -17,9 +17,10 @@ pub struct Queue {
     /// Its place among the device's queues.
     number: usize,
     handle: Option<Handle>,
-    submitted: AtomicU64,
+    /// The periods that have ended, and those whose work is known to be complete.
+    ended: AtomicU64,
     completed: AtomicU64,
-    /// For each other queue, the number up to which this one has been held back for it.
+    /// For each other queue, the period up to which this one has been held back for it.
     follows: Mutex<Vec<u64>>,
     pub(super) reader: Reader,
 }
@@ -35,29 +36,40 @@ impl Queue {
         self.handle.as_ref().map(|handle| handle.downcast_ref().expect("a queue stays with its own backend"))
     }
 
-    /// Numbers work that the backend has already been given, so that any later marker comes after it.
     #[inline]
-    pub(super) fn count(&self) -> u64 {
-        self.submitted.fetch_add(1, AcqRel) + 1
+    pub(super) fn is_default(&self) -> bool {
+        self.number == 0
     }
 
-    pub(super) fn has_completed(&self, number: u64) -> bool {
-        number <= self.completed.load(Acquire)
+    /// The period, from 1 on, of work that the backend has already been given.
+    #[inline]
+    pub(super) fn period(&self) -> u64 {
+        self.ended.load(SeqCst) + 1
     }
 
-    /// Whether what is submitted here from now on comes after submission `number` of `other`.
-    pub(super) fn comes_after(&self, other: &Queue, number: u64) -> bool {
+    /// Ends the period, and gives it. A marker or a wait that follows this comes after all of its work.
+    #[inline]
+    fn end_period(&self) -> u64 {
+        self.ended.fetch_add(1, SeqCst) + 1
+    }
+
+    pub(super) fn has_completed(&self, period: u64) -> bool {
+        period <= self.completed.load(Acquire)
+    }
+
+    /// Whether what is submitted here from now on comes after that period of `other`.
+    pub(super) fn comes_after(&self, other: &Queue, period: u64) -> bool {
         self == other
-            || other.has_completed(number)
-            || lock(&self.follows).get(other.number).is_some_and(|&followed| number <= followed)
+            || other.has_completed(period)
+            || lock(&self.follows).get(other.number).is_some_and(|&followed| period <= followed)
     }
 
     /// Makes a call that waits for the work so far, and notes that it is complete.
     #[inline]
     pub(super) fn draining(&self, wait: impl FnOnce() -> Result<()>) -> Result<()> {
-        let submitted = self.submitted.load(Acquire);
+        let period = self.end_period();
         wait()?;
-        self.completed.fetch_max(submitted, AcqRel);
+        self.completed.fetch_max(period, AcqRel);
         Ok(())
     }
 }
@@ -73,14 +85,14 @@ impl PartialEq for Queue {
 pub(super) struct Point {
     pub device: Device,
     pub queue: &'static Queue,
-    number: u64,
+    period: u64,
     pub marker: Box<dyn Marker>,
 }
 
 impl Point {
     pub fn wait(&self) -> Result<()> {
         self.device.call(|_| self.marker.wait())?;
-        self.queue.completed.fetch_max(self.number, AcqRel);
+        self.queue.completed.fetch_max(self.period, AcqRel);
         Ok(())
     }
 
@@ -88,7 +100,7 @@ impl Point {
     pub fn is_reached(&self) -> bool {
         let outcome = self.device.call(|_| self.marker.is_reached());
         if outcome == Ok(true) {
-            self.queue.completed.fetch_max(self.number, AcqRel);
+            self.queue.completed.fetch_max(self.period, AcqRel);
         }
         outcome.unwrap_or(true)
     }
@@ -96,8 +108,8 @@ impl Point {
 
 impl Device {
     pub(super) fn record(&self, queue: &'static Queue, timed: bool) -> Result<Point> {
-        let number = queue.submitted.load(Acquire);
-        Ok(Point { device: self.clone(), queue, number, marker: self.call(|backend| backend.record(queue, timed))? })
+        let period = queue.end_period();
+        Ok(Point { device: self.clone(), queue, period, marker: self.call(|backend| backend.record(queue, timed))? })
     }
 
     /// Holds the later work of `queue` back for all that `other` has been given so far.
@@ -108,7 +120,7 @@ impl Device {
         if follows.len() <= other.number {
             follows.resize(other.number + 1, 0);
         }
-        follows[other.number] = follows[other.number].max(point.number);
+        follows[other.number] = follows[other.number].max(point.period);
         Ok(())
     }
 
