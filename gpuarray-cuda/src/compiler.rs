@@ -118,11 +118,16 @@ impl Compiler {
         ))
     }
 
-    fn options(&self) -> [String; 2] {
+    fn options(&self) -> Vec<String> {
         let architecture =
             format!("--gpu-architecture={}_{}", if self.native { "sm" } else { "compute" }, self.architecture);
         // The defaults already keep denormals, and round division and square roots correctly.
-        [architecture, "--fmad=false".to_owned()]
+        let mut options = vec![architecture, "--fmad=false".to_owned()];
+        // Declaring the runtime's types and textures, which no kernel uses, takes some milliseconds each time.
+        if matches!(self.installed.tool, Tool::Nvrtc) && self.installed.version >= (12, 4) {
+            options.push("--minimal".to_owned());
+        }
+        options
     }
 
     /// All that an image depends on, beside its source.

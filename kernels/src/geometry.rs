@@ -17,6 +17,9 @@ const MAX_ROUNDS: usize = 4;
 /// The same for a thread that goes down a column.
 const MAX_COLUMN_ROUNDS: usize = 32;
 
+/// The pairs that a thread of a heavy map takes. Half or twice this was as fast.
+const HEAVY_ROUNDS: usize = 8;
+
 #[derive(Default)]
 pub struct Geometry {
     pub grid: Grid,
@@ -51,6 +54,7 @@ impl Geometry {
         let mut geometry = Geometry { grid, rows, length, parts: 1, concludes: true, ..Geometry::default() };
         match frame.strategy {
             Strategy::Map => geometry.map(frame, variant),
+            Strategy::HeavyMap => geometry.heavy_map(variant, target),
             Strategy::Transpose => geometry.transpose(frame, variant),
             Strategy::Rows => geometry.rows(step, frame, variant, target),
             Strategy::Columns => geometry.columns(step, frame, variant, target),
@@ -76,6 +80,13 @@ impl Geometry {
         };
         let groups = self.count.div_ceil(self.grid.group_size);
         self.grid.groups = groups.min(if variant.wide { MAX_GROUPS } else { usize::MAX });
+    }
+
+    fn heavy_map(&mut self, variant: &Variant, target: &Target) {
+        (self.count, self.vectors) = (self.length.div_ceil(variant.share.width), self.length / variant.share.width);
+        let turns = self.count.div_ceil(self.grid.group_size);
+        self.rounds = (turns / (16 * target.compute_units)).clamp(1, HEAVY_ROUNDS).max(turns.div_ceil(MAX_GROUPS));
+        self.grid.groups = turns.div_ceil(self.rounds);
     }
 
     fn transpose(&mut self, frame: &Frame, variant: &Variant) {

@@ -16,6 +16,8 @@ pub const USUAL_GROUP: usize = 256;
 const ROWS_GROUP: usize = 512;
 /// A body with more operations than this is bound by arithmetic, and copies of it only cost compile time.
 const LONG_BODY: usize = 400;
+/// With this many routines, each copy of a body adds some 12 ms to NVRTC's time.
+const HEAVY_BODY: usize = 6;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Share {
@@ -161,6 +163,10 @@ fn map(step: &Step, frame: &mut Frame, sizes: &Sizes) -> Share {
         frame.lead = 0;
         return Share::new(1, 1);
     }
+    if is_plain && width >= 2 && is_heavy(step, frame) {
+        frame.strategy = Strategy::HeavyMap;
+        return Share { max_group: USUAL_GROUP / 2, ..Share::new(2, 1) };
+    }
     // Outputs with no gaps are walked as one long row, unless there are long ones that gain by being taken in bands.
     let repeats = |layout: &Layout| frame.repeats_rows(layout) && layout.strides[frame.last()] != 0;
     let reuses = frame.lead > 0
@@ -185,6 +191,19 @@ fn map(step: &Step, frame: &mut Frame, sizes: &Sizes) -> Share {
         _ => sizes.unroll(width, 16).min(4).min(64 / (width * sizes.stored)),
     };
     Share::new(width, unroll)
+}
+
+/// Whether a map of one row suits `heavy_map.cu`.
+fn is_heavy(step: &Step, frame: &Frame) -> bool {
+    let summary = step.kernel.summary();
+    let mut inputs = step.kernel.inputs.iter().zip(&frame.layouts);
+    // Only such a pair is sure to lie in one chunk.
+    let is_even = |(input, layout): (&Input, &Layout)| {
+        !matches!(input, Input::Run(_))
+            && matches!(layout.strides[0], 0 | 1)
+            && CHUNK_BYTES.is_multiple_of(2 * input.ty().size())
+    };
+    summary.routines >= HEAVY_BODY && !summary.may_fault && step.arrays.is_empty() && inputs.all(is_even)
 }
 
 fn transpose(step: &Step, frame: &Frame, sizes: &Sizes, target: &Target) -> Option<Share> {

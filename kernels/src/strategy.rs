@@ -6,6 +6,8 @@ use gpuarray_core::__backend::{Axes, Input, Layout, Shape, Step};
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Strategy {
     Map,
+    /// A map of a body that is slow to compile, on the plainest layout.
+    HeavyMap,
     /// A map with inputs that run across the outputs' rows.
     Transpose,
     /// Reductions along memory.
@@ -16,7 +18,7 @@ pub enum Strategy {
 
 impl Strategy {
     pub fn name(self) -> &'static str {
-        ["map", "transpose", "rows", "columns"][self as usize]
+        ["map", "heavy_map", "transpose", "rows", "columns"][self as usize]
     }
 }
 

@@ -224,6 +224,8 @@ pub enum Stmt {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Summary {
     pub operations: usize,
+    /// Those of them that take a routine of many instructions.
+    pub routines: usize,
     pub may_fault: bool,
     pub has_loops: bool,
     pub uses_f64: bool,

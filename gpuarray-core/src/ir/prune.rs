@@ -1,6 +1,6 @@
 //! Removes values that nothing reads, and summarises what is left.
 
-use super::{Function, Op, Stmt, Summary};
+use super::{Binary, Function, Math, Op, Stmt, Summary, Unary};
 use crate::element::{Scalar, Type};
 
 pub(super) fn prune(function: &mut Function) {
@@ -21,7 +21,9 @@ fn prune_block(block: &mut Vec<Stmt>, types: &[Type], read: &mut [bool], summary
                 if !read[value.0 as usize] && !matches!(op, Op::Atomic { .. }) {
                     return false;
                 }
-                summary.uses_f64 |= types[value.0 as usize].contains(Scalar::F64);
+                let ty = types[value.0 as usize];
+                summary.uses_f64 |= ty.contains(Scalar::F64);
+                summary.routines += usize::from(ty.scalar().is_some_and(Scalar::is_float) && is_routine(op));
             }
             Stmt::Check { .. } => summary.may_fault = true,
             Stmt::Loop(..) => summary.has_loops = true,
@@ -35,4 +37,14 @@ fn prune_block(block: &mut Vec<Stmt>, types: &[Type], read: &mut [bool], summary
         true
     });
     block.reverse();
+}
+
+/// Whether a device needs a routine for an operation on floats.
+fn is_routine(op: &Op) -> bool {
+    use Math::{Abs, Ceil, Floor, Round, RoundEven, Trunc};
+    match op {
+        Op::Unary(Unary::Math(function), _) => !matches!(function, Abs | Floor | Ceil | Trunc | Round | RoundEven),
+        Op::Binary(op, ..) => matches!(op, Binary::Div | Binary::Rem | Binary::Pow | Binary::Atan2 | Binary::Hypot),
+        _ => false,
+    }
 }

@@ -241,6 +241,7 @@ impl Kernel {
         let mut total = Summary { may_fault: self.inherits_fault, ..Summary::default() };
         let mut add = |part: Summary| {
             total.operations += part.operations;
+            total.routines += part.routines;
             total.may_fault |= part.may_fault;
             total.has_loops |= part.has_loops;
             total.uses_f64 |= part.uses_f64;

@@ -72,6 +72,7 @@ impl Source {
         };
         let algorithm = match variant.strategy {
             Strategy::Map => include_str!("../device/map.cu"),
+            Strategy::HeavyMap => include_str!("../device/heavy_map.cu"),
             Strategy::Transpose => include_str!("../device/transpose.cu"),
             Strategy::Rows => include_str!("../device/rows.cu"),
             Strategy::Columns => include_str!("../device/columns.cu"),

@@ -3,6 +3,7 @@
 use super::prelude::*;
 
 cases! {
+    a_body_of_many_routines_ends_at_any_length;
     offsets_past_31_bits;
     indices_past_32_bits;
     views_and_axes_past_32_bits;
@@ -101,4 +102,33 @@ fn shapes_that_overflow_are_refused(dev: &Device) -> Check {
     fails(GpuArray::<u64, 1>::zeros(dev, [1 << 62]), &["more than 2^63 - 1 bytes"])?;
     let long = from_fn!(dev, [1 << 40], |[k]| k);
     fails((long.reshape([1 << 40, 1]) + &long).try_shape(), &["too large"])
+}
+
+fn a_body_of_many_routines_ends_at_any_length(dev: &Device) -> Check {
+    #[device]
+    fn fraction(x: f32, y: f32) -> f32 {
+        x / (y + x / (y + x / (y + x / (y + x / (y + x.sqrt())))))
+    }
+
+    needs_exact_floats(dev)?;
+    // On a GPU, long enough for each thread to take several rounds.
+    let most = if dev.info().is_gpu { 5_000_001 } else { 50_001 };
+    let values = uniform::<f32>(1, most + 5, 1.0, 2.0);
+    let x = vector(dev, &values)?;
+    for (start, len) in [(0, 2), (0, 3), (4, 511), (0, 512), (4, 513), (4, most)] {
+        let (mut y, mut expected) = (vector(dev, &values)?, values.clone());
+        let own = y.slice(s![start..start + len]);
+        let result = broadcast!(|a, b, c| fraction(a, b) + c, own, x.slice(s![..len]), x.slice(s![4..5]));
+        y.assign_slice(s![start..start + len], result)?;
+        (0..len).for_each(|k| expected[start + k] = fraction(values[start + k], values[k]) + values[4]);
+        within(equal(&y.to_vec()?, &expected), || format!("{len} from {start}"))?;
+    }
+    let mixed = broadcast!(
+        |x, k| (fraction(x, k as f32) as u8, [x; 3]),
+        x.slice(s![..999]),
+        GpuArray::<u8, 1>::arange(dev, 999)?
+    );
+    let (bytes, triples) = gpuarray::eval(mixed.unzip())?;
+    holds(&bytes, (0..999).map(|k| fraction(values[k], f32::from(k as u8)) as u8))?;
+    holds(&triples, values[..999].iter().map(|&x| [x; 3]))
 }
