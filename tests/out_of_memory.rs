@@ -16,7 +16,7 @@ type Array = GpuArray<u32, 1>;
 type Step = (fn(&mut Array) -> Result<()>, fn(&mut Vec<u32>));
 
 /// Enough bytes to be staged.
-const LEN: usize = 300_000;
+const LEN: usize = 1 << 20;
 
 fn expect<T: PartialEq>(found: T, expected: T) {
     assert!(found == expected, "a call succeeded with the wrong result");

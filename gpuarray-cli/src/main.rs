@@ -6,6 +6,7 @@ mod devices;
 
 use std::io::{self, ErrorKind};
 use std::process::ExitCode;
+use std::sync::LazyLock;
 
 use clap::{Args, Parser, Subcommand};
 use gpuarray::Device;
@@ -75,6 +76,7 @@ fn run(command: Command) -> Verdict {
 }
 
 fn main() -> ExitCode {
+    LazyLock::force(&bench::first_call::ENVIRONMENT);
     match run(Cli::parse().command) {
         Ok(true) => ExitCode::SUCCESS,
         Ok(false) => ExitCode::FAILURE,

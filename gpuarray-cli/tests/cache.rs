@@ -10,9 +10,12 @@ const CASE: &str = "buffers::arrays_are_made_like_others";
 
 fn on_each_device(test: impl Fn(&str, &Path)) {
     for name in ["opencl", "cuda"] {
-        match gpuarray::open_device(name) {
-            Ok(_) => test(name, tempfile::tempdir().unwrap().path()),
-            Err(error) => eprintln!("skipped {name}: {error}"),
+        // Not opened here, where an OpenCL loader could change the environment that the processes inherit.
+        let probe =
+            Command::new(env!("CARGO_BIN_EXE_gpuarray")).args(["check", "--device", name, "a_signature"]).output();
+        match probe.unwrap() {
+            probe if probe.status.success() => test(name, tempfile::tempdir().unwrap().path()),
+            probe => eprintln!("skipped {name}: {}", String::from_utf8_lossy(&probe.stderr)),
         }
     }
 }

@@ -13,9 +13,10 @@ use opencl3::command_queue::{
 };
 use opencl3::context::Context;
 use opencl3::error_codes::ClError;
+use opencl3::event::Event;
 use opencl3::kernel::{Kernel, set_kernel_arg};
 use opencl3::program::Program;
-use opencl3::types::CL_BLOCKING;
+use opencl3::types::CL_NON_BLOCKING;
 
 use crate::failure::{enqueued, failed};
 use crate::memory::{Allocation, Mapped};
@@ -24,6 +25,12 @@ use crate::queues::{self, Place};
 
 fn mem(storage: &Storage) -> *mut c_void {
     storage.memory::<Allocation>().raw()
+}
+
+/// Waits for a copy. Made as a blocking call, it would keep other threads out of NVIDIA's driver meanwhile.
+fn finish_copy(queue: &CommandQueue, copy: Event) -> Result<()> {
+    // Even if the wait fails, the host's memory must not be given back while the copy runs.
+    Place(copy).wait().inspect_err(|_| drop(queue.finish()))
 }
 
 pub struct OpenCl {
@@ -80,21 +87,21 @@ impl Backend for OpenCl {
     }
 
     fn upload(&self, queue: &Queue, to: &Storage, offset: usize, bytes: &Bytes) -> Result<()> {
-        let (queue, from) = (self.queue(queue).get(), bytes.as_ptr().cast());
-        // SAFETY: the write blocks until `bytes` has been read.
-        let event = enqueued("clEnqueueWriteBuffer", unsafe {
-            enqueue_write_buffer(queue, mem(to), CL_BLOCKING, offset, bytes.len(), from, 0, ptr::null())
-        })?;
-        // In OpenCL 1.2, the bytes may by then be only in the driver's own copy.
-        Place(event).wait()
+        let (queue, from) = (self.queue(queue), bytes.as_ptr().cast());
+        // SAFETY: `bytes` outlives the wait.
+        let outcome = unsafe {
+            enqueue_write_buffer(queue.get(), mem(to), CL_NON_BLOCKING, offset, bytes.len(), from, 0, ptr::null())
+        };
+        finish_copy(queue, enqueued("clEnqueueWriteBuffer", outcome)?)
     }
 
     fn download(&self, queue: &Queue, from: &Storage, offset: usize, bytes: &mut Bytes) -> Result<()> {
-        let (queue, to) = (self.queue(queue).get(), bytes.as_mut_ptr().cast());
-        // SAFETY: the read blocks until `bytes` has been filled.
-        let outcome =
-            unsafe { enqueue_read_buffer(queue, mem(from), CL_BLOCKING, offset, bytes.len(), to, 0, ptr::null()) };
-        enqueued("clEnqueueReadBuffer", outcome).map(drop)
+        let (queue, to) = (self.queue(queue), bytes.as_mut_ptr().cast());
+        // SAFETY: `bytes` outlives the wait.
+        let outcome = unsafe {
+            enqueue_read_buffer(queue.get(), mem(from), CL_NON_BLOCKING, offset, bytes.len(), to, 0, ptr::null())
+        };
+        finish_copy(queue, enqueued("clEnqueueReadBuffer", outcome)?)
     }
 
     fn copy(&self, queue: &Queue, from: &Storage, to: &Storage) -> Result<()> {

@@ -1,9 +1,11 @@
 //! The first call of a kernel in a new process: with nothing cached, and from the disk cache.
 
 use std::error::Error;
+use std::ffi::OsString;
 use std::io::{Write, stdout};
 use std::path::Path;
 use std::process::Command;
+use std::sync::LazyLock;
 use std::time::Instant;
 
 use gpuarray::Device;
@@ -16,6 +18,9 @@ pub(super) const ALL: [(&str, Row); 2] =
     [("first_call", |bench| Ok(row(bench, false))), ("first_call_cached", |bench| Ok(row(bench, true)))];
 
 const PROCESSES: usize = 3;
+
+/// Must be read before any device is opened: Khronos's OpenCL loader cuts its list of drivers short in place.
+pub static ENVIRONMENT: LazyLock<Vec<(OsString, OsString)>> = LazyLock::new(|| std::env::vars_os().collect());
 
 /// Times one call of `black_scholes`. Making its inputs has loaded the compiler, if the cache was empty.
 pub fn report(device: &Device) -> Verdict {
@@ -33,6 +38,7 @@ pub fn report(device: &Device) -> Verdict {
 /// Runs `report` in a process whose caches, the driver's own too, are all in `folder`.
 fn in_a_new_process(bench: &Bench, folder: &Path) -> Result<Measured, Box<dyn Error>> {
     let mut command = Command::new(std::env::current_exe()?);
+    command.envs(ENVIRONMENT.iter().cloned());
     command.envs(["GPUARRAY_CACHE_DIR", "CUDA_CACHE_PATH", "POCL_CACHE_DIR"].map(|name| (name, folder.join(name))));
     let output = command.args(["first-call", "--device", &bench.dev.info().name]).output()?;
     let report: Value = serde_json::from_slice(&output.stdout).map_err(|_| String::from_utf8_lossy(&output.stderr))?;

@@ -38,7 +38,7 @@ impl<T: Element, const N: usize, B: Buffer, C: Context<Buffer = B>> GpuArray<T, 
         let shape = Shape::new(&lengths, at)?;
         check_element(T::TYPE, at)?;
         let storage = Storage::new(context.device(), T::TYPE, shape.count())?;
-        let pieces = shape.slabs(piece_len::<T>()).map(|slab| (slab.first, slab));
+        let pieces = shape.slabs(piece_len::<T>(shape.count())).map(|slab| (slab.first, slab));
         storage.write_pieces::<T, Slab>(0..storage.bytes(), pieces, |slab, buffer| {
             let part = view.slice_each_axis(|along| Slice::from(slab.range(along.axis.index())));
             let part = part.as_standard_layout();

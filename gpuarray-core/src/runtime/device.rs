@@ -2,14 +2,14 @@
 
 use std::any::Any;
 use std::cell::RefCell;
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::BTreeMap;
 use std::fmt;
 use std::panic::Location;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, OnceLock};
 
 use super::order::Block;
-use super::pool::Pool;
+use super::pool::{Pool, Spares};
 use super::stream::Queues;
 use super::transfer::Staging;
 use super::{Backend, Buffer, DeviceBuffer, DeviceInfo, Queue, Stats, Storage, Typed, Usage};
@@ -71,7 +71,7 @@ pub(super) struct State {
     /// Where each `PinnedVec` starts and ends.
     pub pinned: Mutex<BTreeMap<usize, usize>>,
     /// Fault records that are free, each with the last tag that it was given.
-    pub spare_records: Mutex<VecDeque<(u32, Box<Block>)>>,
+    pub spare_records: Mutex<Spares<u32>>,
     /// Blocks from `Backend::allocate_for_reading` that are free.
     #[allow(clippy::vec_box, reason = "a block keeps its box for life")]
     pub spare_mailboxes: Mutex<Vec<Box<Block>>>,

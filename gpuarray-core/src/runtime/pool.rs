@@ -11,9 +11,12 @@ use crate::{Error, Few, Result, lock};
 /// Once this many free blocks of one size are all busy on other queues, waiting for one beats adding another.
 const MAX_BUSY: usize = 16;
 
+/// Free blocks, oldest first, each with a number.
+pub(super) type Spares<T> = VecDeque<(T, Box<Block>)>;
+
 pub(super) struct Pool {
     /// Free blocks by size and usage, oldest first, each with the time at which it was freed.
-    free: FxHashMap<(usize, Usage), VecDeque<(u64, Box<Block>)>>,
+    free: FxHashMap<(usize, Usage), Spares<u64>>,
     clock: u64,
     max_pooled: usize,
     limit: usize,
@@ -73,7 +76,7 @@ impl Device {
 
     /// Takes the spare block that suits the current queue best, unless a new one would be better.
     #[inline]
-    pub(super) fn take_spare<T>(&self, spares: &mut VecDeque<(T, Box<Block>)>) -> Option<(T, Box<Block>)> {
+    pub(super) fn take_spare<T>(&self, spares: &mut Spares<T>) -> Option<(T, Box<Block>)> {
         if !self.has_streams() {
             return spares.pop_back();
         }

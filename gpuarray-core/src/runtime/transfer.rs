@@ -15,13 +15,25 @@ use super::{Device, Pinned, Queue, Storage};
 use crate::element::pack::{self, Bytes, Room};
 use crate::{Element, Result, lock};
 
-/// A piece stays in its core's cache between the two copies.
-const PIECE_BYTES: usize = 2 << 20;
+/// Each piece leaves the bus idle for some 30 us, in which it could have carried 1.5 MB.
+const MAX_PIECE_BYTES: usize = 4 << 20;
+const MIN_PIECE_BYTES: usize = 1 << 20;
 /// The driver's own staging is as fast for anything smaller.
-const LEAST_STAGED: usize = 1 << 20;
-const MAX_THREADS: usize = 8;
+const LEAST_STAGED: usize = 4 << 20;
+/// A core copies about 7 GB/s, and a bus carries up to 55.
+const MAX_THREADS: usize = 12;
 /// The pinned buffers that a device keeps for all its transfers together.
-const MAX_BUFFERS: usize = 32;
+const MAX_BUFFERS: usize = 2 * MAX_THREADS;
+
+/// The most bytes in a piece of a transfer of `bytes`.
+fn piece_bytes(bytes: usize) -> usize {
+    (bytes / 8).clamp(MIN_PIECE_BYTES, MAX_PIECE_BYTES)
+}
+
+/// The most elements in a piece of a transfer of `len`.
+pub(crate) fn piece_len<T: Element>(len: usize) -> usize {
+    piece_bytes(len * T::TYPE.size()) / T::TYPE.size()
+}
 
 #[derive(Default)]
 pub(super) struct Staging {
@@ -34,7 +46,7 @@ impl Device {
     fn borrow_staging(&self, count: usize) -> Vec<Box<dyn Pinned>> {
         let mut staging = lock(&self.0.staging);
         let count = count.min(MAX_BUFFERS - staging.lent);
-        let next = || staging.spare.pop().or_else(|| self.call(|backend| backend.pin(PIECE_BYTES)).ok());
+        let next = || staging.spare.pop().or_else(|| self.call(|backend| backend.pin(MAX_PIECE_BYTES)).ok());
         let buffers: Vec<_> = std::iter::from_fn(next).take(count).collect();
         staging.lent += buffers.len();
         buffers
@@ -48,10 +60,10 @@ impl Device {
         each: impl Fn(P, &mut Bytes) -> Result<()> + Sync,
     ) -> Result<()> {
         static CORES: LazyLock<usize> = LazyLock::new(|| thread::available_parallelism().map_or(1, usize::from));
-        let threads = (bytes / PIECE_BYTES).clamp(1, MAX_THREADS.min(*CORES));
+        let threads = (bytes / piece_bytes(bytes)).clamp(1, MAX_THREADS.min(*CORES));
         let mut buffers = if bytes >= LEAST_STAGED { self.borrow_staging(threads) } else { Vec::new() };
         let Some((own, others)) = buffers.split_first_mut() else {
-            let mut buffer = Unpinned::new(bytes.min(PIECE_BYTES))?;
+            let mut buffer = Unpinned::new(bytes.min(piece_bytes(bytes)))?;
             return pieces.try_for_each(|piece| each(piece, buffer.bytes_mut()));
         };
         let (pieces, outcome) = (Mutex::new(pieces), Mutex::new(Ok(())));
@@ -80,11 +92,6 @@ impl Device {
     }
 }
 
-/// The most elements in a piece.
-pub(crate) const fn piece_len<T: Element>() -> usize {
-    PIECE_BYTES / T::TYPE.size()
-}
-
 impl Storage {
     /// Makes a transfer of `range` on the current queue, in order with the buffer's other uses.
     fn transfer(&self, range: Range<usize>, access: Access, copy: impl FnOnce(&Queue) -> Result<()>) -> Result<()> {
@@ -94,7 +101,7 @@ impl Storage {
             return device.check_not_lost();
         }
         device.order(queue, self, access)?;
-        if range.len() >= 2 * PIECE_BYTES {
+        if range.len() >= LEAST_STAGED {
             // Or each of the transfer's threads would spin until the earlier work ends.
             device.finish(queue)?;
         }
@@ -125,7 +132,8 @@ impl Storage {
         match pack::as_packed(data).filter(|bytes| self.device.takes_directly(bytes)) {
             Some(bytes) => self.transfer(range.clone(), Access::Write, |queue| self.upload(queue, range.start, bytes)),
             None => {
-                let pieces = (first..).step_by(piece_len::<T>()).zip(data.chunks(piece_len::<T>()));
+                let len = piece_len::<T>(data.len());
+                let pieces = (first..).step_by(len).zip(data.chunks(len));
                 self.write_pieces::<T, _>(range, pieces, pack::pack_into)
             }
         }
@@ -154,7 +162,8 @@ impl Storage {
             if let Some(bytes) = out.as_packed().filter(|bytes| self.device.takes_directly(bytes)) {
                 return self.download(queue, start, bytes);
             }
-            let pieces = (start..).step_by(piece_len::<T>() * size).zip(out.chunks(piece_len::<T>()));
+            let len = piece_len::<T>(out.len());
+            let pieces = (start..).step_by(len * size).zip(out.chunks(len));
             self.device.in_pieces(bytes, pieces, |(offset, piece), buffer| {
                 let buffer = &mut buffer[..piece.len() * size];
                 self.download(queue, offset, buffer).map(|()| piece.unpack(buffer))

@@ -55,9 +55,9 @@ fn elements_have_the_sizes_that_c_gives_them(dev: &Device) -> Check {
 }
 
 fn a_large_transfer_spans_several_pieces<T: Sample + PartialEq>(dev: &Device) -> Check {
-    // Either side of the size that is staged, of one piece, and of a piece for each of several threads.
-    let most = if dev.info().is_gpu { 37 << 20 } else { 5 << 20 };
-    for len in [1 << 20, 2 << 20]
+    // Either side of one piece, and of the size that is staged; then many of the largest pieces.
+    let most = if dev.info().is_gpu { 69 << 20 } else { 5 << 20 };
+    for len in [1 << 20, 4 << 20]
         .into_iter()
         .flat_map(|bytes| [bytes - 1, bytes + 16])
         .chain([most])
@@ -88,7 +88,7 @@ fn several_threads_transfer_at_once(dev: &Device) -> Check {
 }
 
 fn pinned_memory_goes_both_ways<T: Sample + PartialEq + Default>(dev: &Device) -> Check {
-    for len in [1, 5, (2 << 20) / size_of::<T>() + 7] {
+    for len in [1, 5, (4 << 20) / size_of::<T>() + 7] {
         let data = comparable::<T>(8, len);
         let (from, mut to) = (PinnedVec::from_slice(dev, &data)?, PinnedVec::<T>::zeros(dev, len)?);
         vector(dev, &from[1..])?.copy_to(&mut to[..len - 1])?;
