@@ -37,4 +37,8 @@ mod manual {
     struct Backends;
     #[doc = include_str!("../docs/closures.md")]
     struct Closures;
+    #[doc = include_str!("../docs/files.md")]
+    struct Files;
+    #[doc = include_str!("../docs/streams.md")]
+    struct Streams;
 }

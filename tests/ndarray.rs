@@ -92,7 +92,7 @@ fn padded_elements_are_repacked() {
 
 #[test]
 fn a_view_of_many_pieces_arrives_whichever_axis_is_cut() {
-    // A piece is 2 MiB: 2^18 of these, and 87,381 of the tuples.
+    // Each is several pieces of a transfer.
     let wide = Array::from_shape_fn((3, 300_007), |(i, j)| (i * 300_007 + j) as u64);
     arrives_whole(wide.t());
     arrives_whole(wide.slice(nd::s![..;-1, ..;-1]));

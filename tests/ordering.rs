@@ -142,7 +142,7 @@ fn a_read_returns_at_once_and_wakes_its_latest_task_when_it_arrives() -> Result<
     let (x, stream) = (Array::ones(&dev, [8])?, dev.new_stream()?);
     let tasks = [(); 2].map(|()| Arc::new(Counted(AtomicUsize::new(0), sender.clone())));
     let stalled = lock(&watch.gate);
-    let mut read = stream.scope(|| (&x / &x).slice(s![2..4]).read_async())?;
+    let mut read = stream.scope(|| (12 / &x).slice(s![2..4]).read_async())?;
     let event = stream.record()?;
     assert_eq!((format!("{read:?}"), read.is_ready(), event.is_done()), ("Pending(<not ready>)".into(), false, false));
     let mut poll =

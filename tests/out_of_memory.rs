@@ -29,7 +29,15 @@ const STEPS: [Step; 12] = [
     (|x| x.assign(&*x + x.max()), |x| x.iter_mut().for_each(|x| *x += 7)),
     (|x| mapidx!([1], |[k], x| x[k + 2] = 5, &mut *x), |x| x[2] = 5),
     (|x| x.sum().get().map(|sum| expect(sum, 8 * LEN as u64 + 4)), |_| {}),
-    (|x| (0..20).try_fold(x.clone(), |y, _| (&y / &y).eval())?.to_vec().map(|ones| expect(ones, vec![1; LEN])), |_| {}),
+    (
+        |x| {
+            (0..20)
+                .try_fold(x.clone(), |y, _| (y.maximum(1) / &y).eval())?
+                .to_vec()
+                .map(|ones| expect(ones, vec![1; LEN]))
+        },
+        |_| {},
+    ),
     (|x| x.slice(s![..3]).read_async()?.wait().map(|head| expect(head, vec![14, 9, 5])), |_| {}),
     (|x| x.context().new_stream()?.scope(|| gpuarray::assign((&mut x.clone(), &mut *x), (1, 2))), |x| x.fill(2)),
     (|x| x.context().create_buffer::<u8>(9, Usage::Input).map(|buffer| expect(buffer.size_in_bytes(), 9)), |_| {}),

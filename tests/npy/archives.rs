@@ -96,15 +96,15 @@ fn a_bad_name_or_expression_leaves_the_writer_usable() -> Result<()> {
     let (mut archive, x) = (NpzWriter::create(&path)?, GpuArray::from_slice(&dev, [1], &[5i32])?);
     archive.add("x", &x)?;
     says(&archive.add("x", &(&x + 1)).unwrap_err(), &["`x`", "a.npz", "already"]);
-    for name in ["../x", "/x", "a//b", "a\\b", "c:x", "a\0b", &"n".repeat(1021)] {
+    for name in ["../x", "/x", "a//b", "a\\b", "é:x", "a\0b", &"n".repeat(1021)] {
         assert_eq!(kind(&archive.add(name, &x).unwrap_err()), Some(ErrorKind::InvalidInput), "{name}");
     }
     assert!(matches!(archive.add("y", &faulting(&dev)), Err(Error::Fault { .. })));
-    archive.add("y", &(&x * 2))?;
+    archive.add("dense/y:0", &(&x * 2))?;
     archive.finish()?;
-    assert_eq!(npz_names(&path)?, ["x", "y"]);
+    assert_eq!(npz_names(&path)?, ["x", "dense/y:0"]);
     holds(GpuArray::load_npz(&dev, &path, "x"), [1], &[5i32]);
-    holds(GpuArray::load_npz(&dev, &path, "y"), [1], &[10i32]);
+    holds(GpuArray::load_npz(&dev, &path, "dense/y:0"), [1], &[10i32]);
     Ok(())
 }
 

@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 use flate2::Compression;
 use flate2::read::DeflateDecoder;
 use flate2::write::DeflateEncoder;
-use rawzip::path::ZipFilePath;
+use rawzip::path::{EntryPath, ZipFilePath};
 use rawzip::{CompressionMethod, FileReader, ZipArchive, ZipArchiveEntryWayfinder, ZipArchiveWriter};
 
 use super::load::Source;
@@ -131,8 +131,12 @@ impl NpzWriter {
         if self.names.contains(name) {
             return refuse("it has an array of that name already");
         }
-        if ZipFilePath::from_str(&file).as_str() != file || file.contains('\0') || file.len() > 1024 {
-            return refuse("a name must be a plain relative path of up to 1,020 bytes, with no `\\`, `:` or `..`");
+        // Only an ASCII name can be written untidied, and tidying takes what is before a colon for a drive.
+        let tidied = if file.is_ascii() { file.replace(':', "_") } else { file.clone() };
+        if ZipFilePath::from_str(&tidied).as_str() != tidied || file.contains('\0') || file.len() > 1024 {
+            return refuse(
+                "a name must be a relative path of up to 1,020 bytes, with no `\\` or `..`, and ASCII to have a `:`",
+            );
         }
         let contents = Contents::of(array, &task)?;
         self.names.insert(name.to_owned());
@@ -141,6 +145,7 @@ impl NpzWriter {
 
     fn write(&mut self, file: &str, contents: &Contents, task: &Task) -> Result<()> {
         let zip_failed = |error| task.zip_failed(error);
+        let file = if file.is_ascii() { EntryPath::verbatim(file.as_bytes()) } else { EntryPath::conformant(file) };
         let (mut entry, config) =
             self.zip.new_file(file).compression_method(self.method).start().map_err(zip_failed)?;
         let mut deflater = None;

@@ -39,6 +39,7 @@ mod complex;
 mod constructors;
 mod control_flow;
 mod device_functions;
+mod exchange;
 mod explain;
 mod faults;
 mod floats;
@@ -69,6 +70,7 @@ pub fn all() -> Vec<crate::Case> {
         transfers::cases,
         constructors::cases,
         buffers::cases,
+        exchange::cases,
         integers::cases,
         floats::cases,
         accuracy::cases,

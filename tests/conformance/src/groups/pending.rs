@@ -55,7 +55,7 @@ fn a_read_can_be_awaited(dev: &Device) -> Check {
 
 fn a_ready_read_prints_its_values_or_its_error(dev: &Device) -> Check {
     let x = vector(dev, &[4u32, 0, 6])?;
-    let (good, bad) = (x.slice(s![1..]).read_async()?, (&x / &x).read_async()?);
+    let (good, bad) = (x.slice(s![1..]).read_async()?, (12 / &x).read_async()?);
     dev.synchronize()?;
     same((good.is_ready(), bad.is_ready(), &*format!("{good:?}")), (true, true, "Pending([0, 6])"))?;
     ensure(format!("{bad:?}").contains("divide by zero"), || format!("{bad:?}"))?;
@@ -65,7 +65,7 @@ fn a_ready_read_prints_its_values_or_its_error(dev: &Device) -> Check {
 fn a_bad_expression_fails_at_once_and_a_fault_on_arrival(dev: &Device) -> Check {
     let x = vector(dev, &[4u32, 0, 6])?;
     fails_here(x.reshape([2]).read_async(), &["cannot reshape"])?;
-    let marked = (&x / &x).eval()?;
+    let marked = (12 / &x).eval()?;
     let (bad, good) = (marked.read_async()?, x.read_async()?);
     fails(block_on(bad), &["divide by zero"])?;
     same(good.wait()?, vec![4, 0, 6])

@@ -112,9 +112,9 @@ fn memory_is_reused_only_after_its_last_use_on_every_stream(dev: &Device) -> Che
 fn a_fault_crosses_streams_and_marks_no_other_array(dev: &Device) -> Check {
     let ([first, second], x, zeros) = (streams(dev)?, filled(dev, 1)?, filled(dev, 0)?);
     let mut bad = first.scope(|| (slow(&x).eval()? / &zeros).eval())?;
-    let good = second.scope(|| (&x / &x).eval())?;
+    let good = second.scope(|| (12 / &x).eval())?;
     fails(second.scope(|| (&bad + 1).to_vec()), &["divide by zero"])?;
-    is_all(&good, 1)?;
+    is_all(&good, 12)?;
     second.scope(|| bad.assign(9))?;
     is_all(&bad, 9)
 }

@@ -121,7 +121,7 @@ fn an_array_moves_to_any_other_device(dev: &Device) -> Check {
         equal(&there.to_device(dev)?.to_vec()?, &data[1..])?;
         holds(&*(&small + 1).to_device(&other)?, [7, 1, 3])?;
         holds(&*small.slice(s![..0]).to_device(&other)?, [])?;
-        fails((&small / &small).to_device(&other).and_then(|moved| moved.to_vec()), &["divide by zero"])?;
+        fails((12 / &small).to_device(&other).and_then(|moved| moved.to_vec()), &["divide by zero"])?;
     }
     Ok(())
 }
