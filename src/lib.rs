@@ -24,7 +24,7 @@ pub use gpuarray_opencl::{OpenClBuffer, OpenClContext};
 pub mod prelude {
     pub use gpuarray_core::{
         Buffer, Complex, Context, Device, Element, Expr, Float, GpuArray, Integer, Join, Lower, NewAxis, Number,
-        Operand, PinnedVec, Raise, Rank, Usage, bf16, broadcast, device, f16, from_fn, func, mapidx, mapreduce, s,
+        Operand, PinnedVec, Raise, Rank, bf16, broadcast, device, f16, from_fn, func, mapidx, mapreduce, s,
     };
 }
 

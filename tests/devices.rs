@@ -5,7 +5,7 @@ use std::mem::MaybeUninit;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use gpuarray::prelude::*;
-use gpuarray::{Error, Pending, Result};
+use gpuarray::{Error, Pending, Result, Usage};
 use gpuarray_core::__backend::Backend;
 use gpuarray_cpu::Cpu;
 
@@ -95,6 +95,17 @@ fn an_opencl_context_gives_raw_handles() {
     with_typed_context(gpuarray::OpenClContext::new(0).unwrap(), |context, buffer| {
         [buffer.raw_mem(), context.raw_context(), context.raw_queue()].iter().all(|handle| !handle.is_null())
     });
+}
+
+#[test]
+fn every_thread_of_rayons_pool_may_wait_for_a_read() {
+    let x = GpuArray::<u32, 1>::ones(&Device::new(Cpu::default()), [1 << 18]).unwrap();
+    let all_waiting = std::sync::Barrier::new(rayon::current_num_threads());
+    let sums = rayon::broadcast(|_| {
+        all_waiting.wait();
+        (&x + 1).sum().read_async().and_then(Pending::wait).unwrap()
+    });
+    assert!(sums.iter().all(|sum| sum == &[1 << 19]));
 }
 
 #[test]

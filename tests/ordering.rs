@@ -7,7 +7,7 @@ use std::thread;
 
 use fastrand::Rng;
 use gpuarray::prelude::*;
-use gpuarray::{Result, Stream};
+use gpuarray::{Result, Stream, Usage};
 use gpuarray_core::__backend::lock;
 
 #[path = "support/clocked.rs"]
@@ -19,7 +19,7 @@ const LEN: usize = 1 << 16;
 type Array = GpuArray<u32, 1>;
 
 fn random_step(rng: &mut Rng, dev: &Device, to: &mut Array, from: Array) -> Result<()> {
-    match rng.u8(..32) {
+    match rng.u8(..33) {
         0..=5 => *to = (&from + &*to).eval()?,
         6..=9 => to.assign(&*to + from)?,
         10..=13 => to.assign(&*to / from.max())?,
@@ -29,12 +29,13 @@ fn random_step(rng: &mut Rng, dev: &Device, to: &mut Array, from: Array) -> Resu
         23..=24 => to.buffer_mut().map(drop)?,
         25 => *to = GpuArray::from_buffer(dev, [LEN], dev.create_buffer::<u32>(LEN, Usage::InputOutput)?)?,
         26 => to.assign(from.reshape([256, 256]).t().max_keep(0).broadcast_to([256, 256]).flatten())?,
+        27 => _ = from.buffer().storage().expose(),
         // Waiting orders a great deal, so it is kept rare.
         _ if rng.u8(..8) > 0 => {}
-        27 => to.copy_from(&[0; LEN])?,
-        28 => from.sum().get().map(drop)?,
-        29 => from.read_async()?.wait().map(drop)?,
-        30 => from.slice(s![..1]).to_vec().map(drop)?,
+        28 => to.copy_from(&[0; LEN])?,
+        29 => from.sum().get().map(drop)?,
+        30 => from.read_async()?.wait().map(drop)?,
+        31 => from.slice(s![..1]).to_vec().map(drop)?,
         _ => dev.trim(),
     }
     Ok(())

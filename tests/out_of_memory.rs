@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use gpuarray::prelude::*;
-use gpuarray::{Error, Result};
+use gpuarray::{Error, Result, Usage};
 
 #[path = "support/watched_cpu.rs"]
 mod watched_cpu;

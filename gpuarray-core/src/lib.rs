@@ -81,7 +81,9 @@ pub mod __backend {
     pub use crate::layout::{Axes, Layout, Shape};
     pub use crate::lock;
     pub use crate::plan::{Explained, Fold, Fused, Input, Kernel, Operand, Step};
-    pub use crate::runtime::{Backend, Handle, Launch, Marker, Pinned, Queue, Storage, Typed, current_device};
+    pub use crate::runtime::{
+        Backend, Handle, Launch, Marker, Pinned, Queue, Storage, Typed, current_device, is_reading_thread,
+    };
 
     pub mod ir {
         pub use crate::ir::*;

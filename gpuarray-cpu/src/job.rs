@@ -1,10 +1,13 @@
 //! One launch of a compiled kernel, and the moving of blocks of lanes between its memory and registers.
 
 use std::ops::Range;
+use std::sync::LazyLock;
 
 use gpuarray_core::__backend::ir::Function;
+use gpuarray_core::__backend::is_reading_thread;
 use gpuarray_core::__backend::{Input, Kernel, Layout, Leaf, Shape, Step};
 use rayon::prelude::*;
+use rayon::{ThreadPool, ThreadPoolBuilder};
 
 use crate::machine::{Fault, Machine, Register, by_size};
 use crate::memory::HostMemory;
@@ -75,10 +78,14 @@ impl Job<'_> {
         if count <= chunk {
             return Ok(vec![work(&mut start(), 0..count)?]);
         }
-        (0..count.div_ceil(chunk))
-            .into_par_iter()
-            .map_init(start, |state, k| work(state, k * chunk..count.min((k + 1) * chunk)))
-            .collect()
+        let chunks = (0..count.div_ceil(chunk)).into_par_iter();
+        let all = || chunks.map_init(start, |state, k| work(state, k * chunk..count.min((k + 1) * chunk))).collect();
+        // Every thread of the program's own pool may be waiting for the read that this work is for.
+        static FOR_READS: LazyLock<Option<ThreadPool>> = LazyLock::new(|| ThreadPoolBuilder::new().build().ok());
+        match is_reading_thread().then(|| FOR_READS.as_ref()).flatten() {
+            Some(pool) => pool.install(all),
+            None => all(),
+        }
     }
 
     /// Runs `function` on `count` lanes, a block at a time, and hands on each block.

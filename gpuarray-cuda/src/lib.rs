@@ -91,6 +91,7 @@ impl CudaBuffer {
     /// gpuarray, or dropped. Write through it only if the buffer came from `buffer_mut`.
     ///
     /// Use it on the stream that is current during this call, which is put in order with the array's other uses.
+    /// Before you write through it, ask for it again if another stream, or `read_async`, has read the array since.
     pub fn device_ptr(&self) -> u64 {
         self.storage().expose().memory::<Allocation>().address
     }

@@ -155,7 +155,13 @@ impl Driver for OpenCl {
     type Program = Mutex<Kernel>;
 
     fn circumstances(&self, source: &Source) -> String {
-        format!("{}\n{}", self.found.identity, self.options(source))
+        let added = [
+            "POCL_EXTRA_BUILD_FLAGS",
+            "AMD_OCL_BUILD_OPTIONS",
+            "AMD_OCL_BUILD_OPTIONS_APPEND",
+            "OCLGRIND_BUILD_OPTIONS",
+        ];
+        format!("{}\n{}\n{:?}", self.found.identity, self.options(source), added.map(std::env::var_os))
     }
 
     fn compile(&self, source: &Source, keep: Option<&mut Vec<u8>>) -> Result<Compiled<Mutex<Kernel>>> {

@@ -82,6 +82,7 @@ impl OpenClBuffer {
     /// through gpuarray, or dropped. Write through it only if the buffer came from `buffer_mut`.
     ///
     /// Use it on the queue that is current during this call, which is put in order with the array's other uses.
+    /// Before you write through it, ask for it again if another queue, or `read_async`, has read the array since.
     pub fn raw_mem(&self) -> *mut c_void {
         self.storage().expose().memory::<Allocation>().raw()
     }

@@ -23,7 +23,7 @@ pub use buffer::{Buffer, DeviceBuffer, Typed, Usage};
 pub use device::{Context, Device, current_device};
 pub(crate) use execute::{execute, execute_writing};
 pub use info::{BackendKind, DeviceInfo, Stats};
-pub use pending::Pending;
+pub use pending::{Pending, is_reading_thread};
 pub use pinned::PinnedVec;
 pub use queue::Queue;
 pub use storage::Storage;

@@ -88,8 +88,8 @@ impl Block {
             Some(used) => (used.write, used.any) = (used.write.max(write), used.any.max(period)),
             None => uses.push(Use { queue, write, any: period }),
         }
-        if access == Access::Write && uses.len() > 1 {
-            // Whatever waits for this write has waited for the others too.
+        // Whatever waits for a sole owner's write has waited for the others too. A raw handle may be shared.
+        if access == Access::Write && period != OPEN_ENDED && uses.len() > 1 {
             uses.retain(|used| used.queue == queue || used.any == OPEN_ENDED);
         }
     }

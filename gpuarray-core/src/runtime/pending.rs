@@ -16,6 +16,13 @@ use super::fault::pending_marks;
 use super::{Device, Storage};
 use crate::{Error, Result, lock};
 
+const THREAD_NAME: &str = "gpuarray-read";
+
+/// Whether this thread makes a queue's reads, and so may have any number of the program's threads waiting for it.
+pub fn is_reading_thread() -> bool {
+    thread::current().name() == Some(THREAD_NAME)
+}
+
 /// Makes a read, and gives what is to be done once that has been counted.
 type Job = Box<dyn FnOnce() -> Option<Arc<dyn Wake>> + Send>;
 
@@ -56,17 +63,17 @@ impl Reader {
     fn spawn(&'static self, device: &Device) -> Result<Sender<Job>> {
         // It keeps the stream for good. A spare one may have a thread of its own, which that would waste.
         let (stream, (sender, jobs)) = (device.unused_stream()?, mpsc::channel::<Job>());
-        let serve = |job: Job| {
+        let serve = move |job: Job| {
             // A panic is passed on to whoever waits for that read, and must not strand the others.
-            let waiter = panic::catch_unwind(AssertUnwindSafe(job));
+            let waiter = panic::catch_unwind(AssertUnwindSafe(|| stream.scope(job)));
             *lock(&self.finished) += 1;
             self.progress.notify_all();
             if let Ok(Some(waiter)) = waiter {
                 panic::catch_unwind(AssertUnwindSafe(|| waiter.wake())).ok();
             }
         };
-        let thread = thread::Builder::new().name("gpuarray-read".to_owned());
-        match thread.spawn(move || stream.scope(|| jobs.into_iter().for_each(serve))) {
+        let thread = thread::Builder::new().name(THREAD_NAME.to_owned());
+        match thread.spawn(move || jobs.into_iter().for_each(serve)) {
             Ok(_) => Ok(sender),
             Err(error) => Err(Error::limit(format!("cannot start a thread for `read_async`: {error}"))),
         }
@@ -135,7 +142,10 @@ impl<T: Send + 'static> Pending<T> {
             Some(slot as Arc<dyn Wake>)
         };
         let number = reader.start(device, Box::new(job))?;
-        FINISH_AT_EXIT.try_with(|pending| pending.add(reader, number)).ok();
+        // Windows drops a thread's locals under a lock that new threads need, and stops all others before it exits.
+        if !cfg!(windows) {
+            FINISH_AT_EXIT.try_with(|pending| pending.add(reader, number)).ok();
+        }
         Ok(Pending { slot, reader, number })
     }
 

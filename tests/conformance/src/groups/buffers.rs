@@ -1,6 +1,6 @@
 //! Arrays over buffers, what each usage allows, and arrays made like others.
 
-use gpuarray::{Error, Result};
+use gpuarray::{Error, Result, Usage};
 
 use super::prelude::*;
 
