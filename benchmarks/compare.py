@@ -41,17 +41,17 @@ print(f"{ours['cuda']['model']}; {ours['cuda']['driver']}; copy {cuda['copy']['m
 print("| Row | CUDA | OpenCL | " + " | ".join(NAMES.values()) + " | CUDA / best | Target |")
 print("|---" + "|--:" * (len(NAMES) + 4) + "|")
 missed = []
+peers["eager"].pop("first_call", None)  # PyTorch alone compiles nothing
 for row in [*TARGETS, "upload_pinned", "download_pinned", *FIRST_CALLS]:
     ours_us, opencl_us = cuda[row]["microseconds"], opencl[row]["microseconds"]
     theirs = [peers[peer].get(row) for peer in NAMES]
-    if row == "first_call":
-        theirs[0] = None  # PyTorch alone compiles nothing
     cells = ["" if not us else f"{us:.1f}" if us < 100 else f"{us:,.0f}" for us in (ours_us, opencl_us, *theirs)]
-    ratio = ours_us / min(filter(None, theirs)) if row in TARGETS else None
-    verdict = f"{ratio:.2f} | {TARGETS[row]:.2f}" if ratio else f" | {FIRST_CALLS[row]:,} us" if row in FIRST_CALLS else " | "
-    print(f"| `{row}` | {' | '.join(cells)} | {verdict} |")
-    if ratio > TARGETS[row] if ratio else ours_us > FIRST_CALLS.get(row, ours_us):
-        missed.append(row)
-    if ratio and opencl_us / ours_us > OPENCL.get(row, 1.10):
-        missed.append(f"{row} on OpenCL")
+    if row in TARGETS:
+        ratio = ours_us / min(filter(None, theirs))
+        cells += [f"{ratio:.2f}", f"{TARGETS[row]:.2f}"]
+        missed += [row] * (ratio > TARGETS[row]) + [f"{row} on OpenCL"] * (opencl_us / ours_us > OPENCL.get(row, 1.10))
+    else:
+        cells += ["", f"{FIRST_CALLS[row]:,} us" if row in FIRST_CALLS else ""]
+        missed += [row] * (ours_us > FIRST_CALLS.get(row, ours_us))
+    print(f"| `{row}` | {' | '.join(cells)} |")
 sys.exit(f"missed: {', '.join(missed)}" if missed else 0)
