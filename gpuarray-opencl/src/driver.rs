@@ -16,7 +16,7 @@ use opencl3::error_codes::ClError;
 use opencl3::event::Event;
 use opencl3::kernel::{Kernel, set_kernel_arg};
 use opencl3::program::Program;
-use opencl3::types::CL_NON_BLOCKING;
+use opencl3::types::cl_bool;
 
 use crate::failure::{enqueued, failed};
 use crate::memory::{Allocation, Mapped};
@@ -27,7 +27,12 @@ fn mem(storage: &Storage) -> *mut c_void {
     storage.memory::<Allocation>().raw()
 }
 
-/// Waits for a copy. Made as a blocking call, it would keep other threads out of NVIDIA's driver meanwhile.
+/// A blocking copy is some 7 us quicker with NVIDIA's driver, but holds up the copies of other threads.
+fn blocking(bytes: usize) -> cl_bool {
+    (bytes <= 1 << 16).into()
+}
+
+/// Even after a blocking write, OpenCL 1.2 lets the bytes be only in the driver's own copy.
 fn finish_copy(queue: &CommandQueue, copy: Event) -> Result<()> {
     // Even if the wait fails, the host's memory must not be given back while the copy runs.
     Place(copy).wait().inspect_err(|_| drop(queue.finish()))
@@ -90,7 +95,7 @@ impl Backend for OpenCl {
         let (queue, from) = (self.queue(queue), bytes.as_ptr().cast());
         // SAFETY: `bytes` outlives the wait.
         let outcome = unsafe {
-            enqueue_write_buffer(queue.get(), mem(to), CL_NON_BLOCKING, offset, bytes.len(), from, 0, ptr::null())
+            enqueue_write_buffer(queue.get(), mem(to), blocking(bytes.len()), offset, bytes.len(), from, 0, ptr::null())
         };
         finish_copy(queue, enqueued("clEnqueueWriteBuffer", outcome)?)
     }
@@ -99,7 +104,7 @@ impl Backend for OpenCl {
         let (queue, to) = (self.queue(queue), bytes.as_mut_ptr().cast());
         // SAFETY: `bytes` outlives the wait.
         let outcome = unsafe {
-            enqueue_read_buffer(queue.get(), mem(from), CL_NON_BLOCKING, offset, bytes.len(), to, 0, ptr::null())
+            enqueue_read_buffer(queue.get(), mem(from), blocking(bytes.len()), offset, bytes.len(), to, 0, ptr::null())
         };
         finish_copy(queue, enqueued("clEnqueueReadBuffer", outcome)?)
     }

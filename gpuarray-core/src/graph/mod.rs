@@ -84,6 +84,7 @@ pub(crate) struct Reduction {
 
 impl NodeKind {
     /// The nodes that fuse with this one.
+    #[inline]
     pub(crate) fn operands(&self) -> &[Arc<Node>] {
         match self {
             NodeKind::Map(_, operands) => operands,
@@ -99,6 +100,7 @@ impl NodeKind {
     }
 
     /// Visits every node that this one keeps alive.
+    #[inline(always)]
     fn children(&self, mut each: impl FnMut(&Arc<Node>)) {
         self.operands().iter().for_each(&mut each);
         match self {

@@ -1,12 +1,13 @@
 //! The part of a step that decides its code: no sizes, addresses or captured values.
 
+use std::hash::{Hash, Hasher};
 use std::ops::Range;
 
 use crate::Few;
 use crate::element::{Scalar, Type};
 use crate::ir::{Interned, Stmt, Summary, with_fault};
 
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Kernel {
     pub inputs: Few<Input>,
     /// In an order in which they can be computed, which is also that of their captures and arrays.
@@ -21,6 +22,21 @@ pub struct Kernel {
     /// Whether the fault record already holds any fault of the inputs, and must be heeded. A loop
     /// fed with a failed step's leavings might never end.
     pub inherits_fault: bool,
+}
+
+/// Every launch looks its kernel up, so this takes only what tells most kernels apart.
+impl Hash for Kernel {
+    #[inline]
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        for term in self.terms.iter() {
+            match term {
+                Term::Call(function, _) => function.hash(state),
+                Term::Input(k) => self.inputs[*k as usize].ty().hash(state),
+                other => other.hash(state),
+            }
+        }
+        self.args.iter().for_each(|&arg| state.write_u32(arg));
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -237,6 +253,7 @@ impl Kernel {
         Type::tuple(&self.reducers.iter().map(Reducer::accumulator).collect::<Few<Type>>())
     }
 
+    #[inline]
     pub fn summary(&self) -> Summary {
         let mut total = Summary { may_fault: self.inherits_fault, ..Summary::default() };
         let mut add = |part: Summary| {

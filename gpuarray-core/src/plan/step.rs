@@ -93,7 +93,7 @@ impl Step {
     }
 
     /// The term that reads `operand`, which is added unless the step reads it already.
-    #[inline]
+    #[inline(always)]
     pub(super) fn input(&mut self, input: Input, operand: Operand) -> u32 {
         if let Some(k) =
             (0..self.operands.len()).find(|&k| self.operands[k] == operand && self.kernel.inputs[k] == input)

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::fault::{Status, bounded, pending_marks};
 use super::order::Access;
-use super::{Device, Launch, Storage};
+use super::{Device, Launch, Storage, Usage};
 use crate::graph::NodeKind;
 use crate::plan::{Plan, Slot, Step};
 use crate::{Few, Result};
@@ -63,11 +63,22 @@ fn run_step(device: &Device, step: &mut Step, slots: &[Slot], written: &[Arc<Sto
     }
 
     // Whatever can fail comes before the launch, so that a failed call leaves its destination alone.
-    let mut inherited = match step.partial {
-        true => pending_marks(step.reads().chain(step.outputs.iter().copied()).map(buffer)),
-        false => pending_marks(step.reads().map(buffer)),
-    };
     let mut status = None;
+    let mut touched: Few<(&Storage, Access), 8> = Few::new();
+    for slot in step.reads() {
+        let input = buffer(slot);
+        // `mapidx!` has checked its own arrays, which its closure may only write.
+        if input.usage == Usage::Output && !written.iter().any(|storage| std::ptr::eq(&**storage, input)) {
+            input.check_readable()?;
+        }
+        touched.push((input, Access::Read));
+    }
+    let reads = touched.len();
+    step.outputs.iter().for_each(|&slot| touched.push((buffer(slot), Access::Write)));
+    let sources = if step.partial { &touched[..] } else { &touched[..reads] };
+    let mut inherited = pending_marks(sources.iter().map(|&(source, _)| source));
+    written.iter().for_each(|storage| touched.push((storage, Access::Write)));
+    let outputs = reads..touched.len();
     if summary.has_loops && !inherited.is_empty() {
         step.kernel.inherits_fault = true;
         status = Some(Status::merge(device, &std::mem::take(&mut inherited))?);
@@ -88,25 +99,14 @@ fn run_step(device: &Device, step: &mut Step, slots: &[Slot], written: &[Arc<Sto
         device,
         queue: device.queue(),
         step: regrouped.as_deref().unwrap_or(step),
-        buffer: &buffer,
+        buffer: &|slot| buffer(slot),
         buffer_count: slots.len(),
         status: record,
     };
-    let mut touched: Few<(&Storage, Access), 8> = Few::new();
-    step.outputs.iter().for_each(|&slot| touched.push((buffer(slot), Access::Write)));
-    written.iter().for_each(|storage| touched.push((storage, Access::Write)));
-    let outputs = touched.len();
-    step.reads().for_each(|slot| touched.push((buffer(slot), Access::Read)));
-    // `mapidx!` has checked its own arrays, which its closure may only write.
-    let is_written = |input: &Storage| written.iter().any(|storage| std::ptr::eq(&**storage, input));
-    touched[outputs..]
-        .iter()
-        .filter(|(input, _)| !is_written(input))
-        .try_for_each(|(input, _)| input.check_readable())?;
     record.into_iter().for_each(|(record, _)| touched.push((record, Access::Write)));
     device.submit(launch.queue, &touched, |backend| backend.run(&launch))?;
 
-    for (k, (output, _)) in touched[..outputs].iter().enumerate() {
+    for (k, (output, _)) in touched[outputs].iter().enumerate() {
         output.marks.set(each_output.get(k).unwrap_or(&inherited).iter().chain(&status));
     }
     Ok(())
