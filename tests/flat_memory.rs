@@ -2,33 +2,13 @@
 //!
 //! A GPU runs a million. Elsewhere, where each takes far longer, `GPUARRAY_TEST_ROUNDS=25` asks for as many.
 
-use std::alloc::{GlobalAlloc, Layout, System};
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::Ordering::Relaxed;
 
 use gpuarray::Result;
 use gpuarray::prelude::*;
 
-static HEAP: AtomicUsize = AtomicUsize::new(0);
-
-struct Counting;
-
-// SAFETY: it is the system's allocator, with a count.
-unsafe impl GlobalAlloc for Counting {
-    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
-        HEAP.fetch_add(layout.size(), Relaxed);
-        // SAFETY: the caller's promises are passed on.
-        unsafe { System.alloc(layout) }
-    }
-
-    unsafe fn dealloc(&self, start: *mut u8, layout: Layout) {
-        HEAP.fetch_sub(layout.size(), Relaxed);
-        // SAFETY: as above.
-        unsafe { System.dealloc(start, layout) }
-    }
-}
-
-#[global_allocator]
-static ALLOCATOR: Counting = Counting;
+#[path = "support/counting.rs"]
+mod counting;
 
 /// The process's resident bytes, which take in the driver's own, or 0 where the system does not say.
 fn resident() -> usize {
@@ -66,7 +46,7 @@ fn small_operations_leave_memory_flat() -> Result<()> {
             continue;
         };
         let count = rounds * if dev.info().is_gpu { 1_000_000 } else { 40_000 };
-        let measure = || [HEAP.load(Relaxed), resident(), dev.stats().bytes_in_use, dev.stats().bytes_pooled];
+        let measure = || [counting::LIVE.load(Relaxed), resident(), dev.stats().bytes_in_use, dev.stats().bytes_pooled];
         operate(&dev, 41_000)?;
         let before = measure();
         operate(&dev, count)?;

@@ -88,3 +88,26 @@ impl Drop for Mapped {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use gpuarray_core::Context as _;
+    use opencl3::memory::{CL_MEM_FLAGS, get_mem_object_info};
+
+    use super::*;
+    use crate::OpenClContext;
+
+    #[test]
+    fn a_buffer_has_the_flags_of_its_usage_whatever_the_pool_holds() {
+        let Ok(context) = OpenClContext::new(0).inspect_err(|error| eprintln!("skipped: {error}")) else { return };
+        let flags_of = |usage| {
+            let buffer = context.create_buffer::<f32>(4, usage).unwrap();
+            get_mem_object_info(buffer.raw_mem(), CL_MEM_FLAGS).unwrap().to_ulong()
+        };
+        for _ in 0..2 {
+            let found = [Usage::Input, Usage::Output, Usage::InputOutput].map(flags_of);
+            assert_eq!(found, [CL_MEM_READ_ONLY, CL_MEM_WRITE_ONLY, CL_MEM_READ_WRITE]);
+        }
+        context.synchronize().unwrap();
+    }
+}
