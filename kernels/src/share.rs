@@ -125,9 +125,10 @@ impl Share {
         }
         let streams =
             step.kernel.reduces() && sizes.loaded > 0 && share.unroll > 1 && share.tile == 0 && !share.resident;
-        // One long aligned row keeps enough loads in flight unasked, and with fewer registers a third group fits.
+        // On one long aligned row, any but the shortest body would spend so many registers that a group less fits.
         let is_flat = frame.lead == 0 && frame.layouts.iter().all(|layout| frame.is_aligned(layout, share.width));
-        if streams && !is_flat && share.max_group >= USUAL_GROUP {
+        let is_crowded = is_flat && step.kernel.summary().operations > 8;
+        if streams && !is_crowded && share.max_group >= USUAL_GROUP {
             // Left to itself, NVIDIA's compiler saves registers by waiting for one load before it starts the next.
             // Half as many let twice the threads run, and are enough for a short body that goes down columns.
             let is_light = frame.strategy == Strategy::Columns && step.kernel.summary().operations <= 32;
