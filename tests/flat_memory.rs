@@ -9,6 +9,8 @@ use gpuarray::prelude::*;
 
 #[path = "support/counting.rs"]
 mod counting;
+#[path = "support/optional.rs"]
+mod optional;
 
 /// The process's resident bytes, which take in the driver's own, or 0 where the system does not say.
 fn resident() -> usize {
@@ -41,10 +43,7 @@ fn operate(dev: &Device, count: usize) -> Result<()> {
 fn small_operations_leave_memory_flat() -> Result<()> {
     let rounds: usize = std::env::var("GPUARRAY_TEST_ROUNDS").map_or(1, |text| text.parse().unwrap());
     for name in ["cpu", "opencl", "cuda"] {
-        let Ok(dev) = gpuarray::open_device(name) else {
-            eprintln!("skipped {name}: it is not there");
-            continue;
-        };
+        let Some(dev) = optional::or_skip(name, gpuarray::open_device(name)) else { continue };
         let count = rounds * if dev.info().is_gpu { 1_000_000 } else { 40_000 };
         let measure = || [counting::LIVE.load(Relaxed), resident(), dev.stats().bytes_in_use, dev.stats().bytes_pooled];
         operate(&dev, 41_000)?;

@@ -7,6 +7,9 @@ use gpuarray::prelude::*;
 use tracing::span::{Attributes, Id, Record};
 use tracing::{Event, Metadata, Subscriber};
 
+#[path = "support/optional.rs"]
+mod optional;
+
 /// Lists the name of each span, and the fields of each event.
 #[derive(Clone, Default)]
 struct Listener(Arc<Mutex<Vec<String>>>);
@@ -37,10 +40,7 @@ fn plans_compiles_launches_and_copies_are_reported() -> gpuarray::Result<()> {
     let _listening = tracing::subscriber::set_default(listener.clone());
     let heard = || std::mem::take(&mut *listener.0.lock().unwrap());
     for name in ["cpu", "opencl", "cuda"] {
-        let Ok(dev) = gpuarray::open_device(name) else {
-            eprintln!("skipped {name}: it is not there");
-            continue;
-        };
+        let Some(dev) = optional::or_skip(name, gpuarray::open_device(name)) else { continue };
         let mut x = GpuArray::from_slice(&dev, [3], &[1, 2, 3u8])?;
         (!&x).eval()?;
         assert_eq!(heard(), ["plan", "compile", "launch"]);

@@ -5,6 +5,9 @@ use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 use std::{fs, thread};
 
+#[path = "../../tests/support/optional.rs"]
+mod optional;
+
 /// A case with one small kernel.
 const CASE: &str = "buffers::arrays_are_made_like_others";
 
@@ -13,9 +16,10 @@ fn on_each_device(test: impl Fn(&str, &Path)) {
         // Not opened here, where an OpenCL loader could change the environment that the processes inherit.
         let probe =
             Command::new(env!("CARGO_BIN_EXE_gpuarray")).args(["check", "--device", name, "a_signature"]).output();
-        match probe.unwrap() {
-            probe if probe.status.success() => test(name, tempfile::tempdir().unwrap().path()),
-            probe => eprintln!("skipped {name}: {}", String::from_utf8_lossy(&probe.stderr)),
+        let probe = probe.unwrap();
+        let found = if probe.status.success() { Ok(()) } else { Err(String::from_utf8_lossy(&probe.stderr)) };
+        if optional::or_skip(name, found).is_some() {
+            test(name, tempfile::tempdir().unwrap().path());
         }
     }
 }

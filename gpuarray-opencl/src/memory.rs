@@ -98,8 +98,9 @@ mod tests {
     use crate::OpenClContext;
 
     #[test]
+    #[ignore = "needs an OpenCL platform"]
     fn a_buffer_has_the_flags_of_its_usage_whatever_the_pool_holds() {
-        let Ok(context) = OpenClContext::new(0).inspect_err(|error| eprintln!("skipped: {error}")) else { return };
+        let context = OpenClContext::new(0).unwrap();
         let flags_of = |usage| {
             let buffer = context.create_buffer::<f32>(4, usage).unwrap();
             get_mem_object_info(buffer.raw_mem(), CL_MEM_FLAGS).unwrap().to_ulong()
