@@ -109,7 +109,7 @@ impl<T: Integer, const N: usize, C: Context> Expr<T, N, C> {
             return Err(Error::shape(format!("cannot count elements into 0 bins ({})", place(at))));
         }
         let checked = Closure::trace(&[T::TYPE], at, |args| {
-            args[0].check_below_word(Sym::capture(&(bins as u32), None)).select(args[0].cast(Scalar::U32), SKIPPED)
+            args[0].check_below(Sym::capture(&(bins as u32), None), None).select(args[0].cast(Scalar::U32), SKIPPED)
         })?;
         Node::map(checked, [self.node.clone()], at)
     }

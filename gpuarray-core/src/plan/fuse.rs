@@ -26,9 +26,14 @@ pub struct Fold {
     pub combine: Function,
     /// From the accumulators of the whole row to what the stage gives.
     pub finish: Function,
-    pub commutes: bool,
     /// The operators that `combine` is made of, in order.
     pub operators: Vec<(Interned, Nature)>,
+}
+
+impl Fold {
+    pub fn commutes(&self) -> bool {
+        self.operators.iter().all(|(_, nature)| nature.commutes())
+    }
 }
 
 struct Fuser<'a> {
@@ -193,15 +198,8 @@ impl Fuser<'_> {
         let lift =
             self.map(stage, &reducers.iter().map(|(_, reducer)| reducer.input).chain(handed_on).collect::<Vec<_>>());
         self.given.extend(reducers.iter().map(|&(term, _)| term));
-        let commutes = reducers.iter().all(|(_, reducer)| reducer.nature.commutes());
         let operators = reducers.iter().map(|(_, reducer)| (reducer.combine, reducer.nature)).collect();
-        Fold {
-            lift,
-            combine: self.finish(combine, combined),
-            finish: self.finish(finish, outputs),
-            commutes,
-            operators,
-        }
+        Fold { lift, combine: self.finish(combine, combined), finish: self.finish(finish, outputs), operators }
     }
 }
 

@@ -164,20 +164,14 @@ impl Sym {
     }
 
     /// Records a fault unless this index, of any integer type, is in `0..len`, and gives whether it is.
+    /// The length is a `u64`, or a `u32`, which an index of up to 32 bits is compared with as it is.
     pub fn check_below(self, len: Sym, axis: Option<usize>) -> Sym {
-        let (index, cause) = (self.cast(Scalar::U64), Cause::Index { axis, signed: self.scalar().is_signed() });
-        let ok = index.lt(len);
-        Sym(with(|tracer| tracer.check(ok.0, cause, Some((index.0, len.0)))))
-    }
-
-    /// The same for a `u32` length, which an index of up to 32 bits is compared with as it is.
-    pub fn check_below_word(self, len: Sym) -> Sym {
         let (index, wide, signed) = (self.cast(Scalar::U64), len.cast(Scalar::U64), self.scalar().is_signed());
-        let ok = match self.scalar().size() {
+        let ok = match self.scalar().size().max(len.scalar().size()) {
             8 => index.lt(wide),
             _ => self.cast(Scalar::U32).lt(if signed { len.binary(Binary::Min, 1 << 31) } else { len }),
         };
-        Sym(with(|tracer| tracer.check(ok.0, Cause::Index { axis: None, signed }, Some((index.0, wide.0)))))
+        Sym(with(|tracer| tracer.check(ok.0, Cause::Index { axis, signed }, Some((index.0, wide.0)))))
     }
 
     /// The least and greatest that this integer can be.

@@ -90,7 +90,7 @@ impl Unit<'_> {
                 to,
             );
 
-            commutes += &format!("(stage) == {stage} ? {} : ", u8::from(fold.commutes));
+            commutes += &format!("(stage) == {stage} ? {} : ", u8::from(fold.commutes()));
             has_word += &format!("(stage) == {stage} ? {} : ", words_of(totals, own.clone()));
             first = own.end;
         }
