@@ -13,8 +13,16 @@ use crate::program::Program;
 use crate::ramps::Ramp;
 use crate::registers::{Register, by_size};
 
-/// Rows at least this long have blocks of their own.
-const LONG_ROW: usize = 128;
+/// How many of `most` lanes a block takes, when `left` of a row remain. Long rows have blocks of their own.
+#[inline]
+fn block_len(row: usize, left: usize, most: usize) -> usize {
+    if row >= 128 { most.min(left) } else { most }
+}
+
+/// Whether some rising positions have no gaps.
+pub fn are_neighbours(positions: &[usize]) -> bool {
+    positions[positions.len() - 1] - positions[0] < positions.len()
+}
 
 /// An element in registers: the bytes that its layout counts in, and each of its scalars with the register that holds it.
 struct Element {
@@ -62,12 +70,12 @@ impl Job<'_> {
     /// How many of `most` lanes from `first` on, over some axes, one block takes if there is room.
     pub fn block_len(&self, axes: &Range<usize>, first: usize, most: usize) -> usize {
         let row = self.step.shape[axes.end - 1];
-        if row >= LONG_ROW { most.min(row - first % row) } else { most }
+        block_len(row, row - first % row, most)
     }
 
     /// Loads `count` lanes, a block at a time, for `run` to run.
     #[inline]
-    fn each_loaded(
+    pub fn each_loaded(
         &self,
         (function, machine): Running,
         (mut block, count): (Lanes, usize),
@@ -77,8 +85,8 @@ impl Job<'_> {
         let (inner, end, mut index) = (block.axes.end - 1, block.first + count, self.index_of(&block));
         let row = self.step.shape[inner];
         while block.first < end {
-            let (most, in_row) = (machine.capacity().min(end - block.first), row - index[inner]);
-            let lanes = if row >= LONG_ROW { most.min(in_row) } else { most };
+            let in_row = row - index[inner];
+            let lanes = block_len(row, in_row, machine.capacity().min(end - block.first));
             machine.begin(lanes);
             machine.is_along_row = lanes <= in_row;
             self.load(function, machine, &block, &index);
@@ -143,7 +151,7 @@ impl Job<'_> {
         let block = |first| Lanes { axes: 0..self.step.shape.len(), first, at: 0 };
         machine.begin(positions.len());
         machine.is_along_row = false;
-        if positions[positions.len() - 1] - positions[0] < positions.len() {
+        if are_neighbours(positions) {
             return self.load(function, machine, &block(positions[0]), &self.index_of(&block(positions[0])));
         }
         for ((operand, memory), element) in self.step.operands.iter().zip(&self.inputs).zip(&function.inputs) {

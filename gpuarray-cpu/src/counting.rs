@@ -1,60 +1,85 @@
-//! Compaction, and counting into bins.
+//! Counts elements into bins.
+//!
+//! Where the bin depends on one scalar, and its bits are a small number, as they are in `bincount` and in a histogram of
+//! an image, a chunk tallies those numbers. It then finds the bin of each that it met, once.
 
-use crate::blocks::{Elementwise, Lanes};
-use crate::columns::Columns;
+use std::ops::Range;
+
+use bytemuck::{Pod, cast_slice};
+use gpuarray_core::__backend::Input;
+
+use crate::blocks::Elementwise;
 use crate::job::Job;
 use crate::machine::{Fault, Machine};
-use crate::registers::by_size;
+use crate::registers::{Register, by_size};
 
-/// Each chunk packs what it keeps at the start of its own part of the output, and then the gaps are closed.
-pub fn compact(job: &Job, map: &Elementwise) -> Result<(), Fault> {
-    let (ty, output) = (job.step.kernel.result_types().next().expect("there are values"), job.outputs[0]);
-    let (leaves, (&keep, values)) = (ty.leaves(), map.program.results.split_last().expect("there is a mask"));
-    let chunks = job.each_chunk(
-        map,
-        |machine| (None, Columns::new(values, machine.capacity())),
-        |(kept, packed), machine, block| {
-            let (kept, mut count) = (kept.get_or_insert(block.first * ty.size()..block.first * ty.size()), 0);
-            for ((leaf, &register), packed) in leaves.iter().zip(values).zip(packed.renew(machine.lanes())) {
-                by_size!(register.size, W => {
-                    let packed = bytemuck::cast_slice_mut::<u8, W>(packed);
-                    count = 0;
-                    // Each is written, and is then kept or written over, since a branch would often be guessed wrongly.
-                    for (&value, &keep) in machine.get::<W>(register).iter().zip(machine.get::<u8>(keep)) {
-                        packed[count] = value;
-                        count += usize::from(keep);
-                    }
-                    output.write(kept.end + leaf.offset, ty.size() as isize, &packed[..count]);
-                })
-            }
-            kept.end += count * ty.size();
-        },
-        |(kept, _)| kept,
-    )?;
-    let end = chunks.into_iter().flatten().fold(0, |start, kept| {
-        output.copy_within(kept.clone(), start);
-        start + kept.len()
-    });
-    job.outputs[1].store(0, 8, (end / ty.size()) as u64);
+pub fn count(job: &Job, map: &Elementwise) -> Result<(), Fault> {
+    let count = job.step.shape.count();
+    // Each chunk ends by adding to bins that all share, so there are few. Counts are the same however they are cut.
+    let least = job.least_work.max(count / rayon::current_num_threads() / 8);
+    let each = |machine: &mut Machine, range| count_chunk(job, map, machine, range);
+    Job::in_chunks((count, least), || job.machine(&map.program, count), each).map(drop)
+}
+
+fn count_chunk(job: &Job, map: &Elementwise, machine: &mut Machine, range: Range<usize>) -> Result<(), Fault> {
+    // Longer tables would take more time to clear and to read than they save.
+    let (bins, room) = (job.step.lines.length, (range.len() / 16).clamp(256, 1 << 16));
+    let add = |bin: usize, count: u64| _ = (bin < bins).then(|| job.outputs[0].update(8 * bin, 8, |old| old + count));
+    let mut own = vec![0; bins.min(room)];
+    let mut tallied = match (&job.step.kernel.inputs[..], &map.program.params[..]) {
+        ([Input::Element(_)], &[scalar]) => Some(scalar),
+        _ => None,
+    };
+    let mut tallies = vec![0; tallied.map_or(0, |scalar| if scalar.size == 1 { 256 } else { room })];
+    job.each_loaded((map, machine), job.elements(range), &[], |machine, _, _| {
+        tallied =
+            tallied.filter(|&scalar| by_size!(scalar.size, W => tally_all(machine.get::<W>(scalar), &mut tallies)));
+        if tallied.is_none() {
+            machine.run()?;
+            tally(machine.get::<u32>(map.program.results[0]), &mut own, |bin| add(bin, 1));
+        }
+        Ok(())
+    })?;
+    met(&own).for_each(|bin| add(bin, own[bin]));
+    for numbers in met(&tallies).collect::<Vec<_>>().chunks(machine.capacity()) {
+        let found = bins_of(numbers, map.program.params[0], machine)?;
+        found.iter().zip(numbers).for_each(|(&bin, &number)| add(bin as usize, tallies[number]));
+    }
     Ok(())
 }
 
-pub fn count(job: &Job, map: &Elementwise) -> Result<(), Fault> {
-    /// A chunk keeps its own counts of the first so many bins.
-    const OWN_BINS: usize = 1 << 12;
-    let bins = job.step.lines.length;
-    let add = |bin: usize, count: u64| _ = (bin < bins).then(|| job.outputs[0].update(8 * bin, 8, |old| old + count));
-    let take = |own: &mut Vec<u64>, machine: &Machine, _: &Lanes| {
-        let ((fours, rest), own) = (machine.get::<u32>(map.program.results[0]).as_chunks::<4>(), &mut own[..]);
-        let mut count = |&bin: &u32| match own.get_mut(bin as usize) {
-            Some(count) => *count += 1,
-            None => add(bin as usize, 1),
-        };
-        fours.iter().for_each(|four| four.iter().for_each(&mut count));
-        rest.iter().for_each(count);
+/// Adds 1 at each of `numbers`, and hands on those that lie beyond the table.
+fn tally<W: Pod + Into<u64>>(numbers: &[W], table: &mut [u64], mut beyond: impl FnMut(usize)) {
+    let mut count = |&number: &W| match table.get_mut(number.into() as usize) {
+        Some(count) => *count += 1,
+        None => beyond(number.into() as usize),
     };
-    let end = |own: Vec<u64>| {
-        own.into_iter().enumerate().filter(|&(_, count)| count > 0).for_each(|(bin, count)| add(bin, count))
-    };
-    job.each_chunk(map, |_| vec![0; bins.min(OWN_BINS)], take, end).map(drop)
+    let (eights, rest) = numbers.as_chunks::<8>();
+    eights.iter().for_each(|eight| eight.iter().for_each(&mut count));
+    rest.iter().for_each(count);
+}
+
+/// Tallies all of `numbers` if none lies beyond the table, and otherwise none.
+fn tally_all<W: Pod + Into<u64>>(numbers: &[W], table: &mut [u64]) -> bool {
+    let mut all_fit = true;
+    tally(numbers, table, |_| all_fit = false);
+    for &number in if all_fit { &[] } else { numbers } {
+        table.get_mut(number.into() as usize).into_iter().for_each(|count| *count -= 1);
+    }
+    all_fit
+}
+
+fn met(table: &[u64]) -> impl Iterator<Item = usize> {
+    (0..table.len()).filter(|&number| table[number] > 0)
+}
+
+/// Runs the machine with each of `numbers` as the bits of its one parameter.
+fn bins_of(numbers: &[usize], scalar: Register, machine: &mut Machine) -> Result<Vec<u32>, Fault> {
+    let mut bins = vec![0; numbers.len()];
+    machine.is_along_row = false;
+    by_size!(scalar.size, W => {
+        let scalars: Vec<W> = numbers.iter().map(|&number| number as W).collect();
+        machine.apply(numbers.len(), [cast_slice(&scalars)].into_iter(), [bytemuck::cast_slice_mut(&mut bins)].into_iter())?
+    });
+    Ok(bins)
 }

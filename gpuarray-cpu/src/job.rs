@@ -75,27 +75,9 @@ impl<'a> Job<'a> {
         }
     }
 
-    /// Runs `function` on all the step's elements, and hands each block to `take` with the state of its chunk.
-    pub fn each_chunk<S, R: Send>(
-        &self,
-        function: &Elementwise,
-        start: impl Fn(&Machine) -> S + Sync + Send,
-        take: impl Fn(&mut S, &Machine, &Lanes) + Sync + Send,
-        end: impl Fn(S) -> R + Sync + Send,
-    ) -> Result<Vec<R>, Fault> {
-        let (count, axes) = (self.step.shape.count(), 0..self.step.shape.len());
-        Job::in_chunks(
-            (count, self.least_work),
-            || self.machine(&function.program, count),
-            |machine, range| {
-                let (mut state, lanes) = (start(machine), Lanes { axes: axes.clone(), first: range.start, at: 0 });
-                self.each_block((function, machine), (lanes, range.len()), &[], |machine, block| {
-                    take(&mut state, machine, block);
-                    Ok(())
-                })?;
-                Ok(end(state))
-            },
-        )
+    /// The elements at some row-major positions.
+    pub fn elements(&self, range: Range<usize>) -> (Lanes, usize) {
+        (Lanes { axes: 0..self.step.shape.len(), first: range.start, at: 0 }, range.len())
     }
 
     /// Stores the results for all the step's elements.
@@ -107,9 +89,7 @@ impl<'a> Job<'a> {
         let lies_down =
             |(k, _): (usize, _)| self.step.operands[k].layout.fastest_axis().is_some_and(|axis| axis + 2 == rank);
         if columns < 2 * TILE[1] || !self.step.streamed().any(lies_down) {
-            let each = |machine: &mut Machine, range: Range<usize>| {
-                self.map((function, machine), (Lanes { axes: 0..rank, first: range.start, at: 0 }, range.len()), &[])
-            };
+            let each = |machine: &mut Machine, range| self.map((function, machine), self.elements(range), &[]);
             return Job::in_chunks((count, self.least_work), || self.machine(&function.program, count), each).map(drop);
         }
         // The next rows use the other elements in the lines of the cache that one row brings in.

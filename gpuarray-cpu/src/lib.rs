@@ -6,6 +6,7 @@
 
 mod blocks;
 mod columns;
+mod compaction;
 mod counting;
 mod exchange;
 mod fold;

@@ -8,7 +8,7 @@ use crate::job::Job;
 use crate::machine::Fault;
 use crate::memory::HostMemory;
 use crate::rows::{self, Stage};
-use crate::{counting, scan, sort};
+use crate::{compaction, counting, scan, sort};
 
 /// Where the fields of a fault record lie, and their sizes.
 const TAG: (usize, usize) = (0, 4);
@@ -56,7 +56,7 @@ impl Programs {
             None if self.stages.is_empty() => job.map_all(&self.map),
             None => rows::reduce(&job, self),
             Some(Order::Scan { exclusive }) => scan::scan(&job, &self.stages[0], exclusive),
-            Some(Order::Compact) => counting::compact(&job, &self.map),
+            Some(Order::Compact) => compaction::compact(&job, &self.map),
             Some(Order::Count) => counting::count(&job, &self.map),
             Some(Order::Sort { indices, descending }) => {
                 let ty = step.kernel.result_types().next().expect("a sort has keys");

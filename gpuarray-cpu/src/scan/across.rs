@@ -9,6 +9,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use gpuarray_core::__backend::{Leaf, Type};
 
 use super::store_init;
+use crate::blocks::are_neighbours;
 use crate::columns::Columns;
 use crate::job::Job;
 use crate::machine::{Fault, Machine};
@@ -202,11 +203,11 @@ impl<'a> Scan<'a> {
         };
         copy(prefix, (finish, &program.params));
         finish.run()?;
-        let (ty, are_neighbours) = (self.result, positions[positions.len() - 1] - positions[0] < positions.len());
+        let ty = self.result;
         for (leaf, &register) in self.leaves.iter().zip(&program.results) {
             let (output, offset) = (job.outputs[0], |position: usize| position * ty.size() + leaf.offset);
             by_size!(register.size, W => match finish.get::<W>(register) {
-                lanes if are_neighbours => output.write(offset(positions[0]), ty.size() as isize, lanes),
+                lanes if are_neighbours(positions) => output.write(offset(positions[0]), ty.size() as isize, lanes),
                 lanes => lanes.iter().zip(positions).for_each(|(&bits, &at)| output.store(offset(at), size_of::<W>(), bits.into())),
             })
         }

@@ -55,9 +55,14 @@ pub fn is_fast(dev: &Device) -> bool {
     dev.info().is_gpu && !is_light()
 }
 
-/// Whether to try so many elements. A light run with no GPU is in a simulator, which takes minutes over tens of thousands.
+/// `few` in Oclgrind, which says that it is a GPU, and takes minutes over tens of thousands of elements.
+pub fn unless_simulated<T>(dev: &Device, many: T, few: T) -> T {
+    if dev.info().model.starts_with("Oclgrind") { few } else { many }
+}
+
+/// Whether to try so many elements.
 pub fn can_afford(dev: &Device, count: usize) -> bool {
-    dev.info().is_gpu || !is_light() || count <= 20_000
+    count <= unless_simulated(dev, usize::MAX, 30_000)
 }
 
 /// `light` in a light run.
@@ -77,7 +82,7 @@ pub fn needs_to_race() -> Check {
 
 /// `many` on a GPU, for which a library picks its kernels by size, and `few` elsewhere.
 pub fn more_on_gpus<T>(dev: &Device, few: T, many: T) -> T {
-    if dev.info().is_gpu { many } else { few }
+    if unless_simulated(dev, dev.info().is_gpu, false) { many } else { few }
 }
 
 /// Skips a case that compares floats bit for bit on a device that says it cannot match Rust.

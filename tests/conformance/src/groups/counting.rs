@@ -4,6 +4,7 @@ use super::prelude::*;
 
 cases! {
     any_number_of_values_in_any_number_of_bins;
+    a_few_large_values_among_small_ones;
     a_value_outside_the_bins_is_a_fault;
     a_histogram_of_floats_keeps_to_its_edges;
     a_closed_range_takes_its_end;
@@ -29,6 +30,19 @@ fn any_number_of_values_in_any_number_of_bins(dev: &Device) -> Check {
     }
     let bytes = GpuArray::from_slice(dev, [300, 111], &noise::<u8>(2, 33_300))?.slice(s![.., 1..]);
     equal(&bytes.bincount(256).to_vec()?, &counted(256, bytes.to_vec()?.into_iter().map(usize::from)))
+}
+
+fn a_few_large_values_among_small_ones(dev: &Device) -> Check {
+    let len = unless_simulated(dev, 100_000, 10_000);
+    for (at, large) in [(0, 29_999), (4095, -1), (4096, 256), (len / 2 + 1, 2048), (len - 1, -30_000)] {
+        let mut data: Vec<i16> = noise::<u8>(3, len).into_iter().map(i16::from).collect();
+        data[at] = large;
+        let (x, outside) = (vector(dev, &data)?, format!("index {large} is out of bounds"));
+        let expected = counted(600, data.iter().map(|&v| (i32::from(v) + 30_000) as usize / 100));
+        within(equal(&x.histogram(600, -30_000..30_000).to_vec()?, &expected), || format!("{large} at {at}"))?;
+        fails(x.bincount(256).to_vec(), &[&outside])?;
+    }
+    Ok(())
 }
 
 fn a_value_outside_the_bins_is_a_fault(dev: &Device) -> Check {
@@ -72,7 +86,7 @@ fn a_histogram_of_integers_is_exact<T: Integer + Sample>(dev: &Device) -> Check 
 fn weights_are_summed_as_a_tree(dev: &Device) -> Check {
     let bins = GpuArray::from_slice(dev, [2, 3], &[4, 1, 4, 1, 2, 4])?;
     holds(&bins.bincount_weighted(6, vector(dev, &[100i8, -7, 90])?), [0, 93, -7, 0, 280, 0])?;
-    let len = if is_fast(dev) { 1 << 24 } else { 1 << 18 };
+    let len = if is_fast(dev) { 1 << 24 } else { unless_simulated(dev, 1 << 18, 1 << 13) };
     let sums = (GpuArray::<i32, 1>::arange(dev, len)? % 2).bincount_weighted(2, 0.1f32).to_vec()?;
     sums.into_iter().try_for_each(|sum| close(sum.into(), f64::from(0.1f32) * (len / 2) as f64, 4e-6))?;
     holds(&bins.slice(s![..0, ..]).bincount_weighted(2, 1.0f32), [0.0; 2])

@@ -73,7 +73,7 @@ fn compiles_at_most(dev: &Device, most: u64, work: impl FnOnce() -> Check) -> Ch
 fn new_lengths_offsets_and_steps_compile_a_handful(dev: &Device) -> Check {
     let x = GpuArray::<u32, 1>::arange(dev, 60_000)?;
     compiles_at_most(dev, 10, || {
-        (0..1000usize).try_for_each(|k| {
+        (0..unless_simulated(dev, 1000usize, 100)).try_for_each(|k| {
             let (start, len, step) = (k % 37, 2 + k * 9, [1isize, -1, 2, -3, 5][k % 5]);
             let span = (len - 1) * step.unsigned_abs() + 1;
             let found = (x.slice(s![start..start + span;step]) * k as u32).to_vec()?;

@@ -27,15 +27,15 @@ fn running_out_of_memory_is_an_error(dev: &Device) -> Check {
 fn freed_memory_is_reused_and_trimmed(dev: &Device) -> Check {
     dev.synchronize()?;
     dev.trim();
-    let start = dev.stats();
+    let (start, len) = (dev.stats(), unless_simulated(dev, 1 << 20, 1 << 12));
     for _ in 0..100 {
-        GpuArray::<u8, 1>::zeros(dev, [1 << 20])?;
+        GpuArray::<u8, 1>::zeros(dev, [len])?;
     }
     let after = dev.stats();
     dev.trim();
     same(
         (after.bytes_in_use, after.bytes_pooled, start.bytes_pooled, dev.stats().bytes_pooled),
-        (start.bytes_in_use, 1 << 20, 0, 0),
+        (start.bytes_in_use, len, 0, 0),
     )
 }
 
@@ -54,12 +54,13 @@ fn a_limit_bounds_the_pool_and_evicts_it(dev: &Device) -> Check {
 
 fn a_finished_stream_gives_its_memory_to_the_others(dev: &Device) -> Check {
     dev.trim();
+    let len = unless_simulated(dev, 1 << 20, 1 << 12);
     for _ in 0..10 {
         let stream = dev.new_stream()?;
-        stream.scope(|| GpuArray::<u8, 1>::zeros(dev, [1 << 20]))?;
+        stream.scope(|| GpuArray::<u8, 1>::zeros(dev, [len]))?;
         stream.record()?.wait()?;
     }
-    same(dev.stats().bytes_pooled, 1 << 20)
+    same(dev.stats().bytes_pooled, len)
 }
 
 fn running_out_at_each_point_leaves_the_destination_as_it_was(dev: &Device) -> Check {

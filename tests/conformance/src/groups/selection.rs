@@ -46,7 +46,7 @@ fn unique_has_one_zero_and_one_nan(dev: &Device) -> Check {
     holds(&*x.unique()?, [-7.0, -0.0, 2.0, f32::NAN])?;
     holds(&*x.slice(s![..0, ..]).unique()?, [])?;
     holds(&*x.slice(s![0, 1..2]).unique()?, [2.0])?;
-    holds(&*vector(dev, &noise::<u8>(6, 20_000))?.unique()?, 0..=255)
+    holds(&*vector(dev, &noise::<u8>(6, unless_simulated(dev, 20_000, 5000)))?.unique()?, 0..=255)
 }
 
 fn faults_and_bad_masks_come_out_at_once(dev: &Device) -> Check {

@@ -72,8 +72,9 @@ fn lines_of_any_shape_along_any_axis(dev: &Device) -> Check {
 }
 
 fn equal_keys_and_ordered_keys(dev: &Device) -> Check {
-    equal(&GpuArray::<f32, 1>::zeros(dev, [32_000])?.argsort(0).to_vec()?, &(0..32_000).collect::<Vec<_>>())?;
-    let len = if is_fast(dev) { 9_000_011 } else { 70_001 };
+    let len = unless_simulated(dev, 32_000, 5000);
+    equal(&GpuArray::<f32, 1>::zeros(dev, [len])?.argsort(0).to_vec()?, &(0..len).collect::<Vec<_>>())?;
+    let len = if is_fast(dev) { 9_000_011 } else { unless_simulated(dev, 70_001, 5001) };
     let x = GpuArray::<i32, 1>::arange(dev, len)?;
     same(x.slice(s![..;-1]).sort(0).equal(&x).all().get()?, true)?;
     same((&x / 3).argsort(0).cast::<i32>().equal(&x).all().get()?, true)
@@ -84,7 +85,7 @@ fn top_k_is_greatest_first_with_nan_last(dev: &Device) -> Check {
     let (values, indices) = gpuarray::eval(x.top_k(0, 5))?;
     holds(&values, [7.0, 0.0, 7.0, -0.0, 1.0, 0.0, -2.0, -3.0, f32::NAN, f32::NAN])?;
     holds(&indices, [2, 0, 3, 1, 0, 3, 4, 2, 1, 4])?;
-    let data = [&[i16::MIN, i16::MAX][..], &noise::<i16>(3, 30_000)].concat();
+    let data = [&[i16::MIN, i16::MAX][..], &noise::<i16>(3, unless_simulated(dev, 30_000, 5000))].concat();
     let (values, indices) = vector(dev, &data)?.top_k(0, 100);
     let expected = &sorting(&data, true)[..100];
     equal(&indices.to_vec()?, expected)?;
@@ -107,13 +108,14 @@ fn empty_arrays_bad_axes_and_faults(dev: &Device) -> Check {
     let x = GpuArray::<f32, 2>::zeros(dev, [0, 3])?;
     same([x.sort(0).eval()?.shape(), x.argsort(1).eval()?.shape()], [[0, 3]; 2])?;
     fails_here(x.argsort(2).eval(), &["`argsort` along axis 2"])?;
-    let failed = 1 / GpuArray::<i32, 1>::arange(dev, 20_000)?;
+    let failed = 1 / GpuArray::<i32, 1>::arange(dev, unless_simulated(dev, 20_000, 5000))?;
     fails(failed.sort(0).to_vec(), &["divide by zero"])?;
     fails(failed.top_k(0, 5).0.to_vec(), &["divide by zero"])
 }
 
 fn a_sort_takes_one_more_copy(dev: &Device) -> Check {
-    let (x, copy) = (vector(dev, &noise::<i32>(4, 1 << 18))?, 4 << 18);
+    let len = unless_simulated(dev, 1 << 18, 1 << 13);
+    let (x, copy) = (vector(dev, &noise::<i32>(4, len))?, 4 * len);
     launches(dev, 2 * copy + copy / 16, || (&x + 1).sort(0).eval())?;
     launches(dev, 5 * copy + copy / 16, || (&x + 1).argsort(0).eval()).map(drop)
 }

@@ -19,6 +19,8 @@ pub enum Ending {
 pub struct Draw {
     rng: Rng,
     large: bool,
+    /// How many times smaller than usual a large chain starts.
+    shrink: usize,
 }
 
 fn count(shape: &[usize]) -> usize {
@@ -34,8 +36,8 @@ fn own(steps: impl Into<Vec<Step>>) -> Chain {
 }
 
 impl Draw {
-    pub fn new(seed: u64, large: bool) -> Draw {
-        Draw { rng: Rng::with_seed(seed), large }
+    pub fn new(seed: u64, large: bool, shrink: usize) -> Draw {
+        Draw { rng: Rng::with_seed(seed), large, shrink }
     }
 
     fn one_of<T: Copy>(&mut self, options: &[T]) -> T {
@@ -55,7 +57,8 @@ impl Draw {
         let mut shape: Vec<usize> =
             (0..rank).map(|_| self.one_of(&[0, 1, 1, 2, 2, 3, 3, 3, 4, 4, 5, 5, 6, 7, 9])).collect();
         if self.large {
-            let total = self.one_of(&[20_000, 24_000, 30_000, 40_000, 70_000, 140_000]) + self.rng.usize(..100);
+            let total =
+                self.one_of(&[20_000, 24_000, 30_000, 40_000, 70_000, 140_000]) / self.shrink + self.rng.usize(..100);
             shape.clear();
             for _ in 1..rank {
                 let len = self.one_of(&[1, 2, 3, 4, 5, 8, 16, 17, 33, 64, 100, 129, 256, 1025]);

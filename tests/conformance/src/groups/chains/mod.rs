@@ -96,7 +96,7 @@ fn indices(count: usize, len: usize) -> Vec<usize> {
 }
 
 fn check<T: Exact>(dev: &Device, seed: u64, large: bool, ending: Ending) -> Check {
-    let mut draw = Draw::new(seed, large);
+    let mut draw = Draw::new(seed, large, unless_simulated(dev, 1, 8));
     let mut chain = draw.start();
     let mut expected: ArrayD<T> = host::run(&chain, None);
     for left in (0..draw.length()).rev() {
