@@ -4,8 +4,13 @@ use super::prelude::*;
 
 cases! {
     alone scans;
+    alone running_sums;
     alone sorts;
+    alone sorted_indices;
     alone selections_and_counts;
+    alone selected_indices;
+    alone weighted_counts;
+    alone draws;
     alone scatters;
 }
 
@@ -42,16 +47,24 @@ fn with_room(dev: &Device, [each, all]: [usize; 2], case: impl FnOnce(&GpuArray<
     }
 }
 
+/// The sum of all the bytes but the last.
+fn total() -> u64 {
+    (1..=250).map(|value| u64::from(value) * count_of(value) as u64).sum()
+}
+
 fn scans(dev: &Device) -> Check {
-    let total: u64 = (1..=250).map(|value| u64::from(value) * count_of(value) as u64).sum();
     with_room(dev, [1, 3], |x| {
-        holds(&x.exclusive_scan(0, 0, func!(|a: u8, b| a.wrapping_add(b))).slice(s![-1..]), [total as u8])?;
+        holds(&x.exclusive_scan(0, 0, func!(|a: u8, b| a.wrapping_add(b))).slice(s![-1..]), [total() as u8])?;
         holds(&x.reshape([LEN / 2, 2]).scan(0, func!(|a: u8, b| a.max(b))).slice(s![-2.., ..]), [249, 250, 249, 255])
-    })?;
-    match with_room(dev, [8, 10], |x| holds(&x.cumsum(0).slice(s![-2..]), [total, total + 255])) {
-        Err(Stop::Skip(_)) => Ok(()),
-        outcome => outcome,
-    }
+    })
+}
+
+fn running_sums(dev: &Device) -> Check {
+    with_room(dev, [8, 10], |x| {
+        holds(&x.cumsum(0).slice(s![-2..]), [total(), total() + 255])?;
+        let factors = x.equal(255).select(3u8, 1u8);
+        holds(&factors.cumprod(0).slice(s![-2..]), [1, 3])
+    })
 }
 
 fn sorts(dev: &Device) -> Check {
@@ -59,7 +72,10 @@ fn sorts(dev: &Device) -> Check {
         let sorted = (x.cast::<u16>() * 257).sort(0).eval()?;
         same(sorted.slice(s![..-1]).less_equal(sorted.slice(s![1..])).all().get()?, true)?;
         holds(&sorted.searchsorted(vector(dev, &[1, 514, 65_535])?), [1, 1 + count_of(1), LEN - 1])
-    })?;
+    })
+}
+
+fn sorted_indices(dev: &Device) -> Check {
     with_room(dev, [8, 10], |x| {
         holds(&x.argsort(0).take(0, vector(dev, &[0, 1, 2, LEN - 1])?), [LEN - 2, 0, 250, LEN - 1])?;
         holds(&x.top_k(0, 3).1, [LEN - 1, 249, 499])
@@ -72,11 +88,41 @@ fn selections_and_counts(dev: &Device) -> Check {
         same(most.len(), LEN - 1)?;
         holds(&most.slice(s![-2..]), [byte(LEN - 3), 255])?;
         drop(most);
+        holds(&*x.compress(x.greater(250))?, [255])?;
         holds(&*x.unique()?, (0..=250).chain([255]))?;
         holds(&x.bincount(256).slice(s![..3]), [1, count_of(1) as u64, count_of(2) as u64])?;
         holds(&x.histogram(1, 0..255), [LEN as u64 - 1])
-    })?;
+    })
+}
+
+fn selected_indices(dev: &Device) -> Check {
     with_room(dev, [8, 10], |x| holds(&*x.equal(255).nonzero()?, [LEN - 1]))
+}
+
+fn weighted_counts(dev: &Device) -> Check {
+    with_room(dev, [8, 18], |x| {
+        let sums = x.bincount_weighted(256, x.cast::<f32>() + 0.5).to_vec()?;
+        same([sums[0], sums[251], sums[255]], [0.5, 0.0, 255.5])?;
+        (1..=250u8)
+            .try_for_each(|v| close(sums[usize::from(v)].into(), (f64::from(v) + 0.5) * count_of(v) as f64, 4e-6))
+    })
+}
+
+fn draws(dev: &Device) -> Check {
+    with_room(dev, [4, 6], |_| {
+        let mut rng = Philox::new(7);
+        let (uniform, normal) = (rng.uniform::<f32, 1>(dev, [LEN]), rng.normal::<f32, 1>(dev, [LEN]));
+        let dice = rng.integers(dev, [LEN], 1..7u8).cast::<f32>();
+        for (draws, mean, variance) in [(uniform, 0.5, 1.0 / 12.0), (normal + 1.0, 1.0, 1.0), (dice, 3.5, 35.0 / 12.0)]
+        {
+            let stored = draws.eval()?;
+            equal(&stored.slice(s![-2000..]).to_vec()?, &draws.slice(s![-2000..]).to_vec()?)?;
+            same(stored.slice(s![..1000]).equal(stored.slice(s![-1000..])).all().get()?, false)?;
+            close(stored.mean().get()?.into(), mean, 1e-4)?;
+            close(stored.var(0.0).get()?.into(), variance, 2e-4)?;
+        }
+        Ok(())
+    })
 }
 
 fn scatters(dev: &Device) -> Check {
