@@ -38,11 +38,29 @@ macro_rules! by_type {
 }
 pub(crate) use by_type;
 
-pub fn map1<A: Pod, R: Pod>(to: Register, a: Register, f: impl Fn(A) -> R + Send + Sync + 'static) -> Instruction {
+/// Runs a vectorised loop over some slices of lanes, a piece at a time if there is memory to ask for between the pieces.
+macro_rules! paced {
+    ($ahead:expr, $to:ident, [$($from:ident),*], $each:expr) => {
+        match $ahead {
+            None => vectorised!($each),
+            Some(ahead) => vectorised!(ahead.pace(
+                $to.len(),
+                #[inline(always)]
+                |lanes| {
+                    $(let $from = &$from[lanes.clone()];)*
+                    let $to = &mut $to[lanes];
+                    $each
+                }
+            )),
+        }
+    };
+}
+
+pub fn map1<A: Pod, R: Pod>(result: Register, a: Register, f: impl Fn(A) -> R + Send + Sync + 'static) -> Instruction {
     Box::new(move |machine| {
-        let (to, others) = machine.split::<R>(to);
-        let a = others.get::<A>(a);
-        vectorised!({
+        let (to, others) = machine.split::<R>(result);
+        let (registers, a) = ([a, result], others.get::<A>(a));
+        paced!(others.lookahead(registers), to, [a], {
             for (to, &a) in to.iter_mut().zip(a) {
                 *to = f(a)
             }
@@ -51,14 +69,14 @@ pub fn map1<A: Pod, R: Pod>(to: Register, a: Register, f: impl Fn(A) -> R + Send
 }
 
 pub fn map2<A: Pod, R: Pod>(
-    to: Register,
+    result: Register,
     [a, b]: [Register; 2],
     f: impl Fn(A, A) -> R + Send + Sync + 'static,
 ) -> Instruction {
     Box::new(move |machine| {
-        let (to, others) = machine.split::<R>(to);
-        let (a, b) = (others.get::<A>(a), others.get::<A>(b));
-        vectorised!({
+        let (to, others) = machine.split::<R>(result);
+        let (registers, a, b) = ([a, b, result], others.get::<A>(a), others.get::<A>(b));
+        paced!(others.lookahead(registers), to, [a, b], {
             for ((to, &a), &b) in to.iter_mut().zip(a).zip(b) {
                 *to = f(a, b)
             }
@@ -67,14 +85,14 @@ pub fn map2<A: Pod, R: Pod>(
 }
 
 fn map3<A: Pod, R: Pod>(
-    to: Register,
+    result: Register,
     [a, b, c]: [Register; 3],
     f: impl Fn(A, R, R) -> R + Send + Sync + 'static,
 ) -> Instruction {
     Box::new(move |machine| {
-        let (to, others) = machine.split::<R>(to);
-        let (a, b, c) = (others.get::<A>(a), others.get::<R>(b), others.get::<R>(c));
-        vectorised!({
+        let (to, others) = machine.split::<R>(result);
+        let (registers, a, b, c) = ([result, a, b, c], others.get::<A>(a), others.get::<R>(b), others.get::<R>(c));
+        paced!(others.lookahead(registers), to, [a, b, c], {
             for (((to, &a), &b), &c) in to.iter_mut().zip(a).zip(b).zip(c) {
                 *to = f(a, b, c)
             }

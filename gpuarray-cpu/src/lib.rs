@@ -17,6 +17,7 @@ mod indexing;
 mod instructions;
 mod job;
 mod lifetimes;
+mod lookahead;
 mod machine;
 mod math;
 mod matmul;

@@ -8,6 +8,7 @@ use std::{ptr, slice};
 use bytemuck::Pod;
 
 use crate::columns::{CacheLine, zeroed_lines};
+use crate::lookahead::{FEWEST_LANES, Lookahead};
 
 /// `at` counts the bytes that one lane of all the registers before it takes.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -65,6 +66,16 @@ impl<'a> Others<'a> {
     pub fn get<T: Pod>(&self, register: Register) -> &'a [T] {
         assert!(register.at != self.1.at);
         self.0.get(register)
+    }
+
+    /// What to ask for ahead of a loop over some registers, if any of them stands for an array's memory.
+    #[inline(always)]
+    pub fn lookahead<const N: usize>(&self, registers: [Register; N]) -> Option<Lookahead<N>> {
+        if self.0.lanes < FEWEST_LANES {
+            return None;
+        }
+        let places = registers.map(|register| (self.0.elsewhere[register.at].read, register.size));
+        places.iter().any(|(first, _)| !first.is_null()).then_some(Lookahead(places))
     }
 }
 
