@@ -21,6 +21,11 @@ impl MatmulKernel {
         self.side * self.side
     }
 
+    /// Two groups fit on an NVIDIA multiprocessor with these. Its compilers may take a few more for the largest tile.
+    pub fn registers(&self) -> Option<usize> {
+        (self.span == 8).then_some(128)
+    }
+
     pub fn text(&self) -> [String; 2] {
         let depth = if self.side == 1 { 4 } else { (2 * self.side / self.span).clamp(8, 16) };
         let settings = definitions(&[

@@ -12,7 +12,7 @@ use rustc_hash::FxHashMap;
 use crate::build::Slot;
 use crate::share::{MAX_GROUPS, floor_power};
 use crate::source::{Code, definitions};
-use crate::{Driver, Grid, Launcher, Source, Target};
+use crate::{Driver, Exchange, Grid, Launcher, Source, Target};
 use fourier::FourierKernel;
 use matmul::MatmulKernel;
 
@@ -35,13 +35,19 @@ impl Fixed {
     }
 
     fn source(&self, target: &Target) -> Result<Source> {
-        let (group, [own, algorithm]) = match self {
-            Fixed::Matmul(kernel) => (kernel.group(), kernel.text()),
-            Fixed::Fourier(kernel) => (fourier::GROUP, kernel.text()),
+        let (group, registers, [own, algorithm]) = match self {
+            Fixed::Matmul(kernel) => (kernel.group(), kernel.registers(), kernel.text()),
+            Fixed::Fourier(kernel) => (fourier::GROUP, None, kernel.text()),
         };
-        let settings = definitions(&[(target.exchange.setting(), 1), ("MAX_GROUP", group), ("CATCHES_FAULTS", 0)]);
+        let registers = registers.filter(|_| target.exchange == Exchange::Nvidia);
+        let settings = definitions(&[
+            (target.exchange.setting(), 1),
+            ("MAX_GROUP", group),
+            ("REGISTERS", registers.unwrap_or(0)),
+            ("CATCHES_FAULTS", 0),
+        ]);
         let text = [settings, own, Code::new(target.dialect, false).preamble(target)?, algorithm].join("\n");
-        Ok(Source { text, entry: self.name().to_owned(), from_user: None, registers: None })
+        Ok(Source { text, entry: self.name().to_owned(), from_user: None, registers })
     }
 }
 

@@ -36,7 +36,7 @@ pub struct Source {
     pub entry: String,
     /// The language and the options, if the text is a user's own. It is then built as they asked, and no other way.
     pub from_user: Option<(Language, Vec<String>)>,
-    /// The registers that a thread may spend on an NVIDIA GPU, where its compiler would be too sparing.
+    /// The registers that a thread may spend on an NVIDIA GPU, where its compiler would take too few or too many.
     pub registers: Option<usize>,
 }
 
