@@ -1,6 +1,7 @@
 //! Moves blocks of lanes between a launch's memory and a machine's registers.
 
 use std::ops::Range;
+use std::slice;
 
 use gpuarray_core::__backend::ir::Function;
 use gpuarray_core::__backend::{Input, Layout, Leaf, Shape};
@@ -37,6 +38,8 @@ pub struct Elementwise {
     /// The parameters after the inputs.
     given: Vec<Register>,
     results: Vec<Element>,
+    /// The input that is its one result, if that is a scalar and it does nothing else.
+    handed_on: Option<usize>,
 }
 
 impl Elementwise {
@@ -48,10 +51,12 @@ impl Elementwise {
             scalars: input.ty().leaves().into_iter().zip(registers).collect(),
         };
         let (mut params, mut results) = (program.params.iter().copied(), program.results.iter().copied());
-        let inputs = inputs.iter().map(|&input| element(input, &mut params)).collect();
+        let inputs: Vec<_> = inputs.iter().map(|&input| element(input, &mut params)).collect();
         let results =
             function.results.iter().map(|&result| element(Input::Element(function.ty(result)), &mut results)).collect();
-        Elementwise { inputs, given: params.collect(), results, program }
+        let is_result = |input: &Element| matches!(input.scalars[..], [(_, register)] if register.size == input.size && program.results == [register]);
+        let handed_on = inputs.iter().position(is_result).filter(|_| program.body.is_empty());
+        Elementwise { inputs, given: params.collect(), results, handed_on, program }
     }
 }
 
@@ -71,6 +76,20 @@ impl Job<'_> {
     pub fn block_len(&self, axes: &Range<usize>, first: usize, most: usize) -> usize {
         let row = self.step.shape[axes.end - 1];
         block_len(row, row - first % row, most)
+    }
+
+    /// A function's results for any number of lanes, if they already lie side by side in an input.
+    #[inline]
+    pub fn lying(&self, function: &Elementwise, (block, count): &(Lanes, usize)) -> Option<&[u8]> {
+        let k = function.handed_on.filter(|k| self.steady[self.arrays.len() + k])?;
+        let (layout, size) = (&self.step.operands[k].layout, function.inputs[k].size);
+        let (index, inner) = (self.index_of(block), block.axes.end - 1);
+        if layout.strides[inner] != 1 || index[inner] + count > self.step.shape[inner] {
+            return None;
+        }
+        let first = self.inputs[k]?.range(offset_of(layout, &index) * size, count * size);
+        // SAFETY: the range is checked, the memory outlives the job, and this launch does not write it.
+        first.addr().is_multiple_of(size).then(|| unsafe { slice::from_raw_parts(first, count * size) })
     }
 
     /// Loads `count` lanes, a block at a time, for `run` to run.

@@ -34,3 +34,10 @@ impl<const N: usize> Lookahead<N> {
         }
     }
 }
+
+/// Asks for the memory that is as far ahead of each line of `piece`.
+#[inline(always)]
+pub fn ask_ahead<T>(piece: &T) {
+    let first = std::ptr::from_ref(piece).cast::<u8>();
+    (0..size_of::<T>()).step_by(CACHE_LINE).for_each(|at| prefetch(first.wrapping_add(AHEAD + at)));
+}

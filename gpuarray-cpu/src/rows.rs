@@ -1,5 +1,6 @@
 //! Runs a step that reduces. The lanes either lie along one row, or each takes a row of its own.
 
+use std::mem::swap;
 use std::ops::Range;
 
 use gpuarray_core::__backend::Step;
@@ -16,6 +17,9 @@ const BATCH: usize = 64;
 
 /// The most rows that take a lane each.
 const SIDE_BY_SIDE: usize = 4096;
+
+/// How many of a lane's elements are joined in turn, as a leaf of its tree. Memory is idle while leaves are joined.
+const IN_TURN: usize = 8;
 
 /// One pass along a row.
 pub struct Stage {
@@ -113,8 +117,6 @@ struct Machines<'a> {
     finish: Machine<'a>,
     /// Room for the totals of runs, when each lane has a row.
     spare: Vec<Columns<'a>>,
-    /// Lifts every second element then.
-    other: Option<Machine<'a>>,
 }
 
 impl<'a> Machines<'a> {
@@ -123,11 +125,14 @@ impl<'a> Machines<'a> {
         let combine =
             job.machine(&stage.combine.program, if stage.combine.has_shortcuts() { rows.max(64) } else { most });
         let (lift, finish) = (job.machine(&stage.lift.program, most), job.machine(&stage.finish.program, rows));
-        Machines { stage, lift, tree: Tree::new(&stage.combine, combine), finish, spare: Vec::new(), other: None }
+        Machines { stage, lift, tree: Tree::new(&stage.combine, combine), finish, spare: Vec::new() }
     }
 
     /// Adds some elements of a row to the tree.
     fn take(&mut self, job: &Job, lanes: (Lanes, usize), given: &[Columns]) -> Result<(), Fault> {
+        if let Some(all) = job.lying(&self.stage.lift, &lanes) {
+            return self.tree.push(lanes.1, [all].into_iter());
+        }
         job.each_block((&self.stage.lift, &mut self.lift), lanes, given, |lift, _| {
             self.tree.push(lift.lanes(), lift.results())
         })
@@ -141,29 +146,31 @@ impl<'a> Machines<'a> {
         places: Range<usize>,
         given: &[Columns],
     ) -> Result<Columns<'a>, Fault> {
-        let Machines { stage, lift, tree: Tree { machine: combine, .. }, spare, other, .. } = self;
+        let Machines { stage, lift, tree: Tree { machine: combine, .. }, spare, .. } = self;
         let (count, room) = (rows.len(), combine.capacity());
         let fresh = |spare: &mut Vec<Columns<'a>>| {
             spare.pop().unwrap_or_else(|| Columns::new(&stage.combine.program.results, room))
         };
-        let other = other.get_or_insert_with(|| job.machine(&stage.lift.program, lift.capacity()));
         // The totals of runs whose lengths are the bits of how far the rows have got, longest first.
         let mut runs: Vec<Columns> = Vec::new();
-        for (pair, at) in places.clone().step_by(2).enumerate() {
-            let kept = if at + 2 >= places.end { 0 } else { runs.len() - pair.trailing_ones() as usize };
-            let mut run = fresh(spare);
-            job.each_block((&stage.lift, lift), place_of(job, &rows, at), given, |_, _| Ok(()))?;
-            if at + 1 == places.end {
-                copy(lift.results(), run.renew(count));
-            } else {
-                job.each_block((&stage.lift, other), place_of(job, &rows, at + 1), given, |_, _| Ok(()))?;
-                combine.apply(count, lift.results().chain(other.results()), run.renew(count))?;
+        for (leaf, first) in places.clone().step_by(IN_TURN).enumerate() {
+            let end = places.end.min(first + IN_TURN);
+            let kept = if end == places.end { 0 } else { runs.len() - leaf.trailing_ones() as usize };
+            let (mut run, mut both) = (fresh(spare), fresh(spare));
+            for at in first..end {
+                job.each_block((&stage.lift, lift), place_of(job, &rows, at), given, |_, _| Ok(()))?;
+                match at == first {
+                    true => copy(lift.results(), both.renew(count)),
+                    false => combine.apply(count, run.all().chain(lift.results()), both.renew(count))?,
+                }
+                swap(&mut run, &mut both);
             }
             for left in runs.drain(kept..).rev() {
-                let mut both = fresh(spare);
                 combine.apply(count, left.all().chain(run.all()), both.renew(count))?;
-                spare.extend([left, std::mem::replace(&mut run, both)]);
+                swap(&mut run, &mut both);
+                spare.push(left);
             }
+            spare.push(both);
             runs.push(run);
         }
         Ok(runs.pop().expect("a row has elements"))

@@ -6,6 +6,7 @@ use gpuarray_core::__backend::{Nature, Scalar};
 use num_traits::Float;
 
 use crate::instructions::by_type;
+use crate::lookahead::ask_ahead;
 use crate::registers::by_size;
 use crate::simd::vectorised;
 
@@ -76,8 +77,10 @@ fn total_of<T: Pod>(all: &[T], join: impl Fn(T, T) -> T + Copy) -> T {
     let whole = pairs.split_first().map(|(first, later)| {
         vectorised!({
             let mut lanes = [first[0]; WIDTH];
+            ask_ahead(first);
             (0..WIDTH).for_each(|k| lanes[k] = join(first[k], first[WIDTH + k]));
             for pair in later {
+                ask_ahead(pair);
                 (0..WIDTH).for_each(|k| lanes[k] = join(lanes[k], join(pair[k], pair[WIDTH + k])));
             }
             // Or the compiler would shape the loop above to suit what follows.
@@ -94,7 +97,7 @@ fn total_of<T: Pod>(all: &[T], join: impl Fn(T, T) -> T + Copy) -> T {
 
 /// Joins one or more scalars as a tree of neighbours. Floats in another order could overflow where these do not.
 fn total_in_order<T: Pod>(all: &[T], join: impl Fn(T, T) -> T + Copy) -> T {
-    const LEAF: usize = 1024;
+    const LEAF: usize = 4096;
     #[inline(always)]
     fn halve<'a, T: Pod>(all: &[T], to: &'a mut [T], join: impl Fn(T, T) -> T) -> &'a [T] {
         let (pairs, odd) = all.as_chunks::<2>();
