@@ -97,7 +97,7 @@ fn total_of<T: Pod>(all: &[T], join: impl Fn(T, T) -> T + Copy) -> T {
 
 /// Joins one or more scalars as a tree of neighbours. Floats in another order could overflow where these do not.
 fn total_in_order<T: Pod>(all: &[T], join: impl Fn(T, T) -> T + Copy) -> T {
-    const LEAF: usize = 4096;
+    const LEAF: usize = 1024;
     #[inline(always)]
     fn halve<'a, T: Pod>(all: &[T], to: &'a mut [T], join: impl Fn(T, T) -> T) -> &'a [T] {
         let (pairs, odd) = all.as_chunks::<2>();
