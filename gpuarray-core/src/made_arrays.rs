@@ -5,7 +5,6 @@ use std::marker::PhantomData;
 use std::ops::{Index, IndexMut};
 
 use crate::Number;
-use crate::trace::methods::{Container, HasMethods};
 use crate::trace::{Bindable, Handle, Indexable, Receiver, element};
 
 fn not_on_host() -> ! {
@@ -36,8 +35,6 @@ macro_rules! made_array {
         made_array!(@indices $name, usize, [usize; 1]);
 
         impl<T> Bindable for $name<T> {}
-
-        impl<T> HasMethods<Container> for $name<T> {}
 
         impl<T> Receiver for $name<T> {
             fn any() -> Self {

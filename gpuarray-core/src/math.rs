@@ -1,6 +1,6 @@
 //! Special functions that `std` lacks. Each works on the host and in closures.
 
-use crate::trace::{Args, Val, methods};
+use crate::trace::{methods, twin};
 use crate::{Float, Number};
 
 macro_rules! functions {
@@ -10,17 +10,7 @@ macro_rules! functions {
             $host(x.cast::<f64>()).cast()
         }
 
-        // What `#[device]` adds to a function, with a built-in operation for a body.
-        #[doc(hidden)]
-        #[allow(non_camel_case_types)]
-        pub struct $name {}
-
-        #[doc(hidden)]
-        impl $name {
-            pub fn trace<T: Float>(args: Args<(T,)>) -> Val<T> {
-                methods::call(stringify!($name), args.handles())
-            }
-        }
+        twin!(pub fn $name<T: [Float]>(x: T) -> T { methods::apply(stringify!($name), &[x], T::TYPE) });
     )*};
 }
 

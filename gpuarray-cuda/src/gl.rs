@@ -9,6 +9,8 @@ use std::{fmt, ptr};
 
 use cudarc::driver::sys::{self, CUgraphicsResource, CUresult};
 use gpuarray_core::__backend::{Storage, Terms, array_over, check_faults};
+use gpuarray_core::__macros::resolution::ByValue;
+use gpuarray_core::__macros::{ArrayRef, Capture, Directly, Val};
 use gpuarray_core::{Buffer, Element, Error, GpuArray, Result};
 
 use crate::call::{Failure, call};
@@ -157,6 +159,15 @@ impl<T: Element, const N: usize> GlMapping<'_, T, N> {
         };
         drop(array);
         buffer.0.unmap().and(outcome)
+    }
+}
+
+impl<T: Element, const N: usize> Capture<Directly> for GlMapping<'_, T, N> {
+    type Captured = ArrayRef<T, N>;
+    type Form = ByValue;
+
+    fn capture(&self) -> Val<ArrayRef<T, N>> {
+        self.array.capture()
     }
 }
 

@@ -3,7 +3,7 @@
 use proc_macro2::TokenStream;
 use quote::{quote, quote_spanned};
 use syn::spanned::Spanned;
-use syn::{Data, DeriveInput, Error, Generics, Result, parse_quote};
+use syn::{Data, DeriveInput, Error, Fields, Generics, Result, parse_quote};
 
 use crate::lower::{member_name, runtime};
 
@@ -36,10 +36,26 @@ pub fn derive(input: DeriveInput) -> Result<TokenStream> {
     let generics = of_elements(&input.generics);
     let (params, arguments, bounds) = generics.split_for_impl();
     let text = name.to_string();
+    // A closure calls a tuple struct's constructor as it does any other function.
+    let constructor = matches!(data.fields, Fields::Unnamed(_)).then(|| {
+        let types = data.fields.iter().map(|field| &field.ty);
+        quote! {
+            #[doc(hidden)]
+            #[allow(dead_code, private_interfaces, clippy::type_complexity)]
+            impl #params #name #arguments #bounds {
+                pub fn __device_call(args: #rt::Args<(#(#types,)*)>) -> #rt::Val<Self> {
+                    #rt::Call::check(args.callee(), #rt::resolution::function_id(&Self));
+                    #rt::Of::witness().make(args.handles())
+                }
+            }
+        }
+    });
     Ok(quote! {
         #[automatically_derived]
         unsafe impl #params ::gpuarray::Element for #name #arguments #bounds {
             const TYPE: #rt::Type = #rt::Type(&#rt::TypeInfo::record(#text, &[#(#fields),*], ::core::mem::size_of::<Self>()));
         }
+
+        #constructor
     })
 }

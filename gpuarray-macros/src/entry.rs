@@ -2,18 +2,17 @@
 
 use proc_macro2::{Span, TokenStream};
 use quote::{quote, quote_spanned};
-use syn::parse::Parser;
-use syn::punctuated::Punctuated;
 use syn::spanned::Spanned;
-use syn::{Error, Expr, Result, Token};
+use syn::{Error, Expr, Result};
 
+use crate::conditions;
 use crate::lower::{self, hidden, runtime};
 
 const MAX_OPERANDS: usize = 12;
 
 /// Splits the input into `K` leading arguments and the operands, of which there are none unless `with_operands`.
 fn arguments<const K: usize>(input: TokenStream, with_operands: bool, usage: &str) -> Result<([Expr; K], Vec<Expr>)> {
-    let mut leading: Vec<Expr> = Punctuated::<Expr, Token![,]>::parse_terminated.parse2(input)?.into_iter().collect();
+    let mut leading = conditions::arguments(input)?;
     let operands = leading.split_off(K.min(leading.len()));
     if let Some(extra) = operands.get(MAX_OPERANDS) {
         return Err(Error::new_spanned(

@@ -4,8 +4,10 @@ use proc_macro2::{Span, TokenStream};
 use quote::{quote, quote_spanned};
 use syn::ext::IdentExt;
 use syn::spanned::Spanned;
+use syn::visit_mut::VisitMut;
 use syn::{Error, FnArg, Ident, ItemFn, Pat, PatType, Result, ReturnType, Signature, Type};
 
+use crate::conditions::{Strip, strip};
 use crate::lower::{self, Bound, Role, hidden, runtime};
 
 /// A parameter of the function that the user calls: its name there, and the original.
@@ -43,7 +45,7 @@ pub fn expand(arguments: TokenStream, item: TokenStream) -> Result<TokenStream> 
     if !arguments.is_empty() {
         return Err(Error::new_spanned(arguments, "`#[kernel]` takes no arguments; a `Launch` gives the group's size"));
     }
-    let ItemFn { attrs, vis, sig, block } = &syn::parse2(item)?;
+    let ItemFn { attrs, vis, sig, block } = &strip(syn::parse2(item)?, Strip::visit_item_fn_mut)?;
     if let ReturnType::Type(_, ty) = &sig.output {
         return Err(Error::new_spanned(ty, "a kernel gives nothing back; write its results to a `&mut GpuArray`"));
     }

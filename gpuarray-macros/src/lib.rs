@@ -1,5 +1,6 @@
 //! The macros of gpuarray. Depend on the `gpuarray` crate, which re-exports them.
 
+mod conditions;
 mod device_item;
 mod element;
 mod entry;
@@ -8,9 +9,30 @@ mod lower;
 mod program_item;
 
 use proc_macro::TokenStream;
+use proc_macro2::TokenStream as Tokens;
+use quote::quote;
 
-fn emit(expansion: syn::Result<proc_macro2::TokenStream>) -> TokenStream {
-    expansion.unwrap_or_else(syn::Error::into_compile_error).into()
+fn emit(expansion: syn::Result<Tokens>) -> Tokens {
+    expansion.unwrap_or_else(syn::Error::into_compile_error)
+}
+
+/// Expands the function-like macro `name`, once rustc has evaluated the conditions in its input.
+fn expression(name: Tokens, input: TokenStream, expand: fn(Tokens) -> syn::Result<Tokens>) -> TokenStream {
+    let input = input.into();
+    let asked = conditions::ask_rustc(&input, |input| quote!({ ::gpuarray::#name!(#input) }));
+    asked.map_or_else(|| emit(expand(input)), |calls| quote!({ #calls })).into()
+}
+
+/// The same for an attribute.
+fn attribute(
+    name: Tokens,
+    arguments: TokenStream,
+    item: TokenStream,
+    expand: fn(Tokens, Tokens) -> Tokens,
+) -> TokenStream {
+    let (arguments, item) = (Tokens::from(arguments), item.into());
+    let asked = conditions::ask_rustc(&item, |item| quote!(#[::gpuarray::#name(#arguments)] #item));
+    asked.unwrap_or_else(|| expand(arguments, item)).into()
 }
 
 /// Applies a closure to each element of 1 to 12 operands, which broadcast together, and gives an `Expr`.
@@ -19,7 +41,7 @@ fn emit(expansion: syn::Result<proc_macro2::TokenStream>) -> TokenStream {
 /// `#[device]` function may stand for the closure.
 #[proc_macro]
 pub fn broadcast(input: TokenStream) -> TokenStream {
-    emit(entry::broadcast(input.into()))
+    expression(quote!(broadcast), input, entry::broadcast)
 }
 
 /// `mapreduce!(f, op, init, operands..)` maps like [`broadcast!`], then combines `init` and the results
@@ -28,7 +50,7 @@ pub fn broadcast(input: TokenStream) -> TokenStream {
 /// `op` need only be associative: its operands stay in row-major order, and `init` enters once, on the left.
 #[proc_macro]
 pub fn mapreduce(input: TokenStream) -> TokenStream {
-    emit(entry::mapreduce(input.into()))
+    expression(quote!(mapreduce), input, entry::mapreduce)
 }
 
 /// `from_fn!(&device, shape, |[i, j]| value)` gives the `Expr` whose elements follow from their indices.
@@ -36,7 +58,7 @@ pub fn mapreduce(input: TokenStream) -> TokenStream {
 /// The closure may index any arrays that it captures, which is how stencils and gathers are written.
 #[proc_macro]
 pub fn from_fn(input: TokenStream) -> TokenStream {
-    emit(entry::from_fn(input.into()))
+    expression(quote!(from_fn), input, entry::from_fn)
 }
 
 /// `mapidx!(shape, |[i, j], a, b| { .. }, &mut a, &mut b)` runs a closure once for each index of
@@ -47,14 +69,14 @@ pub fn from_fn(input: TokenStream) -> TokenStream {
 /// no set order; where two race for an element, its value is unspecified.
 #[proc_macro]
 pub fn mapidx(input: TokenStream) -> TokenStream {
-    emit(entry::mapidx(input.into()))
+    expression(quote!(mapidx), input, entry::mapidx)
 }
 
 /// Turns a closure, or the name of a `#[device]` function, into the `Func` that a method such as `map`
 /// or `reduce` takes: `x.map(func!(|v| v * v))`.
 #[proc_macro]
 pub fn func(input: TokenStream) -> TokenStream {
-    emit(entry::func(input.into()))
+    expression(quote!(func), input, entry::func)
 }
 
 /// Lets closures call a function, or the methods and operators of an `impl` block.
@@ -63,9 +85,11 @@ pub fn func(input: TokenStream) -> TokenStream {
 /// takes its own name among types, so it cannot share that name with a module in the same scope.
 #[proc_macro_attribute]
 pub fn device(arguments: TokenStream, item: TokenStream) -> TokenStream {
-    // The host's item is kept even if its twin is refused, so that one mistake gives one error.
-    let twin = emit(device_item::expand(arguments.into(), item.clone().into()));
-    item.into_iter().chain(twin).collect()
+    attribute(quote!(device), arguments, item, |arguments, item| {
+        // The host's item is kept even if its twin is refused, so that one mistake gives one error.
+        let twin = emit(device_item::expand(arguments, item.clone()));
+        quote!(#item #twin)
+    })
 }
 
 /// Makes a function a kernel, whose body each thread of a launch runs.
@@ -75,7 +99,7 @@ pub fn device(arguments: TokenStream, item: TokenStream) -> TokenStream {
 /// language, with the functions of `gpuarray::kernel`. It runs on the device of its arrays, and does not wait.
 #[proc_macro_attribute]
 pub fn kernel(arguments: TokenStream, item: TokenStream) -> TokenStream {
-    emit(kernel_item::expand(arguments.into(), item.into()))
+    attribute(quote!(kernel), arguments, item, |arguments, item| emit(kernel_item::expand(arguments, item)))
 }
 
 /// Makes a function a program: a whole procedure that runs on a device, and can be exported as C.
@@ -85,11 +109,11 @@ pub fn kernel(arguments: TokenStream, item: TokenStream) -> TokenStream {
 /// `std::mem::swap`. It also takes its own name among types, for `name::export()` and `name::export_as(c_name)`.
 #[proc_macro_attribute]
 pub fn program(arguments: TokenStream, item: TokenStream) -> TokenStream {
-    emit(program_item::expand(arguments.into(), item.into()))
+    attribute(quote!(program), arguments, item, |arguments, item| emit(program_item::expand(arguments, item)))
 }
 
 /// Makes a `Copy` struct, whose fields are all elements, an element itself.
 #[proc_macro_derive(Element)]
 pub fn derive_element(input: TokenStream) -> TokenStream {
-    emit(syn::parse(input).and_then(element::derive))
+    emit(syn::parse(input).and_then(element::derive)).into()
 }

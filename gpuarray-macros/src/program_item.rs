@@ -4,8 +4,11 @@ use proc_macro2::{Span, TokenStream};
 use quote::{format_ident, quote, quote_spanned};
 use syn::ext::IdentExt;
 use syn::spanned::Spanned;
-use syn::{Error, GenericParam, ItemFn, Meta, Pat, Result, ReturnType, Type};
+use syn::visit_mut::VisitMut;
+use syn::{Error, ItemFn, Meta, Pat, Result, ReturnType, Type};
 
+use crate::conditions::{Strip, strip};
+use crate::device_item::generic_arguments;
 use crate::kernel_item::{Parameter, mutability, parameters};
 use crate::lower::{self, Bound, Role, hidden, referent, runtime};
 
@@ -13,7 +16,7 @@ pub fn expand(arguments: TokenStream, item: TokenStream) -> Result<TokenStream> 
     if !arguments.is_empty() {
         return Err(Error::new_spanned(arguments, "`#[program]` takes no arguments"));
     }
-    let ItemFn { attrs, vis, sig, block } = &syn::parse2(item)?;
+    let ItemFn { attrs, vis, sig, block } = &strip(syn::parse2(item)?, Strip::visit_item_fn_mut)?;
     let (rt, parameters) = (runtime(), parameters(sig, "program")?);
     let (mut bound, mut given) = (Vec::new(), Vec::new());
     for Parameter(name, typed) in &parameters {
@@ -32,15 +35,7 @@ pub fn expand(arguments: TokenStream, item: TokenStream) -> Result<TokenStream> 
     }
     let (name, text, device) = (&sig.ident, sig.ident.unraw().to_string(), hidden("device", Span::call_site()));
     let (generics, bounds) = (&sig.generics, &sig.generics.where_clause);
-    let order: Vec<_> = generics
-        .params
-        .iter()
-        .filter_map(|param| match param {
-            GenericParam::Type(param) => Some(&param.ident),
-            GenericParam::Const(param) => Some(&param.ident),
-            GenericParam::Lifetime(_) => None,
-        })
-        .collect();
+    let order = generic_arguments(generics);
     let (names, types): (Vec<_>, Vec<_>) = parameters.iter().map(|Parameter(name, typed)| (name, &typed.ty)).unzip();
     let result = if let ReturnType::Type(_, ty) = &sig.output { quote!(#ty) } else { quote!(()) };
     let doc = attrs.iter().filter_map(|attribute| match &attribute.meta {

@@ -102,10 +102,10 @@ fn compare<O, T: DeviceOp<O, T>>(a: Sym, b: Sym) -> Sym {
     T::trace(Val::new(a), Val::new(b)).0.sym()
 }
 
-impl<T: Element + DeviceOp<op::Eq, T>, const N: usize, C: Context> Expr<T, N, C> {
+impl<T: Element + DeviceOp<op::Eq, T> + DeviceOp<op::Ne, T>, const N: usize, C: Context> Expr<T, N, C> {
     binary! {
         equal(T) -> bool, "Where `self == other`.", compare::<op::Eq, T>;
-        not_equal(T) -> bool, "Where `self != other`.", |a, b| !compare::<op::Eq, T>(a, b);
+        not_equal(T) -> bool, "Where `self != other`.", compare::<op::Ne, T>;
     }
 }
 

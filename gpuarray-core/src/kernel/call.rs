@@ -32,7 +32,7 @@ impl<T: Element> KernelInput for T {
     type Traced = T;
 
     fn traced(&self) -> Val<T> {
-        self.in_device_closure()
+        self.capture()
     }
 }
 
@@ -40,7 +40,7 @@ impl<T: Element, const N: usize, C: Context> KernelInput for Expr<T, N, C> {
     type Traced = ArrayRef<T, N>;
 
     fn traced(&self) -> Val<ArrayRef<T, N>> {
-        self.in_device_closure()
+        self.capture()
     }
 }
 
@@ -48,7 +48,7 @@ impl<T: Element, const N: usize, B: Buffer, C: Context> KernelInput for GpuArray
     type Traced = ArrayRef<T, N>;
 
     fn traced(&self) -> Val<ArrayRef<T, N>> {
-        (**self).in_device_closure()
+        self.capture()
     }
 }
 

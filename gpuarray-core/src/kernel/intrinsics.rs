@@ -3,7 +3,7 @@
 use super::Shared;
 use crate::element::{Element, Scalar};
 use crate::trace::group::{self, Id};
-use crate::trace::{Args, Handle, Val};
+use crate::trace::{Handle, twin};
 
 macro_rules! intrinsics {
     ($($(#[$doc:meta])* fn $name:ident $(<$element:ident>)? ($($param:ident: $ty:ty),*) -> $result:ty $body:block)*) => {$(
@@ -18,18 +18,7 @@ macro_rules! intrinsics {
             panic!("`{}` was called on the host, and works only in a `#[kernel]`", stringify!($name))
         }
 
-        #[doc(hidden)]
-        #[allow(non_camel_case_types)]
-        pub struct $name {}
-
-        #[doc(hidden)]
-        impl $name {
-            pub fn trace $(<$element: Element>)? (args: Args<($($ty,)*)>) -> Val<$result> {
-                let &[$($param),*] = args.handles() else { unreachable!("the witness has these arguments") };
-                $(let $param = $param.sym();)*
-                Val::new($body)
-            }
-        }
+        twin!(pub fn $name $(<$element: [Element]>)? ($($param: $ty),*) -> $result $body);
     )*};
 }
 

@@ -11,7 +11,7 @@ use crate::error::Caller;
 use crate::ir::{Interned, Root, Value};
 use crate::made_arrays::Temporary;
 use crate::runtime::site::Site;
-use crate::trace::{self, Args, Val};
+use crate::trace::{self, twin};
 
 /// What the user calls some of a function's values and variables.
 pub type Names = FxHashMap<Root, &'static str>;
@@ -87,16 +87,7 @@ pub fn temporary<T: Element>(len: usize) -> Temporary<T> {
     panic!("`temporary` works only in a `#[program]`")
 }
 
-#[doc(hidden)]
-#[allow(non_camel_case_types)]
-pub struct temporary {}
-
-#[doc(hidden)]
-impl temporary {
-    pub fn trace<T: Element>(args: Args<(usize,)>) -> Val<Temporary<T>> {
-        Val::new(trace::procedure::temporary(T::TYPE, args.handles()[0].sym()))
-    }
-}
+twin!(pub fn temporary<T: [Element]>(len: usize) -> Temporary<T> { trace::procedure::temporary(T::TYPE, len) });
 
 /// A loop whose rounds run at once, on the device: `par_for(0..n, |i| y[i] = 2.0 * x[i])`.
 ///

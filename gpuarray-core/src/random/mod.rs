@@ -49,13 +49,13 @@ impl Philox {
     /// Floats spread evenly over `[0, 1)`.
     #[track_caller]
     pub fn uniform<T: Float, const N: usize>(&mut self, dev: &Device, shape: [usize; N]) -> Expr<T, N> {
-        self.take(dev, shape, draws::per_block::<T>(), "uniform", |run| run, twins::uniform::trace)
+        self.take(dev, shape, draws::per_block::<T>(), "uniform", |run| run, twins::uniform::__device_call)
     }
 
     /// Normal floats with mean 0 and variance 1.
     #[track_caller]
     pub fn normal<T: Float, const N: usize>(&mut self, dev: &Device, shape: [usize; N]) -> Expr<T, N> {
-        self.take(dev, shape, draws::per_block::<T>(), "normal", |run| run, twins::normal::trace)
+        self.take(dev, shape, draws::per_block::<T>(), "normal", |run| run, twins::normal::__device_call)
     }
 
     /// Integers in `range`, each exactly as likely as any other. An empty range is an error when the result is run.
@@ -72,7 +72,7 @@ impl Philox {
             return Expr::new(dev.clone(), Err(error));
         }
         let with_interval = |run| (run, Interval::of(range));
-        self.take(dev, shape, draws::per_block::<u64>(), "integers", with_interval, draws::integer::trace)
+        self.take(dev, shape, draws::per_block::<u64>(), "integers", with_interval, draws::integer::__device_call)
     }
 
     /// A key that shares no bits with this generator's arrays or its other keys, for a closure to capture.

@@ -3,13 +3,14 @@
 use std::marker::PhantomData;
 use std::sync::Arc;
 
+use super::resolution::ByValue;
 use super::tracer::with;
-use super::{Capture, Handle, Receiver, Source, Sym, Val};
+use super::{Capture, Directly, Handle, Receiver, Source, Sym, Val};
 use crate::element::{Element, Number, Scalar, Type};
 use crate::graph::{Node, NodeKind};
 use crate::ir::{Atomic, Op, Part, Root, Value};
 use crate::layout::Axes;
-use crate::{Context, Error, Expr};
+use crate::{Context, Error, Expr, GpuArray};
 
 /// How the recording finds the elements of an array that it indexes.
 #[derive(Clone, Copy, PartialEq)]
@@ -21,9 +22,11 @@ pub(super) enum Array {
 }
 
 /// A captured array, in witnesses.
+#[derive(Clone)]
 pub struct ArrayRef<T, const N: usize>(PhantomData<T>);
 
 /// An array that `mapidx!` may write, in witnesses.
+#[derive(Clone)]
 pub struct ArrayMut<T, const N: usize>(PhantomData<T>);
 
 #[diagnostic::on_unimplemented(
@@ -103,11 +106,23 @@ macro_rules! atomics {
 
 atomics!(atomic_add, atomic_min, atomic_max);
 
-impl<T: Element, const N: usize, C: Context> Capture for Expr<T, N, C> {
+#[diagnostic::do_not_recommend]
+impl<T: Element, const N: usize, C: Context> Capture<Directly> for Expr<T, N, C> {
     type Captured = ArrayRef<T, N>;
+    type Form = ByValue;
 
-    fn in_device_closure(&self) -> Val<ArrayRef<T, N>> {
+    fn capture(&self) -> Val<ArrayRef<T, N>> {
         Val::new(Handle::array(self.source()).read_only())
+    }
+}
+
+#[diagnostic::do_not_recommend]
+impl<T: Element, const N: usize, B, C: Context> Capture<Directly> for GpuArray<T, N, B, C> {
+    type Captured = ArrayRef<T, N>;
+    type Form = ByValue;
+
+    fn capture(&self) -> Val<ArrayRef<T, N>> {
+        Expr::capture(self)
     }
 }
 

@@ -1,10 +1,12 @@
 //! Control flow: branches, loops, calls, and the ways out of them.
 
+use std::any::TypeId;
 use std::cell::Cell;
 use std::marker::PhantomData;
 
 use super::tracer::with;
 use super::{Handle, Sym, Traceable, Val};
+use crate::Error;
 use crate::element::{Scalar, Type};
 use crate::ir::{Label, Op, Opening, Root, Stmt, Value};
 
@@ -181,7 +183,16 @@ impl Ways {
 pub struct Call(());
 
 impl Call {
-    /// `None` if the call must not be traced, because the closure is past a limit.
+    /// Refuses a call by path that has reached the twin of another function than rustc resolved. A plain function
+    /// can hide a `#[device]` one among values, and leave its twin in sight among types.
+    pub fn check(resolved: Option<TypeId>, original: TypeId) {
+        if resolved.is_some_and(|resolved| resolved != original) {
+            let message = "this function is not `#[device]`, and hides one of the same name that is";
+            with(|tracer| tracer.fail(Error::unsupported, &format!("{message}; mark it `#[device]`, or rename it")));
+        }
+    }
+
+    /// `None` if the call must not be traced, because the closure has failed or is past a limit.
     pub fn enter() -> Option<Call> {
         with(|tracer| tracer.enter_call()).then(|| Call(()))
     }

@@ -14,6 +14,8 @@ enum Span {
     /// `start..end`, kept apart because compilers unroll and widen this form best.
     Plain(Sym, Sym),
     Stepped(Steps),
+    /// `start..` and its step, which wraps around as it does in a release build.
+    Endless(Sym, Sym),
 }
 
 /// From `first` to exactly `last`, so that nothing overflows even at the ends of the type.
@@ -58,12 +60,16 @@ impl Span {
         match self {
             Span::Plain(start, end) => Steps::new(start.lt(end), start, end - 1, end.range().1 - 1),
             Span::Stepped(steps) => steps,
+            Span::Endless(..) => unreachable!("the macros let only `for` and `step_by` take an endless range"),
         }
     }
 
     fn step_by(self, step: Sym) -> Span {
-        let steps = self.steps();
         let step = step.ne(0).or_fault("assertion failed: step != 0").select(step, 1);
+        if let Span::Endless(start, stride) = self {
+            return Span::Endless(start, stride * step.cast(start.scalar()));
+        }
+        let steps = self.steps();
         let count = steps.distance() / steps.stride / step;
         // If the new stride overflows, only `first` is visited and any stride will do.
         let stride = count.ne(0).select(steps.stride * step, 1);
@@ -95,6 +101,12 @@ impl Span {
                 next.store(steps.advance(item, steps.stride));
                 (join, item)
             }
+            Span::Endless(start, stride) => {
+                let (next, join) = (Handle::variable(start), Join::repeat());
+                let item = next.sym();
+                next.store(item + stride);
+                (join, item)
+            }
         }
     }
 }
@@ -113,7 +125,8 @@ impl<T: Integer> Range<T> {
 
     /// `start..`.
     pub fn endless(start: Val<T>) -> Range<T> {
-        Range::inclusive(start, Val::new(start.0.sym().limits().1))
+        let start = start.0.sym();
+        Range(Span::Endless(start, start.like(1.0)), PhantomData)
     }
 
     pub fn rev(self) -> Range<T> {
@@ -133,7 +146,8 @@ impl<T: Integer> Range<T> {
         match self.0 {
             Span::Plain(start, end) if start.known() == Some(0) && !end.scalar().is_signed() => end.cast(Scalar::U64),
             Span::Plain(start, end) => start.lt(end).select((end - start).unsigned().cast(Scalar::U64), 0),
-            Span::Stepped(steps) => {
+            _ => {
+                let steps = self.0.steps();
                 steps.any.select((steps.distance() / steps.stride).binary(Binary::Min, u64::MAX - 1) + 1, 0)
             }
         }
@@ -144,7 +158,10 @@ impl<T: Integer> Range<T> {
         match self.0 {
             Span::Plain(start, _) if start.known() == Some(0) => k.cast(start.scalar()),
             Span::Plain(start, _) => start + k.cast(start.scalar()),
-            Span::Stepped(steps) => steps.advance(steps.first, k * steps.stride),
+            _ => {
+                let steps = self.0.steps();
+                steps.advance(steps.first, k * steps.stride)
+            }
         }
     }
 

@@ -101,15 +101,28 @@ impl<A: Element, R: Element> Func<A, R> {
 }
 
 /// The arguments of a call, whose types are those of the tuple `A`.
-pub struct Args<A>(Few<Handle>, PhantomData<fn() -> A>);
+pub struct Args<A> {
+    handles: Few<Handle>,
+    /// The function that rustc resolved, if it was called by its path.
+    callee: Option<TypeId>,
+    types: PhantomData<fn() -> A>,
+}
 
 impl<A> Args<A> {
     pub(crate) fn from_handles(handles: impl IntoIterator<Item = Handle>) -> Args<A> {
-        Args(handles.into_iter().collect(), PhantomData)
+        Args { handles: handles.into_iter().collect(), callee: None, types: PhantomData }
     }
 
     pub fn new(_types: &Of<A>, handles: &[Handle]) -> Args<A> {
         Args::from_handles(handles.iter().copied())
+    }
+
+    pub fn calling(self, callee: TypeId) -> Args<A> {
+        Args { callee: Some(callee), ..self }
+    }
+
+    pub fn callee(&self) -> Option<TypeId> {
+        self.callee
     }
 
     pub fn host(&self) -> A {
@@ -117,9 +130,31 @@ impl<A> Args<A> {
     }
 
     pub fn handles(&self) -> &[Handle] {
-        &self.0
+        &self.handles
     }
 }
+
+/// Gives a function of ours the twin that `#[device]` would, with a body that works on the arguments' `Sym`s.
+macro_rules! twin {
+    ($visibility:vis fn $name:ident $(<$param:ident: [$($bound:tt)*]>)? ($($arg:ident: $ty:ty),*) -> $result:ty $body:block) => {
+        #[doc(hidden)]
+        #[allow(non_camel_case_types)]
+        $visibility struct $name $(<$param>)? {
+            generics: std::marker::PhantomData<($($param,)?)>,
+        }
+
+        #[doc(hidden)]
+        impl $(<$param: $($bound)*>)? $name $(<$param>)? {
+            $visibility fn __device_call(args: $crate::trace::Args<($($ty,)*)>) -> $crate::trace::Val<$result> {
+                $crate::trace::Call::check(args.callee(), $crate::trace::resolution::function_id(&$name $(::<$param>)?));
+                let &[$($arg),*] = args.handles() else { unreachable!("the witness has these arguments") };
+                $(let $arg = $arg.sym();)*
+                $crate::trace::Val::new($body)
+            }
+        }
+    };
+}
+pub(crate) use twin;
 
 /// A tuple that can be made one longer.
 #[diagnostic::on_unimplemented(message = "a closure takes at most 12 operands")]
@@ -157,9 +192,6 @@ macro_rules! callable {
 }
 for_tuples!(callable);
 
-/// What the name of a function resolves to, among types, when `#[device]` has not given it a twin.
-pub struct NotDevice;
-
 #[diagnostic::on_unimplemented(
     message = "a device closure can only call functions marked `#[device]`",
     label = "not a `#[device]` function",
@@ -167,8 +199,11 @@ pub struct NotDevice;
 )]
 pub trait DeviceFunction {}
 
-impl NotDevice {
-    pub fn trace<A: DeviceFunction, R>(_args: A) -> Val<R> {
+/// What a call falls back on when `#[device]` has not given the function a twin.
+pub trait NotDevice {
+    fn __device_call<A: DeviceFunction, R>(_args: A) -> Val<R> {
         unreachable!("nothing implements the bound")
     }
 }
+
+impl<T> NotDevice for T {}

@@ -112,7 +112,7 @@ pub(crate) fn trace(
             tracer.close();
             let Group { mut needs, start, .. } = *tracer.group.take().expect("a kernel is being traced");
             (needs.sites, needs.first_site) = (tracer.sites.clone(), tracer.first_site.unwrap_or(0));
-            ending = start.map(|start| (start, needs, tracer.consulted()));
+            ending = start.map(|start| (start, needs, (!tracer.reads_host).then(|| tracer.consulted())));
         });
         Few::new()
     })?;

@@ -3,7 +3,7 @@
 use super::Sym;
 use super::tracer::with;
 use crate::Error;
-use crate::element::{Kind, Type};
+use crate::element::Type;
 use crate::ir::{Part, Place, Root, Stmt, Value};
 
 /// A [`Val`](super::Val) with its Rust type erased.
@@ -131,16 +131,7 @@ impl Handle {
         }
     }
 
-    pub(super) fn field(self, name: &str) -> Handle {
-        let Kind::Record(_, fields) = self.ty().kind() else { unreachable!("the witness has fields") };
-        self.part(Part::Fixed(field_number(fields, name) as u32))
-    }
-
     pub(super) fn position(self, k: usize, from_end: bool) -> Handle {
         self.part(Part::Fixed(if from_end { self.ty().part_count() - 1 - k } else { k } as u32))
     }
-}
-
-fn field_number(fields: &[crate::element::Field], name: &str) -> usize {
-    fields.iter().position(|field| field.name == name).expect("the witness names a field")
 }

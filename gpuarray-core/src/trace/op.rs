@@ -1,19 +1,24 @@
 //! Operators. Each has a marker type, and each pair of operand types that has it a [`DeviceOp`].
 
+use std::marker::PhantomData;
+
 use num_complex::Complex;
 
 use super::methods::{complex, integer};
+use super::resolution::{ByValue, HasOperator, Indirect, Selects};
 use super::{Handle, Sym, Val};
 use crate::element::{Element, Float, Integer, Number, for_tuples};
 use crate::ir::Binary;
 
-/// The traced twin of an operator trait. `#[device]` implements it beside a user's `impl Add`.
+/// The traced twin of an operator trait. `#[device]` implements it beside a user's `impl Add`. `Forms` says which of
+/// the operands that `impl` takes by reference.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` has no `{O}` with `{R}` that a device can run",
     note = "numbers need the same type on both sides: convert one with `as` or `cast`",
-    note = "for a struct, write the operator's `impl` (`PartialEq` too) by hand and mark it `#[device]`"
+    note = "for a struct, write the operator's `impl` (`PartialEq` too) by hand and mark it `#[device]`",
+    note = "an `impl` that takes a reference needs its own `#[device]`"
 )]
-pub trait DeviceOp<O, R> {
+pub trait DeviceOp<O, R, Forms = (ByValue, ByValue)> {
     type Output;
 
     fn trace(left: Val<Self>, right: Val<R>) -> Val<Self::Output>
@@ -22,7 +27,12 @@ pub trait DeviceOp<O, R> {
 }
 
 /// Applies the operator `O`. One with a single operand takes `()` as its second.
-pub fn apply<O, L: DeviceOp<O, R>, R>(_operator: O, left: Val<L>, right: Val<R>) -> Handle {
+pub fn apply<O, L: DeviceOp<O, R, F>, R, F>(
+    _operator: O,
+    _forms: PhantomData<F>,
+    left: Val<L>,
+    right: Val<R>,
+) -> Handle {
     L::trace(left, right).0
 }
 
@@ -43,13 +53,33 @@ pub(crate) fn arithmetic(op: Binary, a: Sym, b: Sym) -> Sym {
     }
 }
 
+/// Defines the marker of an operator, given the bound under which Rust has it for `L` and `R`.
+macro_rules! marker {
+    ($operator:ident: $($bound:tt)*) => {
+        pub struct $operator;
+
+        impl<L: $($bound)*, R> HasOperator<$operator, R> for L {}
+    };
+}
+
+/// The same for an operator that has an `impl` for each way of writing its operands.
+macro_rules! arithmetic_marker {
+    ($operator:ident $($right:ident)?) => {
+        marker!($operator: std::ops::$operator $(<$right>)?);
+
+        impl<F, G> Selects<F, G> for $operator {
+            type Forms = (F, G);
+        }
+    };
+}
+
 /// Implements an operator and its assigning form for each `[generics] Left, Right => Output`.
 macro_rules! binary {
     ($operator:ident $assign:ident $op:ident: $([$($generics:tt)*] $left:ty, $right:ty => $output:ty;)*) => {
-        pub struct $operator;
-        pub struct $assign;
+        arithmetic_marker!($operator R);
+        arithmetic_marker!($assign R);
         $(
-            impl<$($generics)*> DeviceOp<$operator, $right> for $left {
+            impl<F, $($generics)*> DeviceOp<$operator, $right, F> for $left {
                 type Output = $output;
 
                 fn trace(left: Val<Self>, right: Val<$right>) -> Val<$output> {
@@ -57,7 +87,7 @@ macro_rules! binary {
                 }
             }
 
-            impl<$($generics)*> DeviceOp<$assign, $right> for $left {
+            impl<F, $($generics)*> DeviceOp<$assign, $right, F> for $left {
                 type Output = ();
 
                 fn trace(left: Val<Self>, right: Val<$right>) -> Val<()> {
@@ -91,9 +121,9 @@ binary!(Shr ShrAssign Shr: [T: Integer, U: Integer] T, U => T;);
 
 macro_rules! unary {
     ($operator:ident: $([$($generics:tt)*] $ty:ty, |$x:ident| $body:expr;)*) => {
-        pub struct $operator;
+        arithmetic_marker!($operator);
         $(
-            impl<$($generics)*> DeviceOp<$operator, ()> for $ty {
+            impl<F, $($generics)*> DeviceOp<$operator, (), F> for $ty {
                 type Output = Self;
 
                 fn trace(operand: Val<Self>, _: Val<()>) -> Val<Self> {
@@ -143,10 +173,23 @@ fn less(a: Sym, b: Sym, tie: Sym) -> Sym {
 }
 
 macro_rules! comparisons {
-    ($($operator:ident $([$bound:ident])? |$a:ident, $b:ident| $body:expr;)*) => {$(
-        pub struct $operator;
+    ($($operator:ident $trait:ident $([$bound:ident])? |$a:ident, $b:ident| $body:expr;)*) => {$(
+        marker!($operator: $trait<R>);
 
-        impl<T: Comparable $(+ $bound)?> DeviceOp<$operator, T> for T {
+        impl<G> Selects<ByValue, G> for $operator {
+            type Forms = (ByValue, G);
+        }
+
+        impl<F: Indirect> Selects<F, ByValue> for $operator {
+            type Forms = (F, ByValue);
+        }
+
+        // The standard library compares two pointers by what they point to.
+        impl<F: Indirect, G: Indirect> Selects<F, G> for $operator {
+            type Forms = (ByValue, ByValue);
+        }
+
+        impl<F, T: Comparable $(+ $bound)?> DeviceOp<$operator, T, F> for T {
             type Output = bool;
 
             fn trace(left: Val<T>, right: Val<T>) -> Val<bool> {
@@ -158,11 +201,12 @@ macro_rules! comparisons {
 }
 
 comparisons! {
-    Eq |a, b| equal(a, b);
-    Lt [PartialOrd] |a, b| less(a, b, Sym::boolean(false));
-    Le [PartialOrd] |a, b| less(a, b, Sym::boolean(true));
-    Gt [PartialOrd] |a, b| less(b, a, Sym::boolean(false));
-    Ge [PartialOrd] |a, b| less(b, a, Sym::boolean(true));
+    Eq PartialEq |a, b| equal(a, b);
+    Ne PartialEq |a, b| !equal(a, b);
+    Lt PartialOrd [PartialOrd] |a, b| less(a, b, Sym::boolean(false));
+    Le PartialOrd [PartialOrd] |a, b| less(a, b, Sym::boolean(true));
+    Gt PartialOrd [PartialOrd] |a, b| less(b, a, Sym::boolean(false));
+    Ge PartialOrd [PartialOrd] |a, b| less(b, a, Sym::boolean(true));
 }
 
 impl Val<bool> {

@@ -1,11 +1,12 @@
 //! Spares a kernel's call the tracing of its body, if it is like one of the last few.
 //!
-//! A body depends on nothing but its launch and its arguments. Of their values, it depends only on those that were
-//! consulted to prove a check needless, which never includes a float. Memory safety rests on that.
+//! A body is kept only if it depends on nothing but its launch and its arguments. Of their values, it depends only on
+//! those that were consulted to prove a check needless, which never includes a float. Memory safety rests on that.
 
 use std::any::TypeId;
 use std::cell::RefCell;
 use std::collections::VecDeque;
+use std::ops::Range;
 use std::rc::Rc;
 
 use rustc_hash::FxHashMap;
@@ -32,7 +33,7 @@ pub(super) struct Setting {
 pub(super) struct Traced {
     setting: Setting,
     /// Where each capture that was consulted lies, among `captures`.
-    consulted: Vec<std::ops::Range<usize>>,
+    consulted: Vec<Range<usize>>,
     /// Those of the arguments, and from `own_captures` on those that the body added.
     captures: Vec<u8>,
     own_captures: usize,
@@ -59,6 +60,7 @@ impl Tracer {
     fn recall(&mut self, body: TypeId, arguments: &[Handle]) -> bool {
         // Or a constant of the body could be taken for an argument that refers to it this time.
         self.forget_addresses();
+        self.reads_host = false;
         let group = self.group.as_mut().expect("a kernel is being traced");
         let (function, arrays) = (self.builder.function.clone(), self.arrays.clone());
         let setting = Setting { launch: group.launch, function, arrays, arguments: arguments.to_vec() };
@@ -76,8 +78,9 @@ impl Tracer {
 }
 
 impl Start {
-    /// Completes a recording whose body was left out, or remembers one whose body was traced.
-    pub fn conclude(self, closure: &mut Closure, needs: Needs, consulted: Vec<std::ops::Range<usize>>) -> Rc<Needs> {
+    /// Completes a recording whose body was left out, or remembers one whose body was traced. `consulted` is `None`
+    /// if the body read anything else from the host.
+    pub fn conclude(self, closure: &mut Closure, needs: Needs, consulted: Option<Vec<Range<usize>>>) -> Rc<Needs> {
         match self {
             Start::Recalled(known) => {
                 closure.function = known.function;
@@ -85,6 +88,7 @@ impl Start {
                 known.needs.clone()
             }
             Start::Anew { body, setting, own_captures } => {
+                let Some(consulted) = consulted else { return Rc::new(needs) };
                 let (captures, function, needs) = (closure.captures.clone(), closure.function, Rc::new(needs));
                 let traced =
                     Traced { setting: *setting, consulted, captures, own_captures, function, needs: needs.clone() };

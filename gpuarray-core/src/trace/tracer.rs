@@ -41,6 +41,8 @@ pub(super) struct Tracer {
     outer: Vec<(usize, usize)>,
     depth: usize,
     pub captures: Vec<u8>,
+    /// Whether a value has been read from the host that the next call may find changed.
+    pub reads_host: bool,
     /// Bit `k % 64` is set once a proof has read capture `k`.
     consulted: Cell<u64>,
     /// For each capture, where its bytes start and the address of the variable that it came from.
@@ -101,6 +103,7 @@ impl Tracer {
             outer: Vec::new(),
             depth: 0,
             captures: Vec::new(),
+            reads_host: false,
             consulted: Cell::new(0),
             captured: Vec::new(),
             sites: Vec::new(),

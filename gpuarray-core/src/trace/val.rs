@@ -1,10 +1,15 @@
 //! The handles that a rewritten closure computes with.
 
 use std::marker::PhantomData;
+use std::panic::Location;
 
+use half::{bf16, f16};
+
+use super::methods::Half;
 use super::tracer::with;
 use super::{Handle, Indexable, Sym};
-use crate::element::{Element, Kind, Scalar, Type, pack};
+use crate::Error;
+use crate::element::{Element, Field, Kind, Type, pack};
 use crate::ir::Op;
 
 /// What an expression in a closure can give: an element, or `()`.
@@ -101,17 +106,17 @@ impl<T> Val<T> {
         unreachable!("a witness never runs")
     }
 
-    pub fn receiver(self) -> T
+    /// A value of the type, whose numbers are zero.
+    pub fn sample(self) -> T
     where
-        T: Receiver,
+        T: Element,
     {
-        T::any()
+        pack::zeroed()
     }
 
-    /// A local. It shares its name with [`Capture`]'s method, so that the expansion is right even
-    /// where `macro_rules!` hygiene hides from the macro which of the two a name is.
-    pub fn in_device_closure(self) -> Val<T> {
-        self
+    /// Whether the struct has a field of this name, private or not.
+    pub fn has_field(self, name: &str) -> bool {
+        find_field(self.0.ty(), name).is_some()
     }
 
     /// Reads a place.
@@ -122,11 +127,6 @@ impl<T> Val<T> {
     /// `let x = self`.
     pub fn value(self) -> Val<T> {
         Val::new(self.0.value())
-    }
-
-    /// `self.clone()`.
-    pub fn copy(self) -> Val<T> {
-        Val::new(self.0.copy())
     }
 
     /// `let mut x = self`.
@@ -159,6 +159,35 @@ impl<T> Val<T> {
     }
 }
 
+/// Gives a value on which rustc can look up the twin of a method.
+pub trait AsReceiver<T> {
+    fn receiver(self) -> T
+    where
+        T: Receiver;
+}
+
+impl<T> AsReceiver<T> for Val<T> {
+    fn receiver(self) -> T
+    where
+        T: Receiver,
+    {
+        T::any()
+    }
+}
+
+macro_rules! half_receivers {
+    ($($half:ty),*) => {$(
+        impl Val<$half> {
+            /// Takes precedence over [`AsReceiver`] where the type is known not to be generic.
+            pub fn receiver(self) -> Half<$half> {
+                Half(<$half>::ZERO)
+            }
+        }
+    )*};
+}
+
+half_receivers!(f16, bf16);
+
 impl<T: Element, const K: usize> Val<[T; K]> {
     /// `[a, b, ..]`.
     pub fn array(items: [Val<T>; K]) -> Self {
@@ -179,11 +208,37 @@ fn make(ty: Type, parts: &[Handle]) -> Sym {
 
 fn make_record(ty: Type, given: &[(&str, Handle)], base: Option<Handle>) -> Sym {
     let Kind::Record(_, fields) = ty.kind() else { unreachable!("the witness builds a struct") };
-    let field = |name: &str| match given.iter().find(|(given, _)| *given == name) {
+    let field = |(k, field): (usize, &Field)| match given.iter().find(|(given, _)| *given == field.name) {
         Some((_, value)) => *value,
-        None => base.expect("the witness has every field").value().field(name),
+        None => base.expect("the witness has every field").value().position(k, false),
     };
-    make(ty, &fields.iter().map(|f| field(f.name)).collect::<Vec<_>>())
+    make(ty, &fields.iter().enumerate().map(field).collect::<Vec<_>>())
+}
+
+fn find_field(ty: Type, name: &str) -> Option<(usize, &'static Field)> {
+    let Kind::Record(_, fields) = ty.kind() else { return None };
+    fields.iter().enumerate().find(|(_, field)| field.name == name)
+}
+
+#[track_caller]
+fn refuse_deref(whole: Type, name: &str) {
+    let at = Location::caller();
+    let message = format!("`.{name}` goes through the `Deref` of `{whole:?}`, which a device cannot run");
+    with(|tracer| {
+        tracer.here = at;
+        tracer.fail(Error::unsupported, &format!("{message}; name the field that it leads to"));
+    });
+}
+
+#[track_caller]
+fn field(whole: Handle, name: &str, ty: Type) -> Handle {
+    match find_field(whole.ty(), name).filter(|(_, field)| field.ty == ty) {
+        Some((k, _)) => whole.position(k, false),
+        None => {
+            refuse_deref(whole.ty(), name);
+            Handle::variable(Sym::zero(ty))
+        }
+    }
 }
 
 /// The type of a witness, which turns an erased result back into a [`Val`].
@@ -204,8 +259,13 @@ impl<T> Of<T> {
         Val::new(handle)
     }
 
-    pub fn field(&self, of: Handle, name: &str) -> Val<T> {
-        Val::new(of.field(name))
+    /// Refuses a field that rustc found through `Deref`, because the struct's own of that name is private.
+    #[track_caller]
+    pub fn check_own_field<W: Element>(&self, whole: &W, found: *const T, name: &str) {
+        let offset = found.addr().wrapping_sub(std::ptr::from_ref(whole).addr());
+        if find_field(W::TYPE, name).is_some_and(|(_, field)| field.host_offset != offset) {
+            refuse_deref(W::TYPE, name);
+        }
     }
 
     /// Part `k` of a tuple or array pattern, counted from the end if it follows a `..`.
@@ -215,6 +275,11 @@ impl<T> Of<T> {
 }
 
 impl<T: Element> Of<T> {
+    #[track_caller]
+    pub fn field(&self, of: Handle, name: &str) -> Val<T> {
+        Val::new(field(of, name, T::TYPE))
+    }
+
     /// A tuple or tuple struct.
     pub fn make(&self, parts: &[Handle]) -> Val<T> {
         Val::new(make(T::TYPE, parts))
@@ -231,81 +296,11 @@ impl<T: Element> Of<T> {
     }
 }
 
-/// Something outside a closure that the closure may mention.
-#[diagnostic::on_unimplemented(
-    message = "a device closure cannot capture `{Self}`",
-    note = "capture numbers and `#[derive(Element)]` structs; compute anything else in a `let` before the closure",
-    note = "to index a `Vec` or slice, upload it with `GpuArray::from_slice` and capture that"
-)]
-pub trait Capture {
-    type Captured;
-
-    fn in_device_closure(&self) -> Val<Self::Captured>;
-}
-
-impl<T: Element> Capture for T {
-    type Captured = T;
-
-    fn in_device_closure(&self) -> Val<T> {
-        Val::new(Sym::capture(self, Some(std::ptr::from_ref(self).addr())))
-    }
-}
-
-/// Gives a captured `Vec` or slice the advice of [`Capture`], which rustc would otherwise leave out.
-pub trait HostSlice {
-    fn in_device_closure<T>(&self) -> Val<[T; 1]>
-    where
-        Self: Capture + AsRef<[T]>,
-    {
-        unreachable!("no slice can be captured")
-    }
-}
-
-impl<T> HostSlice for [T] {}
-
 impl Sym {
     /// `self as T`.
     pub(crate) fn cast_to<T: Element>(self) -> Sym {
         self.cast(T::TYPE.scalar().expect("only scalars are cast"))
     }
-
-    /// `value` as a kernel argument of the type of `like`, which is `f32` or `f64`.
-    pub(crate) fn argument(value: f64, like: Sym) -> Sym {
-        if like.scalar() == Scalar::F64 { Sym::capture(&value, None) } else { Sym::capture(&(value as f32), None) }
-    }
-
-    /// `value`, written into the kernel.
-    pub(crate) fn constant<T: Element>(value: T) -> Sym {
-        constant(&value).0.sym()
-    }
-
-    /// `value`, as a kernel argument.
-    pub(crate) fn capture<T: Element>(value: &T, address: Option<usize>) -> Sym {
-        Sym(with(|tracer| {
-            let k = tracer.add_capture(value, address);
-            tracer.read_capture(k)
-        }))
-    }
-}
-
-/// A value that is the same on every call, and so can be written into the kernel.
-pub fn constant<T: Element>(value: &T) -> Val<T> {
-    /// Tables are indexed faster as arguments, which every thread shares, than as a local of each.
-    const MAX_BAKED_BYTES: usize = 64;
-
-    fn bake(ty: Type, bytes: &[u8]) -> Sym {
-        match ty.scalar() {
-            Some(scalar) => Sym::bits(scalar, scalar.read(bytes)),
-            None => Sym::make(ty, (0..ty.part_count()).map(|k| ty.part(k)).map(|(ty, at)| bake(ty, &bytes[at..]))),
-        }
-    }
-
-    if T::TYPE.size() > MAX_BAKED_BYTES && with(|tracer| tracer.draft.is_none()) {
-        return value.in_device_closure();
-    }
-    let mut bytes = Vec::new();
-    pack::append(value, &mut bytes);
-    Val::new(bake(T::TYPE, &bytes))
 }
 
 /// `()`.

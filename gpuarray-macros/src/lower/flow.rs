@@ -1,7 +1,7 @@
 //! Blocks, statements and control flow.
 
-use proc_macro2::TokenStream;
-use quote::{quote, quote_spanned};
+use proc_macro2::{Span, TokenStream};
+use quote::{format_ident, quote, quote_spanned};
 use syn::spanned::Spanned;
 use syn::{
     BinOp, Block, Expr, ExprBinary, ExprIf, ExprMatch, Ident, Item, Label, Lifetime, Pat, RangeLimits, Result, Stmt,
@@ -9,10 +9,24 @@ use syn::{
 };
 
 use super::effects::may_act;
-use super::macros::{macro_name, matches_as_match};
+use super::macros::{self, macro_name, matches_as_match};
 use super::never::{block_diverges, diverges};
 use super::values::assigns;
 use super::{Exit, Local, Lowering, as_expr, bare, refuse};
+
+/// The variable for a label's `Join`. It has the label's hygiene, so rustc tells two labels apart as it would in Rust.
+fn join_of_label(label: &Lifetime) -> Ident {
+    format_ident!("__label_{}", label.ident, span = label.ident.span())
+}
+
+/// Whether this is `start..`, perhaps with `step_by`.
+pub(super) fn is_endless(range: &Expr) -> bool {
+    match bare(range) {
+        Expr::Range(range) => range.end.is_none(),
+        Expr::MethodCall(call) => is_endless(&call.receiver),
+        _ => false,
+    }
+}
 
 impl Lowering {
     /// The value of a construct that steers, or that is run only for its effect.
@@ -20,17 +34,24 @@ impl Lowering {
         let (rt, at) = (self.rt.clone(), expr.span());
         match expr {
             Expr::Block(block) if block.label.is_none() => self.block(&block.block, true),
-            Expr::Block(block) => self.enclosed(&block.label, false, true, |this, join| {
+            Expr::Block(block) => self.enclosed(&block.label, false, |this, join| {
                 let value = this.block(&block.block, true)?;
                 Ok(quote!(let #join = #rt::Join::scope(); #join.set(#value);))
             }),
             Expr::If(branch) if branch.else_branch.is_some() => self.branch(branch, true),
             Expr::Match(choice) => self.choice(choice, true),
-            Expr::Loop(repeat) => self.enclosed(&repeat.label, true, true, |this, join| {
+            Expr::Loop(repeat) => self.enclosed(&repeat.label, true, |this, join| {
                 let body = this.block(&repeat.body, false)?;
                 Ok(quote!(let #join = #rt::Join::repeat(); #body))
             }),
-            Expr::Macro(call) if macro_name(&call.mac) == "matches" => self.choice(&matches_as_match(&call.mac)?, true),
+            Expr::Macro(call) if macro_name(&call.mac) == "matches" => {
+                let (witness, value) = (macros::witness(&call.mac)?, self.choice(&matches_as_match(&call.mac)?, true)?);
+                Ok(quote!({ #witness #value }))
+            }
+            Expr::Macro(call) if macro_name(&call.mac) == "cfg" => {
+                let witness = macros::witness(&call.mac)?;
+                Ok(quote!({ #witness #rt::constant(&#call) }))
+            }
             Expr::If(_)
             | Expr::While(_)
             | Expr::ForLoop(_)
@@ -52,46 +73,42 @@ impl Lowering {
         let (rt, expr) = (self.rt.clone(), bare(expr));
         let tokens = match expr {
             Expr::Block(block) if block.label.is_none() => self.block(&block.block, false)?,
-            Expr::Block(block) => self.enclosed(&block.label, false, false, |this, join| {
-                let body = this.block(&block.block, false)?;
-                Ok(quote!(let #join = #rt::Join::<()>::scope(); #body))
-            })?,
+            Expr::Block(_) | Expr::Loop(_) => {
+                let (value, ty) = (self.value(expr)?, diverges(expr).then(|| quote!(: #rt::Val<()>)));
+                quote!(let _ #ty = #value)
+            }
             Expr::If(branch) => self.branch(branch, false)?,
             Expr::Match(choice) => self.choice(choice, false)?,
-            Expr::Loop(repeat) => self.enclosed(&repeat.label, true, false, |this, join| {
-                let body = this.block(&repeat.body, false)?;
-                Ok(quote!(let #join = #rt::Join::<()>::repeat(); #body))
-            })?,
-            Expr::While(repeat) => self.enclosed(&repeat.label, true, false, |this, join| {
+            Expr::While(repeat) => self.enclosed(&repeat.label, true, |this, join| {
                 let (cond, body) = (this.value(&repeat.cond)?, this.block(&repeat.body, false)?);
                 Ok(quote!(let #join = #rt::Join::<()>::repeat(); #join.leave_unless(#cond); #body))
             })?,
             Expr::ForLoop(repeat) => {
                 let (range, item) = (self.range(&repeat.expr)?, self.fresh(repeat.pat.span()));
-                self.enclosed(&repeat.label, true, false, |this, join| {
+                self.enclosed(&repeat.label, true, |this, join| {
                     let (binding, body) =
                         (this.bind_typed(&repeat.pat, None, quote!(#item), None)?, this.block(&repeat.body, false)?);
                     Ok(quote!(let (#join, #item) = #range.begin(); #binding #body))
                 })?
             }
             Expr::Break(exit) => {
-                let (join, takes_value) = self.exit(expr, exit.label.as_ref())?;
-                self.leave(&join, exit.expr.as_deref(), takes_value)?
+                let join = self.exit(expr, exit.label.as_ref())?;
+                self.leave(&join, exit.expr.as_deref())?
             }
             Expr::Continue(exit) => {
-                let (join, _) = self.exit(expr, exit.label.as_ref())?;
+                let join = self.exit(expr, exit.label.as_ref())?;
                 quote!(#join.again())
             }
             Expr::Return(exit) => {
                 let join = self.returns.get_or_insert_with(|| super::hidden("return", exit.span())).clone();
-                self.leave(&join, exit.expr.as_deref(), true)?
+                self.leave(&join, exit.expr.as_deref())?
             }
             Expr::Assign(assign) => {
                 let value = self.value(&assign.right)?;
                 self.assignment(&assign.left, value)?
             }
             Expr::Binary(binary) if assigns(&binary.op) => self.compound_assignment(binary)?,
-            Expr::Macro(call) if macro_name(&call.mac) != "matches" => self.assertion(&call.mac)?,
+            Expr::Macro(call) if !["matches", "cfg"].contains(&&*macro_name(&call.mac)) => self.assertion(&call.mac)?,
             _ => self.value(expr)?,
         };
         Ok(quote!(#tokens;))
@@ -130,9 +147,6 @@ impl Lowering {
     }
 
     fn declaration(&mut self, local: &syn::Local) -> Result<TokenStream> {
-        if let Some(attribute) = local.attrs.iter().find(|attribute| attribute.path().is_ident("cfg")) {
-            return refuse(attribute, "`#[cfg]` cannot be used in a device closure; put it on a `#[device]` function");
-        }
         let (pattern, ty) =
             if let Pat::Type(typed) = &local.pat { (&*typed.pat, Some(&*typed.ty)) } else { (&local.pat, None) };
         let Some(init) = &local.init else {
@@ -171,33 +185,28 @@ impl Lowering {
         &mut self,
         label: &Option<Label>,
         is_loop: bool,
-        takes_value: bool,
         open: impl FnOnce(&mut Self, &Ident) -> Result<TokenStream>,
     ) -> Result<TokenStream> {
-        let join = self.fresh(label.span());
-        self.exits.push(Exit {
-            label: label.as_ref().map(|label| label.name.ident.clone()),
-            join: join.clone(),
-            is_loop,
-            takes_value,
-        });
+        let label = label.as_ref().map(|label| &label.name);
+        let join = label.map_or_else(|| self.fresh(Span::call_site()), join_of_label);
+        self.exits.push(Exit { label: label.map(|label| label.ident.clone()), join: join.clone(), is_loop });
         let opened = self.scoped(|this| open(this, &join));
         self.exits.pop();
         let opened = opened?;
         Ok(quote!({ #opened; #join.end() }))
     }
 
-    fn exit(&self, expr: &Expr, label: Option<&Lifetime>) -> Result<(Ident, bool)> {
+    fn exit(&self, expr: &Expr, label: Option<&Lifetime>) -> Result<Ident> {
         let named = |exit: &&Exit| label.map_or(exit.is_loop, |label| exit.label.as_ref() == Some(&label.ident));
         match self.exits.iter().rev().find(named).filter(|exit| exit.is_loop || matches!(expr, Expr::Break(_))) {
-            Some(exit) => Ok((exit.join.clone(), exit.takes_value)),
+            Some(exit) => Ok(label.map_or_else(|| exit.join.clone(), join_of_label)),
             None => refuse(expr, "there is no such loop inside the closure"),
         }
     }
 
-    fn leave(&mut self, join: &Ident, value: Option<&Expr>, takes_value: bool) -> Result<TokenStream> {
+    fn leave(&mut self, join: &Ident, value: Option<&Expr>) -> Result<TokenStream> {
         let unit = parse_quote_spanned!(join.span()=> ());
-        let bring = self.either(value.unwrap_or(&unit), takes_value.then_some(join))?;
+        let bring = self.either(value.unwrap_or(&unit), Some(join))?;
         Ok(quote!({ #bring #join.leave() }))
     }
 
@@ -285,7 +294,7 @@ impl Lowering {
                     (RangeLimits::Closed(_), Some(end)) => quote_spanned!(at=> #rt::Range::inclusive(#start, #end)),
                 })
             }
-            Expr::MethodCall(call) if call.method == "rev" && call.args.is_empty() => {
+            Expr::MethodCall(call) if call.method == "rev" && call.args.is_empty() && !is_endless(expr) => {
                 let range = self.range(&call.receiver)?;
                 Ok(quote!(#range.rev()))
             }

@@ -1,13 +1,14 @@
-//! The macros that a closure may call: assertions, panics and `matches!`.
+//! The macros that a closure may call: assertions, panics, `matches!` and `cfg!`.
 
 use proc_macro2::TokenStream;
 use quote::{quote, quote_spanned};
 use syn::parse::ParseStream;
-use syn::punctuated::Punctuated;
 use syn::spanned::Spanned;
+use syn::visit_mut::VisitMut;
 use syn::{Expr, ExprMatch, Macro, Pat, Result, Token, parse_quote_spanned};
 
 use super::{Lowering, refuse};
+use crate::conditions::{self, Strip, strip};
 
 pub fn macro_name(call: &Macro) -> String {
     call.path.segments.last().map(|segment| segment.ident.to_string()).unwrap_or_default()
@@ -15,6 +16,27 @@ pub fn macro_name(call: &Macro) -> String {
 
 pub fn panics(call: &Macro) -> bool {
     ["panic", "unreachable", "unimplemented", "todo"].contains(&macro_name(call).as_str())
+}
+
+/// A statement that compiles only if the macro is the standard library's, whose meaning is what is traced.
+pub fn witness(call: &Macro) -> Result<TokenStream> {
+    let (path, at) = (&call.path, call.path.span());
+    if panics(call) {
+        // `core`'s may stand for `std`'s, and so may any other that never returns.
+        return Ok(quote_spanned!(at=> let _: fn() -> ! = || #path!();));
+    }
+    let arguments = match (&*macro_name(call), &path.segments[0].ident) {
+        (_, root) if path.segments.len() == 2 && (root == "std" || root == "core") => return Ok(quote!()),
+        _ if path.segments.len() > 1 => {
+            return refuse(path, "a device closure can use only the standard library's macros");
+        }
+        ("assert" | "debug_assert" | "cfg", _) => quote!(true),
+        _ => quote!((), ()),
+    };
+    Ok(quote_spanned!(at=> if false {
+        use ::gpuarray::__macros::std_macros::*;
+        let _ = #path!(#arguments);
+    }))
 }
 
 impl Lowering {
@@ -26,16 +48,17 @@ impl Lowering {
             "assert" => 1,
             "assert_eq" | "assert_ne" => 2,
             // A closure computes what release mode does.
-            "debug_assert" | "debug_assert_eq" | "debug_assert_ne" => return Ok(quote!()),
+            "debug_assert" | "debug_assert_eq" | "debug_assert_ne" => {
+                return witness(call).map(|witness| quote!({ #witness }));
+            }
             _ => {
                 return refuse(
                     &call.path,
-                    "a device closure can use `assert!`, `assert_eq!`, `assert_ne!`, `panic!`, `unreachable!` and `matches!`, but no other macro; write this out, or move it before the closure",
+                    "a device closure can use `assert!`, `assert_eq!`, `assert_ne!`, `panic!`, `unreachable!`, `matches!` and `cfg!`, but no other macro; write this out, or move it before the closure",
                 );
             }
         };
-        let args: Vec<Expr> =
-            call.parse_body_with(Punctuated::<Expr, Token![,]>::parse_terminated)?.into_iter().collect();
+        let (witness, args) = (witness(call)?, conditions::arguments(call.tokens.clone())?);
         let (cond, text): (Expr, _) = match (&args[..], operands) {
             (_, 0) => (parse_quote_spanned!(at=> false), quote!(::core::concat!("reached `", #name, "!`"))),
             ([cond, ..], 1) => (cond.clone(), quote!(::core::concat!("assertion failed: ", ::core::stringify!(#cond)))),
@@ -50,7 +73,7 @@ impl Lowering {
         };
         let message = args.get(operands).map_or(text, |format| quote!(#format));
         let (rt, holds, cond, here) = (self.rt.clone(), self.fresh(cond.span()), self.value(&cond)?, self.here(at));
-        Ok(quote!({ let #holds = #cond; #here #rt::assert(#holds, #message) }))
+        Ok(quote!({ #witness let #holds = #cond; #here #rt::assert(#holds, #message) }))
     }
 }
 
@@ -64,6 +87,7 @@ pub fn matches_as_match(call: &Macro) -> Result<ExprMatch> {
             .transpose()?
             .map(|guard| quote!(if #guard));
         input.parse::<Option<Token![,]>>()?;
-        Ok(parse_quote_spanned!(call.span()=> match (#value) { #pattern #guard => true, _ => false }))
+        let choice = parse_quote_spanned!(call.span()=> match (#value) { #pattern #guard => true, _ => false });
+        strip(choice, Strip::visit_expr_match_mut)
     })
 }

@@ -1,97 +1,119 @@
-//! The names of the built-in methods, and the twins that calls fall back on.
+//! What a body declares for the methods that it calls.
 //!
-//! A call `x.name(..)` becomes a call of `name`'s twin. `#[device]` makes that an inherent method, which
-//! rustc prefers. For every other type the expansion declares a trait that supplies it: the built-in
-//! method if the type has one, and otherwise an error that says what to do.
+//! A call `x.name(..)` becomes a call of `name`'s twin. `#[device]` makes that an inherent method, which rustc prefers.
+//! For every other type a trait supplies it: the built-in method if the type has one, and otherwise an error that says
+//! what to do. `gpuarray_core::trace::resolution` explains the competing trait that goes with it.
 
 use proc_macro2::TokenStream;
-use quote::quote;
+use quote::{format_ident, quote, quote_spanned};
 use syn::Ident;
+use syn::ext::IdentExt;
 
 use super::{function_twin, method_twin, runtime};
 
-/// Of scalars only.
-const REAL: &str = "
-    min max clamp abs signum div_euclid rem_euclid midpoint cast to_bits from_bits to_f32 to_f64 from_f32 from_f64
-    to_le_bytes to_be_bytes to_ne_bytes from_le_bytes from_be_bytes from_ne_bytes
-    floor ceil round round_ties_even trunc fract copysign mul_add recip cbrt hypot atan2 sin_cos
-    exp2 exp_m1 log log2 log10 ln_1p to_degrees to_radians next_up next_down
-    is_normal is_subnormal is_sign_positive is_sign_negative
-    unsigned_abs abs_diff is_positive is_negative pow isqrt ilog ilog2 ilog10 div_ceil next_multiple_of is_multiple_of
-    wrapping_add wrapping_sub wrapping_mul wrapping_div wrapping_rem wrapping_neg wrapping_abs wrapping_pow
-    wrapping_shl wrapping_shr wrapping_add_signed wrapping_add_unsigned wrapping_sub_signed wrapping_sub_unsigned
-    overflowing_add overflowing_sub overflowing_mul overflowing_neg
-    saturating_add saturating_sub saturating_mul saturating_neg saturating_abs saturating_add_signed
-    count_ones count_zeros leading_zeros leading_ones trailing_zeros trailing_ones rotate_left rotate_right
-    reverse_bits swap_bytes to_be to_le from_be from_le is_power_of_two next_power_of_two cast_signed cast_unsigned";
-
-/// Of complex numbers, and many of scalars too.
-const NUMERIC: &str = "
-    from into is_zero is_nan is_finite is_infinite sqrt exp ln powf powi
-    sin cos tan asin acos atan sinh cosh tanh asinh acosh atanh
-    new from_polar to_polar cis conj norm norm_sqr l1_norm arg scale unscale inv powu powc";
-
-/// Of local and device arrays.
-const CONTAINER: &str = "len is_empty shape atomic_add atomic_min atomic_max";
-
-/// Associated functions that take nothing and always give the same value.
-const CONSTANTS: &str =
+/// The associated functions that take nothing and are run on the host, beside those with a capital such as `T::PI`.
+const RUN_ON_HOST: &str =
     "zero one i default nan infinity neg_infinity neg_zero epsilon min_value max_value min_positive_value";
 
-fn listed(list: &str, name: &Ident) -> bool {
-    list.split_whitespace().any(|known| name == known)
+pub fn runs_on_host(name: &Ident) -> bool {
+    super::starts_upper(name) || RUN_ON_HOST.split_whitespace().any(|known| name == known)
 }
 
-fn group(name: &Ident) -> Option<TokenStream> {
-    let groups = [(REAL, quote!(Real)), (NUMERIC, quote!(Numeric)), (CONTAINER, quote!(Container))];
-    groups.into_iter().find(|(list, _)| listed(list, name)).map(|(_, group)| group)
-}
-
-pub fn is_builtin(name: &Ident) -> bool {
-    group(name).is_some()
-}
-
-pub fn gives_constant(name: &Ident) -> bool {
-    listed(CONSTANTS, name)
+/// Whether a turbofish is the original's alone. The witness has applied it, and the built-in twin takes none.
+pub fn is_generic_builtin(name: &Ident) -> bool {
+    name == "cast"
 }
 
 #[derive(PartialEq)]
 pub enum Called {
-    Method(Ident),
+    /// With the number of its arguments.
+    Method(Ident, usize),
     Function(Ident),
 }
 
-pub fn fallbacks(called: &[Called]) -> TokenStream {
+/// The module whose competing trait has the methods that take `arity` arguments, as does its type `Unchecked`.
+pub fn competitors(arity: usize) -> Ident {
+    format_ident!("__device_methods_{arity}")
+}
+
+fn distinct<T: PartialEq>(all: impl IntoIterator<Item = T>) -> Vec<T> {
+    all.into_iter().fold(Vec::new(), |mut kept, next| {
+        if !kept.contains(&next) {
+            kept.push(next);
+        }
+        kept
+    })
+}
+
+fn fallback(name: &Ident, is_method: bool) -> TokenStream {
+    let (rt, text) = (runtime(), name.unraw().to_string());
+    let builtin = quote!(#rt::methods::Builtin<{ #rt::methods::key(#text) }, Row>);
+    // Tying `Self` to the result lets `Complex::new(..)` leave its type parameter out.
+    let makes_self = !is_method && (text.starts_with("from") || ["new", "cis"].contains(&text.as_str()));
+    let (result, param) = if makes_self { (quote!(Self), quote!()) } else { (quote!(R), quote!(R)) };
+    let conversion =
+        ["from", "into"].contains(&text.as_str()).then(|| quote!((A, #result): #rt::methods::BuiltinConversion));
+    let (bounds, call) = match &*text {
+        "clone" => (quote!(where Self: #builtin), quote!(#rt::methods::clone(args))),
+        _ => (
+            quote!(where Self: #builtin, #result: #rt::Traceable, #conversion),
+            quote!(#rt::methods::call(#text, args)),
+        ),
+    };
+    if is_method {
+        let (twin, lookup) = (method_twin(name), quote!(#rt::resolution::Lookup<<Self as #builtin>::Takes>));
+        return quote! {
+            fn #twin<Row, A, R>(self, args: #rt::Args<A>) -> (#rt::Val<R>, #lookup) #bounds {
+                (#call, ::core::default::Default::default())
+            }
+        };
+    }
+    let twin = function_twin(name);
+    quote!(fn #twin<Row, A, #param>(args: #rt::Args<A>) -> #rt::Val<#result> #bounds { #call })
+}
+
+fn competing(arity: usize, called: &[Called]) -> TokenStream {
+    let names = called.iter().filter_map(|call| match call {
+        Called::Method(name, count) if *count == arity => Some(name),
+        _ => None,
+    });
+    let (module, none) = (competitors(arity), quote!(::gpuarray::__macros::resolution::NoOtherMethodOfThisName));
+    let params = vec![quote!(_: ()); arity];
+    let methods = distinct(names)
+        .into_iter()
+        .map(|name| quote_spanned!(name.span()=> fn #name(self, #(#params),*) -> #none { #none }));
+    let methods: Vec<_> = methods.collect();
+    quote! {
+        #[allow(dead_code, non_snake_case)]
+        mod #module {
+            pub trait TheMethodThatADeviceRuns: ::core::marker::Sized { #(#methods)* }
+            impl<T> TheMethodThatADeviceRuns for T {}
+
+            pub struct Unchecked;
+            impl Unchecked { #(pub #methods)* }
+        }
+    }
+}
+
+/// The items that the calls need.
+pub fn declarations(called: &[Called]) -> TokenStream {
     if called.is_empty() {
         return quote!();
     }
-    let rt = runtime();
-    let distinct = called.iter().enumerate().filter(|&(k, call)| !called[..k].contains(call));
-    let twins = distinct.map(|(_, call)| {
-        let (name, twin, receiver) = match call {
-            Called::Method(name) => (name, method_twin(name), quote!(self,)),
-            Called::Function(name) => (name, function_twin(name), quote!()),
-        };
-        let (text, group) = (name.to_string(), group(name).unwrap_or(quote!(Unknown)));
-        // Tying `Self` to the result lets `Complex::new(..)` leave its type parameter out.
-        let makes_self = matches!(call, Called::Function(_))
-            && (text.starts_with("from") || ["new", "cis"].contains(&text.as_str()));
-        let (result, param) = if makes_self { (quote!(Self), quote!()) } else { (quote!(R), quote!(R)) };
-        quote! {
-            fn #twin<A, #param>(#receiver args: #rt::Args<A>) -> #rt::Val<#result>
-            where
-                Self: #rt::methods::HasMethods<#rt::methods::#group>,
-                #result: #rt::Traceable,
-            {
-                #rt::methods::call(#text, args.handles())
-            }
-        }
+    let names = called.iter().map(|call| match call {
+        Called::Method(name, _) => (name, true),
+        Called::Function(name) => (name, false),
     });
+    let twins = distinct(names).into_iter().map(|(name, is_method)| fallback(name, is_method));
+    let arities =
+        called.iter().filter_map(|call| if let Called::Method(_, arity) = call { Some(*arity) } else { None });
+    let modules = distinct(arities).into_iter().map(|arity| competing(arity, called));
     quote! {
         #[allow(dead_code, non_snake_case)]
         trait __Builtin: ::core::marker::Sized {
             #(#twins)*
         }
         impl<__T> __Builtin for __T {}
+        #(#modules)*
     }
 }

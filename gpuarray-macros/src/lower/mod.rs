@@ -41,7 +41,8 @@ pub fn lints() -> TokenStream {
         unreachable_patterns,
         path_statements,
         unused_must_use,
-        non_local_definitions
+        non_local_definitions,
+        unused_imports
     )
 }
 
@@ -74,6 +75,16 @@ pub fn referent(ty: &Type) -> &Type {
         Type::Group(group) => referent(&group.elem),
         _ => ty,
     }
+}
+
+/// `ty`, or what it stands for if it is `Self`.
+pub fn unaliased<'a>(ty: &'a Type, self_ty: Option<&'a Type>) -> &'a Type {
+    self_ty.filter(|_| matches!(ty, Type::Path(path) if path.path.is_ident("Self"))).unwrap_or(ty)
+}
+
+/// The name of the form in which a value of type `ty` is written. `gpuarray_core::trace::resolution` has them.
+pub fn form_of_type(ty: &Type) -> TokenStream {
+    Local::form(Local::of_type(ty))
 }
 
 /// An expression without the parentheses, visible or not, around it.
@@ -123,6 +134,15 @@ impl Local {
             _ => None,
         }
     }
+
+    fn form(kind: Option<Local>) -> TokenStream {
+        let form = match kind {
+            Some(Local::Shared | Local::SharedVariable | Local::Input) => quote!(ByRef),
+            Some(Local::Alias) => quote!(ByMut),
+            _ => quote!(ByValue),
+        };
+        quote!(::gpuarray::__macros::resolution::#form)
+    }
 }
 
 /// A loop or labelled block that encloses the code being rewritten.
@@ -130,7 +150,6 @@ struct Exit {
     label: Option<Ident>,
     join: Ident,
     is_loop: bool,
-    takes_value: bool,
 }
 
 struct Lowering {
@@ -144,7 +163,7 @@ struct Lowering {
     captures: bool,
     /// Whether this is a program, which has `par_for`, and whose names are kept for its export.
     is_program: bool,
-    /// The methods and associated functions that are called, which need fallback twins.
+    /// The methods and associated functions that are called, which need declarations.
     called: Vec<methods::Called>,
     /// For each `|` pattern since this was last taken, the number of ways in which it fits.
     ways: Vec<TokenStream>,
@@ -227,14 +246,13 @@ impl Lowering {
         if let Some(join) = &self.returns {
             value = quote!({ let #join = #rt::Join::scope(); #join.set(#value); #join.end() });
         }
-        let (fallbacks, output) = (methods::fallbacks(&self.called), hidden("output", body.span()));
+        let (declarations, output) = (methods::declarations(&self.called), hidden("output", body.span()));
         let ty = result.map(|ty| quote!(: #rt::Val<#ty>));
         Ok(quote! {
             #[allow(#lints)]
             let #output #ty = {
-                #[allow(unused_imports)]
-                use #rt::{Capture as _, HostSlice as _};
-                #fallbacks
+                use #rt::AsReceiver as _;
+                #declarations
                 #bindings
                 #value
             };
@@ -292,8 +310,9 @@ fn as_expr(block: &Block) -> Expr {
     Expr::Block(syn::ExprBlock { attrs: Vec::new(), label: None, block: block.clone() })
 }
 
-/// The body of a function's twin, whose arguments are in `__args`.
-pub fn function(signature: &Signature, block: &Block) -> Result<TokenStream> {
+/// The body of a function's twin, whose arguments are in `__args`. `self_ty` is what `Self` means in the original.
+pub fn function(signature: &Signature, block: &Block, self_ty: Option<&Type>) -> Result<TokenStream> {
+    let kind = |ty| Local::of_type(unaliased(ty, self_ty));
     let receiver = signature.receiver().map(|receiver| {
         let (name, mutable) = (
             Ident::new("self", receiver.self_token.span),
@@ -302,8 +321,8 @@ pub fn function(signature: &Signature, block: &Block) -> Result<TokenStream> {
         Pat::Ident(syn::PatIdent { attrs: Vec::new(), by_ref: None, mutability: mutable, ident: name, subpat: None })
     });
     let params = signature.inputs.iter().filter_map(|input| match input {
-        FnArg::Receiver(this) => Some(Param(receiver.as_ref()?, None, Local::of_type(&this.ty))),
-        FnArg::Typed(typed) => Some(Param(&typed.pat, None, Local::of_type(&typed.ty))),
+        FnArg::Receiver(this) => Some(Param(receiver.as_ref()?, None, kind(&*this.ty))),
+        FnArg::Typed(typed) => Some(Param(&typed.pat, None, kind(&*typed.ty))),
     });
     let (rt, call) = (runtime(), hidden("call", Span::call_site()));
     let unit: Type = parse_quote_spanned!(signature.span()=> ());

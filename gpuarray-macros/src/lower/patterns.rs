@@ -5,12 +5,17 @@ use quote::{ToTokens, quote, quote_spanned};
 use syn::ext::IdentExt;
 use syn::punctuated::Punctuated;
 use syn::spanned::Spanned;
-use syn::{Ident, Pat, RangeLimits, Result, Token, Type};
+use syn::{Ident, Pat, PatIdent, RangeLimits, Result, Token, Type};
 
 use super::{Local, Lowering, hidden, member_name, referent, refuse, starts_upper, variable};
 
 /// The conditions under which a pattern fits. `None` where it must always fit, as in a `let`.
 type Tests<'a> = Option<&'a mut Vec<TokenStream>>;
+
+/// Whether a name in a `match` is spelled as a constant. rustc refuses the expansion if that is the wrong guess.
+fn is_constant(name: &PatIdent) -> bool {
+    starts_upper(&name.ident) && name.subpat.is_none() && name.mutability.is_none() && name.by_ref.is_none()
+}
 
 impl Lowering {
     /// `let pattern: ty = value;`.
@@ -45,8 +50,10 @@ impl Lowering {
             (Pat::Wild(_), _) => {}
             (Pat::Paren(inner), _) => out.extend(self.destructure(&inner.pat, quote!(#whole), kind, tests)?),
             (Pat::Reference(inner), _) => out.extend(self.destructure(&inner.pat, quote!(#whole), None, tests)?),
-            (Pat::Ident(name), Some(tests)) if starts_upper(&name.ident) => {
-                tests.push(compare(quote!(Eq), &name.ident))
+            (Pat::Ident(name), Some(tests)) if is_constant(name) => {
+                // `const` keeps a variable of this name from standing in, where the pattern would bind it anew.
+                let name = &name.ident;
+                tests.push(compare(quote!(Eq), &quote_spanned!(at=> const { #name })))
             }
             (Pat::Ident(name), _) => {
                 if let Some(token) = name.by_ref {

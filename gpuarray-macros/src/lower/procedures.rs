@@ -5,6 +5,7 @@ use quote::{quote, quote_spanned};
 use syn::spanned::Spanned;
 use syn::{Block, Expr, ExprCall, ExprClosure, ExprPath, Pat, Result, ReturnType, Type, parse_quote_spanned};
 
+use super::flow::is_endless;
 use super::{Local, Lowering, as_expr, bare, refuse, written_type};
 
 /// What a kernel or a program may do with a parameter.
@@ -51,10 +52,9 @@ impl Lowering {
         self.after(bindings, result.or(Some(&unit)), &as_expr(block))
     }
 
-    /// The twin of `std::mem::swap`, if that is what `path` is.
-    pub(super) fn swap(&self, path: &ExprPath) -> Option<TokenStream> {
-        let rt = &self.rt;
-        (self.is_program && ends_with(path, &["mem", "swap"])).then(|| quote!(#rt::procedure::swap))
+    /// Whether `path` is spelled as `std::mem::swap`, which only a program may call.
+    pub(super) fn is_swap(&self, path: &ExprPath) -> bool {
+        self.is_program && ends_with(path, &["mem", "swap"])
     }
 
     /// The call of `path`, if it is a `par_for`.
@@ -71,6 +71,9 @@ impl Lowering {
             }
             (_, false) => return Ok(None),
         };
+        if is_endless(indices) {
+            return refuse(indices, "the range of a `par_for` needs an end");
+        }
         let (rt, at) = (self.rt.clone(), path.span());
         let is_range = |expr: &Expr| {
             matches!(expr, Expr::Range(_))
@@ -83,7 +86,11 @@ impl Lowering {
         let [given, parallel, item] = [(); 3].map(|()| self.fresh(call.args[0].span()));
         let (here, body) = (self.here(at), self.round(closure, quote!(#item))?);
         Ok(Some(quote_spanned!(at=> {
-            if false { #path((), |()| {}); }
+            if false {
+                let #given = #path;
+                #given((), |()| {});
+                #rt::resolution::same_function(&#given, &::gpuarray::program::par_for);
+            }
             let #given = #indices;
             #here
             let (#parallel, #item) = #rt::procedure::Parallel::#over(#given);

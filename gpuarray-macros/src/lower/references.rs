@@ -1,5 +1,7 @@
-//! Tells which expressions are shared references. Tracing erases those, but a call's witness needs them back.
+//! Tells which expressions are references. Tracing erases those, but they decide which item rustc resolves.
 
+use proc_macro2::TokenStream;
+use quote::quote;
 use syn::visit::{self, Visit};
 use syn::{Block, Expr, Ident, PatIdent, Stmt};
 
@@ -45,5 +47,24 @@ impl Lowering {
             _ => false,
         };
         tails(expr).into_iter().any(is_shared).then_some(Local::Shared)
+    }
+
+    /// The kind of reference that `expr` is written as, if it is one.
+    pub(super) fn reference(&self, expr: &Expr) -> Option<Local> {
+        match (bare(expr), self.local(expr)) {
+            (Expr::Reference(reference), _) if reference.mutability.is_some() => Some(Local::Alias),
+            (_, Some((_, kind @ (Local::Alias | Local::Input)))) => Some(kind),
+            _ => self.sharing(expr),
+        }
+    }
+
+    /// An expression whose type says what sort of pointer `expr` is, unless it is known to be none.
+    pub(super) fn pointer_form(&self, expr: &Expr) -> Option<TokenStream> {
+        let rt = &self.rt;
+        if self.is_capture(expr) {
+            return Some(quote!(#rt::form_of(&#expr)));
+        }
+        let form = Local::form(Some(self.reference(expr)?));
+        Some(quote!(#rt::resolution::form::<#form>()))
     }
 }

@@ -26,12 +26,11 @@ fn marker(op: &BinOp) -> Option<&'static str> {
         ($($name:ident)*) => {
             match op {
                 $(BinOp::$name(_) => Some(stringify!($name)),)*
-                BinOp::Ne(_) => Some("Eq"),
                 _ => None,
             }
         };
     }
-    by_name!(Add Sub Mul Div Rem BitAnd BitOr BitXor Shl Shr Eq Lt Le Gt Ge AddAssign SubAssign MulAssign DivAssign RemAssign BitAndAssign BitOrAssign BitXorAssign ShlAssign ShrAssign)
+    by_name!(Add Sub Mul Div Rem BitAnd BitOr BitXor Shl Shr Eq Ne Lt Le Gt Ge AddAssign SubAssign MulAssign DivAssign RemAssign BitAndAssign BitOrAssign BitXorAssign ShlAssign ShrAssign)
 }
 
 pub(super) fn assigns(op: &BinOp) -> bool {
@@ -44,6 +43,9 @@ fn is_indexed(place: &Expr) -> bool {
         other => matches!(other, Expr::Index(_)),
     }
 }
+
+/// An operand's `Val`, and its expression if it has one.
+type Operand<'a> = (TokenStream, Option<&'a Expr>);
 
 impl Lowering {
     /// The expression, as one that gives a `Val`.
@@ -75,11 +77,8 @@ impl Lowering {
             Expr::Unary(unary) => {
                 let (operand, a, op) = (self.value(&unary.expr)?, self.fresh(at), unary.op);
                 let marker = if matches!(op, UnOp::Neg(_)) { quote!(Neg) } else { quote!(Not) };
-                let result = self.typed(
-                    at,
-                    quote_spanned!(at=> #op #a.host()),
-                    quote_spanned!(at=> val(#rt::op::apply(#rt::op::#marker, #a, #rt::unit()))),
-                );
+                let applied = self.apply(at, marker, (quote!(#a), Some(&unary.expr)), (quote!(#rt::unit()), None));
+                let result = self.typed(at, quote_spanned!(at=> #op #a.host()), quote_spanned!(at=> val(#applied)));
                 quote!({ let #a = #operand; #result })
             }
             Expr::Binary(binary) if matches!(binary.op, BinOp::And(_) | BinOp::Or(_)) => self.short_circuit(binary)?,
@@ -148,7 +147,7 @@ impl Lowering {
         let expr = bare(expr);
         let at = expr.span();
         if let Some((name, _)) = self.local(expr) {
-            return Ok(quote_spanned!(at=> #name.in_device_closure()));
+            return Ok(quote_spanned!(at=> ::gpuarray::__macros::capture(&#name)));
         }
         Ok(match expr {
             // A path of several segments cannot be a variable, and a function can see none outside itself.
@@ -156,12 +155,20 @@ impl Lowering {
                 let rt = &self.rt;
                 quote_spanned!(at=> #rt::constant(&#expr))
             }
-            _ if self.is_capture(expr) => quote_spanned!(at=> (#expr).in_device_closure()),
+            _ if self.is_capture(expr) => quote_spanned!(at=> ::gpuarray::__macros::capture(&#expr)),
             Expr::Field(field) => {
                 let (base, member) = (self.place(&field.base)?, &field.member);
-                let (whole, name) = (self.fresh(field.base.span()), member_name(member));
-                let part = self.typed(at, quote_spanned!(at=> #whole.host().#member), quote!(field(#whole.0, #name)));
-                quote!({ let #whole = #base; #part })
+                let [whole, of, sample] = [(); 3].map(|()| self.fresh(field.base.span()));
+                let (rt, name) = (&self.rt, member_name(member));
+                // The witness runs only for a type with a `Deref`, to see where rustc found the field.
+                quote_spanned!(member.span()=> {
+                    let (#whole, #of) = (#base, #rt::Of::witness());
+                    if #rt::resolution::MaybeDeref::of(#whole).has_deref() && #whole.has_field(#name) {
+                        let #sample = #whole.sample();
+                        #of.check_own_field(&#sample, &raw const #sample.#member, #name);
+                    }
+                    #of.field(#whole.0, #name)
+                })
             }
             Expr::Index(indexing) => {
                 let (base, index) = (self.place(&indexing.expr)?, self.value(&indexing.index)?);
@@ -172,7 +179,13 @@ impl Lowering {
                 );
                 quote_spanned!(at=> { let #whole = #base; let #at_index = #index; #here #whole.index(#at_index) })
             }
-            Expr::Unary(syn::ExprUnary { op: UnOp::Deref(_), expr, .. }) => self.place(expr)?,
+            Expr::Unary(syn::ExprUnary { op: UnOp::Deref(_), expr, .. }) if self.reference(expr).is_some() => {
+                self.place(if let Expr::Reference(reference) = bare(expr) { &reference.expr } else { expr })?
+            }
+            Expr::Unary(syn::ExprUnary { op: UnOp::Deref(star), expr, .. }) => {
+                let (operand, a, rt) = (self.place(expr)?, self.fresh(at), &self.rt);
+                quote_spanned!(star.span=> { let #a = #operand; #rt::resolution::MaybeDeref::of(#a).refuse_deref(); #a })
+            }
             _ => self.value(expr)?,
         })
     }
@@ -222,31 +235,44 @@ impl Lowering {
     fn binary(&mut self, binary: &ExprBinary) -> Result<TokenStream> {
         let (left, right) = (self.value(&binary.left)?, self.value(&binary.right)?);
         let (a, b) = (self.fresh(binary.left.span()), self.fresh(binary.right.span()));
-        let result = self.operator(&binary.op, quote!(#a.host()), &a, &b)?;
-        let negate = matches!(binary.op, BinOp::Ne(_)).then(|| quote!(.negated()));
-        Ok(quote!({ let #a = #left; let #b = #right; (#result)#negate }))
+        let result = self.operator(binary, quote!(#a.host()), &a, &b)?;
+        Ok(quote!({ let #a = #left; let #b = #right; #result }))
     }
 
-    /// Applies `op` to the `Val`s `a` and `b`. `left` stands for `a` in the witness.
-    fn operator(&mut self, op: &BinOp, left: TokenStream, a: &Ident, b: &Ident) -> Result<TokenStream> {
-        let (at, rt) = (op.span(), self.rt.clone());
+    /// The call that traces an operator. Each `Val` comes with the expression that it is written as.
+    fn apply(&self, at: Span, marker: TokenStream, left: Operand, right: Operand) -> TokenStream {
+        let (rt, by_value) = (&self.rt, Local::form(None));
+        let forms = match [left.1, right.1].map(|expr| self.pointer_form(expr?)) {
+            [None, None] => quote!(::core::marker::PhantomData::<(#by_value, #by_value)>),
+            forms => {
+                let [f, g] = forms.map(|form| form.unwrap_or(quote!(#rt::resolution::form::<#by_value>())));
+                let (a, b) = (&left.0, &right.0);
+                quote!(#rt::resolution::Operands::new(#rt::op::#marker, (#a, #f), (#b, #g)).forms())
+            }
+        };
+        let (a, b) = (left.0, right.0);
+        quote_spanned!(at=> ::gpuarray::__macros::op::apply(#rt::op::#marker, #forms, #a, #b))
+    }
+
+    /// Applies a binary operator to the `Val`s `a` and `b`. `left` stands for `a` in the witness.
+    fn operator(&mut self, binary: &ExprBinary, left: TokenStream, a: &Ident, b: &Ident) -> Result<TokenStream> {
+        let op = &binary.op;
+        let at = op.span();
         let Some(name) = marker(op) else { return refuse(op, "this operator cannot be used in a device closure") };
         let (marker, here) = (
             format_ident!("{name}", span = at),
             (name.starts_with("Div") || name.starts_with("Rem")).then(|| self.here(at)),
         );
-        Ok(self.typed(
-            at,
-            quote_spanned!(at=> #left #op #b.host()),
-            quote_spanned!(at=> val({ #here ::gpuarray::__macros::op::apply(#rt::op::#marker, #a, #b) })),
-        ))
+        let applied =
+            self.apply(at, quote!(#marker), (quote!(#a), Some(&binary.left)), (quote!(#b), Some(&binary.right)));
+        Ok(self.typed(at, quote_spanned!(at=> #left #op #b.host()), quote_spanned!(at=> val({ #here #applied }))))
     }
 
     /// `place += value` and its kin. Rust computes the right side first for primitives, and otherwise the place.
     pub(super) fn compound_assignment(&mut self, binary: &ExprBinary) -> Result<TokenStream> {
         let (right, left) = (self.value(&binary.right)?, self.mutable_place(&binary.left, false)?);
         let (a, b) = (self.fresh(binary.left.span()), self.fresh(binary.right.span()));
-        let update = self.operator(&binary.op, quote!(*#a.host_mut()), &a, &b)?;
+        let update = self.operator(binary, quote!(*#a.host_mut()), &a, &b)?;
         if !(is_indexed(&binary.left) && (may_act(&binary.left) || may_act(&binary.right))) {
             return Ok(quote!({ let #b = #right; let #a = #left; #update; }));
         }
@@ -292,7 +318,7 @@ impl Lowering {
         Ok(quote!({ let #whole = #value; #writes }))
     }
 
-    /// A tuple, or a tuple struct if `constructor` names one.
+    /// A tuple, or a tuple struct if `constructor` is `Self`.
     pub(super) fn make<'a>(
         &mut self,
         at: Span,

@@ -59,7 +59,7 @@ impl Writer {
                 _ => (format!("{}.{name}", this.value(first)), &params[1..]),
             };
             let arguments: String = rest.iter().map(|(ty, binding)| this.argument(ty, *binding) + ", ").collect();
-            format!("{callee}({arguments}log)")
+            format!("{callee}({arguments}{}log)", this.left_out("0"))
         })
     }
 

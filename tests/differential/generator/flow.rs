@@ -86,6 +86,11 @@ impl Writer {
             return self.counted(label, None);
         }
         let ty = self.integer_type();
+        if self.one_in(8) {
+            let (start, step, count) = (self.value(&ty), self.word("1 1 3 100 300"), self.fresh("n"));
+            let body = format!("note(i as u64, log);\n{count} += 1;\nif {count} == 4 {{ break; }}\n");
+            return format!("{{\nlet mut {count} = 0;\nfor i in ({start}..).step_by({step}) {{\n{body}}}\n}}");
+        }
         let range = self.range(&ty);
         self.inside(Exit::Loop(label.clone(), None), |this| {
             let (name, body) = (this.fresh("i"), Writer::loop_body);

@@ -3,8 +3,10 @@
 //! A program is a few functions and an entry, which gives a hash of all that they computed. It depends on its seed
 //! alone. `GPUARRAY_TEST_SEED` is the first seed, and `GPUARRAY_TEST_PROGRAMS` the count.
 
+mod attributes;
 mod calls;
 mod flow;
+mod halves;
 mod numbers;
 mod patterns;
 mod places;
@@ -39,8 +41,10 @@ fn group(seeds: &[u64]) -> String {
     }
     let closure = format!("|(which, x): (usize, Row)| -> u64 {{ match which {{\n{arms}_ => 0 }} }}");
     format!(
-        "{items}fn group_{}(c: Row) -> Group {{ Group {{\n\
-         programs: &[{sources}],\nplain: Box::new(move {closure}),\ntraced: func!({closure}),\n}} }}\n",
+        "{items}fn group_{}(dev: &Device, c: Row) -> Group {{ let (wrapped, boxed) = (Wrapped(c), Box::new(c)); Group {{\n\
+         programs: &[{sources}],\n\
+         traced: {{ let (line, grid) = c.arrays_on(dev); func!({closure}) }},\n\
+         plain: {{ let (line, grid) = c.arrays(); Box::new(move {closure}) }},\n}} }}\n",
         seeds[0]
     )
 }
@@ -51,7 +55,7 @@ fn main() {
     let seeds: Vec<u64> = (first..first + count).collect();
     let groups: String = seeds.chunks(GROUP).map(group).collect();
     let names: String = seeds.chunks(GROUP).map(|seeds| format!("group_{},", seeds[0])).collect();
-    let source = format!("{groups}pub const GROUPS: &[fn(Row) -> Group] = &[{names}];\n");
+    let source = format!("{groups}pub const GROUPS: &[fn(&Device, Row) -> Group] = &[{names}];\n");
     let folder = env::var_os("OUT_DIR").expect("cargo sets OUT_DIR");
     fs::write(Path::new(&folder).join("programs.rs"), source).expect("OUT_DIR can be written");
 }

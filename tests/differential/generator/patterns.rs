@@ -31,9 +31,11 @@ impl Writer {
         match self.below(10) {
             0 | 1 => format!("({} | {})", self.refutable(ty, false), self.refutable(ty, false)),
             2 | 3 if may_bind => {
-                let name = self.fresh("v");
+                // Before an `@`, a capital does not make a constant.
+                let prefix = self.word("v v V");
+                let name = self.fresh(prefix);
                 self.declare(&name, ty, Binding::Value);
-                if self.one_in(3) { name } else { format!("{name} @ {}", self.refutable(ty, false)) }
+                if prefix == "v" && self.one_in(3) { name } else { format!("{name} @ {}", self.refutable(ty, false)) }
             }
             4 => "_".to_owned(),
             _ if *ty == BOOL => self.rng.bool().to_string(),
@@ -86,7 +88,7 @@ impl Writer {
             .map(|_| self.scoped(|this| format!("{} => {},\n", this.guarded(&ty, root), this.alternative(result))))
             .collect();
         let last = self.scoped(|this| format!("{} => {}", this.binding(&ty, Binding::Value), this.block(result)));
-        format!("match {subject} {{\n{arms}{last}\n}}")
+        format!("match {subject} {{\n{}{arms}{last}\n}}", self.left_out("_ => panic!()"))
     }
 
     pub fn pattern_test(&mut self) -> String {

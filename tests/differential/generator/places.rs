@@ -72,6 +72,15 @@ impl Writer {
         format!("({{ {} }}){}", self.value(&whole), self.follow(&path))
     }
 
+    /// An element, or the length, of one of the captured arrays.
+    pub fn captured_element(&mut self, ty: &Ty) -> String {
+        match self.below(5) {
+            0 => format!("({}.len() as {ty})", self.word("line grid")),
+            1 | 2 => format!("(line[{}] as {ty})", self.index(6)),
+            _ => format!("(grid[[{}, {}]].{} as {ty})", self.index(2), self.index(3), self.word("a b")),
+        }
+    }
+
     fn follow(&mut self, path: &[Step]) -> String {
         let text = |step: &Step| match step {
             Step::Field(name) => format!(".{name}"),

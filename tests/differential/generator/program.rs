@@ -7,22 +7,32 @@ use crate::writer::{Binding, Writer};
 pub struct Program {
     /// `#[device]` items.
     pub functions: String,
-    /// A `u64`, from the element `x` and the captured `c`. Each is a `Row`.
+    /// A `u64`, from the element `x` and the captured `c`. Each is a `Row`. It may also capture that row as `wrapped`
+    /// and `boxed`, and the arrays `line` and `grid`.
     pub entry: String,
 }
 
 pub fn draw(seed: u64) -> Program {
     let mut writer = Writer::new(seed);
     if seed % 4 == 3 {
+        writer.captures = true;
         return Program { functions: String::new(), entry: indented(&writer.entry(true)) };
     }
-    let mut functions: String = (0..1 + writer.below(3)).map(|k| writer.item(format!("f{seed}_{k}"))).collect();
+    let mut functions: String = (0..1 + writer.below(3)).map(|k| writer.item(seed, k)).collect();
+    writer.captures = writer.one_in(2);
     let mut entry = writer.entry(false);
-    if !writer.one_in(4) {
+    if !writer.captures {
         functions += &format!("#[device]\nfn entry{seed}(x: Row, c: &Row) -> u64 {entry}\n");
         entry = format!("entry{seed}(x, &c)");
     }
     Program { functions: indented(&functions), entry: indented(&entry) }
+}
+
+/// A method as its trait declares it.
+fn declaration(name: &str, params: &[(Ty, Binding)], result: Option<&Ty>) -> String {
+    let rest: String = params[1..].iter().map(|(ty, binding)| format!("_: {}{ty}, ", binding.prefix())).collect();
+    let arrow = result.map(|ty| format!(" -> {ty}")).unwrap_or_default();
+    format!("fn {name}({}self, {rest}_: &mut u64){arrow}", params[0].1.prefix())
 }
 
 fn indented(text: &str) -> String {
@@ -47,8 +57,9 @@ impl Writer {
         write(self)
     }
 
-    fn item(&mut self, name: String) -> String {
-        let is_method = self.one_in(3);
+    fn item(&mut self, seed: u64, number: usize) -> String {
+        // With a capital, a function is spelled like a constructor.
+        let (name, is_method) = (format!("{}{seed}_{number}", self.word("f F")), self.one_in(3));
         let mut params = Vec::new();
         for k in 0..1 + self.below(3) {
             let ty = if is_method && k == 0 { Ty::Struct(self.pick(&STRUCTS)) } else { self.any_type() };
@@ -66,17 +77,20 @@ impl Writer {
             };
             format!("fn {name}({list}log: &mut u64){arrow} {{\n{body}{}{tail}}}\n", this.notes_from(0))
         });
-        let text = if is_method { format!("impl {} {{\n{text}}}\n", params[0].0) } else { text };
+        let (owner, text) = match (is_method, self.one_in(2)) {
+            (false, _) => (String::new(), text),
+            (true, false) => (String::new(), format!("impl {} {{\n{text}}}\n", params[0].0)),
+            (true, true) => {
+                let owner = format!("trait Has{name} {{ {}; }}\n", declaration(&name, &params, self.result.as_ref()));
+                (owner, format!("impl Has{name} for {} {{\n{text}}}\n", params[0].0))
+            }
+        };
         self.functions.push(Signature { name, is_method, params, result: self.result.take() });
-        format!("#[device]\n{text}")
+        format!("{owner}#[device]\n{text}")
     }
 
     fn param(&mut self, ty: &Ty, binding: Binding, is_receiver: bool) -> String {
-        let prefix = match binding {
-            Binding::Shared => "&",
-            Binding::Unique => "&mut ",
-            _ => "",
-        };
+        let prefix = binding.prefix();
         match is_receiver {
             true => format!("{prefix}{}, ", self.named("self".to_owned(), ty, binding)),
             false => format!("{}: {prefix}{ty}, ", self.binding(ty, binding)),
@@ -86,7 +100,10 @@ impl Writer {
     /// A value whose scalars come from the element, or now and then from the capture.
     fn input(&mut self, ty: &Ty) -> String {
         match ty {
-            Ty::Scalar(name) => format!("{}.{name}[{}]", self.word("x x x x c"), self.below(3)),
+            Ty::Scalar(name) => {
+                let rows = if self.captures { "x x x x x x c wrapped boxed" } else { "x x x x c" };
+                format!("{}.{name}[{}]", self.word(rows), self.below(3))
+            }
             _ => ty.around(&ty.parts().iter().map(|(_, part)| self.input(part)).collect::<Vec<_>>()),
         }
     }

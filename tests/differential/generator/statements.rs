@@ -50,6 +50,7 @@ impl Writer {
             15 if self.dares() => self.assertion(),
             16 if self.dares() => self.close_call(),
             17 => self.destructuring_assignment(),
+            18 | 19 => self.conditional_statement(),
             _ => self.assignment(),
         };
         text + "\n"

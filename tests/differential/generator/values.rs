@@ -48,10 +48,17 @@ impl Writer {
 
     fn operation(&mut self, ty: &Ty) -> String {
         match ty {
+            _ if (ty.is_integer() || ty.is_float()) && self.one_in(8) => self.through_a_half(ty),
+            _ if ty.is_integer() && self.captures && self.one_in(4) => self.captured_element(ty),
+            _ if ty.is_integer() && self.one_in(12) => self.look_alike_method(ty),
             _ if ty.is_integer() => self.integer_operation(ty),
             _ if ty.is_float() => self.float_operation(ty),
             _ if *ty == BOOL => self.condition(),
-            _ if *ty == PAIR && self.one_in(2) => format!("({} - {})", self.value(ty), self.value(ty)),
+            _ if *ty == PAIR && self.one_in(2) => {
+                let by = self.pick(&["", "", "&"]);
+                format!("({by}({{ {} }}) - {by}({{ {} }}))", self.value(ty), self.value(ty))
+            }
+            _ if *ty == PAIR && self.one_in(3) => format!("({{ {} }}).{}()", self.value(ty), self.word("abs clone")),
             _ => self.compound(ty),
         }
     }
@@ -67,10 +74,19 @@ impl Writer {
                 let given: String =
                     fields.iter().map(|(name, ty)| format!("{name}: {}, ", self.inferred(ty))).collect();
                 let base = if left_out.is_empty() { String::new() } else { format!("..{}", self.value(ty)) };
-                format!("({name} {{ {given}{base} }})")
+                let dropped = self.left_out("absent: 0");
+                format!("({name} {{ {dropped}{given}{base} }})")
             }
-            _ => ty.around(&ty.parts().iter().map(|(_, part)| self.value(part)).collect::<Vec<_>>()),
+            Ty::Struct(_) => ty.around(&ty.parts().iter().map(|(_, part)| self.value(part)).collect::<Vec<_>>()),
+            _ => ty
+                .around(&ty.parts().iter().map(|(_, part)| self.left_out("0") + &self.value(part)).collect::<Vec<_>>()),
         }
+    }
+
+    /// A struct's method that has the name of a built-in one.
+    fn look_alike_method(&mut self, ty: &Ty) -> String {
+        let (owner, method) = self.pick(&[("Pair", "count_ones"), ("Bag", "len"), ("Id", "to_bits")]);
+        format!("(({{ {} }}).{method}() as {ty})", self.value(&Ty::Struct(owner)))
     }
 
     pub fn condition(&mut self) -> String {

@@ -16,6 +16,17 @@ pub enum Binding {
     Unique,
 }
 
+impl Binding {
+    /// What stands before its type.
+    pub fn prefix(self) -> &'static str {
+        match self {
+            Binding::Shared => "&",
+            Binding::Unique => "&mut ",
+            _ => "",
+        }
+    }
+}
+
 /// What may be done to a variable, given the borrows that are live.
 #[derive(Clone, Copy, PartialEq, PartialOrd, Eq, Ord)]
 pub enum Access {
@@ -44,6 +55,8 @@ pub struct Writer {
     /// What `return` takes.
     pub result: Option<Ty>,
     pub is_entry: bool,
+    /// Whether this is the closure itself, which sees the captures.
+    pub captures: bool,
     /// How many more operations the current statement may have.
     pub fuel: i32,
     names: usize,
@@ -66,6 +79,7 @@ impl Writer {
             functions: Vec::new(),
             result: None,
             is_entry: false,
+            captures: false,
             fuel: 0,
             names: 0,
         }

@@ -1,7 +1,11 @@
 //! What programs read: edge values among random ones.
 
+use std::ops::{Deref, Index};
+
 use fastrand::Rng;
 use gpuarray::prelude::*;
+
+use crate::library::Pair;
 
 fn integer(rng: &mut Rng, bits: u32) -> u64 {
     match rng.u8(..8) {
@@ -52,3 +56,49 @@ macro_rules! row {
     };
 }
 row!(i8 i16 i32 i64 isize u8 u16 u32 u64 usize);
+
+/// Captured, it reaches a row's fields through `Deref`.
+pub struct Wrapped(pub Row);
+
+impl Deref for Wrapped {
+    type Target = Row;
+
+    fn deref(&self) -> &Row {
+        &self.0
+    }
+}
+
+/// The host's stand-in for an array of 2 x 3.
+pub struct Grid([[Pair; 3]; 2]);
+
+impl Grid {
+    #[allow(dead_code, reason = "a short run may not ask")]
+    pub fn len(&self) -> usize {
+        6
+    }
+}
+
+impl Index<[usize; 2]> for Grid {
+    type Output = Pair;
+
+    fn index(&self, [i, j]: [usize; 2]) -> &Pair {
+        &self.0[i][j]
+    }
+}
+
+impl Row {
+    /// The arrays that a closure captures as `line` and `grid`.
+    pub fn arrays(&self) -> (Vec<i16>, Grid) {
+        let pair = |i: usize, j: usize| Pair { a: self.i32[j] ^ i as i32, b: self.u8[(i + j) % 3] };
+        ([self.i16, self.u16.map(|v| v as i16)].concat(), Grid([0, 1].map(|i| [0, 1, 2].map(|j| pair(i, j)))))
+    }
+
+    /// The same on a device, where `grid` is a transposed view.
+    pub fn arrays_on(&self, dev: &Device) -> (GpuArray<i16, 1>, Expr<Pair, 2>) {
+        let (line, grid) = self.arrays();
+        let columns: [Pair; 6] = std::array::from_fn(|k| grid[[k % 2, k / 2]]);
+        let uploaded = GpuArray::from_slice(dev, [6], &line)
+            .and_then(|line| Ok((line, GpuArray::from_slice(dev, [3, 2], &columns)?.t())));
+        uploaded.expect("there is room for two small arrays")
+    }
+}

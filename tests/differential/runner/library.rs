@@ -1,6 +1,6 @@
 //! The structs and functions that every generated program may use.
 
-use std::ops::{Sub, SubAssign};
+use std::ops::{Deref, Sub, SubAssign};
 
 use gpuarray::prelude::*;
 
@@ -15,7 +15,7 @@ pub fn note_float(value: f64, log: &mut u64) {
     note(if value.is_nan() { u64::MAX } else { value.to_bits() }, log);
 }
 
-#[derive(Clone, Copy, Element)]
+#[derive(Copy, Element)]
 pub struct Pair {
     pub a: i32,
     pub b: u8,
@@ -77,9 +77,93 @@ impl SubAssign for Pair {
 }
 
 /// Not symmetric, so that swapped operands show.
+#[allow(clippy::partialeq_ne_impl)]
 #[device]
 impl PartialEq for Pair {
     fn eq(&self, other: &Pair) -> bool {
         self.b <= other.b
     }
+
+    fn ne(&self, other: &Pair) -> bool {
+        self.a < other.a
+    }
 }
+
+// What follows is spelled like something else, and differs from it.
+
+#[device]
+impl Sub for &Pair {
+    type Output = Pair;
+
+    fn sub(self, other: &Pair) -> Pair {
+        *other - *self
+    }
+}
+
+#[allow(clippy::non_canonical_clone_impl)]
+#[device]
+impl Clone for Pair {
+    fn clone(&self) -> Pair {
+        Pair { a: !self.a, ..*self }
+    }
+}
+
+#[device]
+impl Pair {
+    pub fn abs(self) -> Pair {
+        Pair { b: self.b ^ 1, ..self }
+    }
+
+    pub fn count_ones(&self) -> i32 {
+        self.a ^ 77
+    }
+}
+
+pub trait Measured {
+    fn len(&self) -> i16;
+}
+
+#[device]
+impl Measured for Bag {
+    fn len(&self) -> i16 {
+        self.items[1]
+    }
+}
+
+#[device]
+impl Id {
+    pub fn to_bits(self) -> i8 {
+        self.1
+    }
+}
+
+/// `Pair` has a `note` too.
+impl Deref for Bag {
+    type Target = Pair;
+
+    fn deref(&self) -> &Pair {
+        &self.pair
+    }
+}
+
+/// The target has fields of the same names.
+impl Deref for Id {
+    type Target = (u64, i8);
+
+    fn deref(&self) -> &(u64, i8) {
+        &(1, 2)
+    }
+}
+
+/// The built-in methods take `self`, so rustc finds them first.
+pub trait Hidden {
+    fn swap_bytes(&self) {}
+    fn leading_zeros(&self) {}
+    fn trunc(&self) {}
+    fn is_nan(&self) {}
+}
+
+macro_rules! hidden {
+    ($($ty:ty)*) => { $(impl Hidden for $ty {})* };
+}
+hidden!(i8 i16 i32 i64 isize u8 u16 u32 u64 usize f32 f64);

@@ -12,9 +12,10 @@ mod oracle;
 #[allow(warnings, unused, arithmetic_overflow, overflowing_literals, unconditional_panic, clippy::all)]
 mod generated {
     use gpuarray::prelude::*;
+    use num_traits::Float as _;
 
     use crate::compare::Group;
-    use crate::inputs::Row;
+    use crate::inputs::{Row, Wrapped};
     use crate::library::*;
 
     include!(concat!(env!("OUT_DIR"), "/programs.rs"));
@@ -34,11 +35,11 @@ use inputs::Row;
 const STACK: usize = 64 << 20;
 
 /// The failures of a group's programs. Inputs and captures follow from a program's seed, whichever group it is in.
-fn check(dev: &Device, group: fn(Row) -> Group, tally: &mut Tally) -> Vec<String> {
+fn check(dev: &Device, group: fn(&Device, Row) -> Group, tally: &mut Tally) -> Vec<String> {
     // A capture can decide which checks a kernel has, and only the CPU backend makes a new one quickly.
     let rounds = if dev.info().backend == gpuarray::BackendKind::Cpu { 4 } else { 1 };
     let captures = (0..rounds).map(|round| Row::draw(&mut Rng::with_seed(round)));
-    let groups: Vec<_> = captures.map(|c| (c, group(c))).collect();
+    let groups: Vec<_> = captures.map(|c| (c, group(dev, c))).collect();
     let failure = |(which, &(seed, source)): (usize, &(u64, &str))| {
         let mut rng = Rng::with_seed(seed);
         groups.iter().find_map(|(c, group)| {

@@ -3,15 +3,11 @@
 
 use super::float::{self, is_finite, is_infinite};
 use super::integer::power;
-use crate::element::{Kind, Scalar, Type};
+use crate::element::{Scalar, Type};
 use crate::ir::{Binary, Math};
 use crate::trace::Sym;
 
 type Parts = [Sym; 2];
-
-pub(super) fn is_complex(ty: Type) -> bool {
-    matches!(ty.kind(), Kind::Record("Complex", [re, im]) if (re.name, im.name) == ("re", "im"))
-}
 
 fn multiply([a, b]: Parts, [c, d]: Parts) -> Parts {
     [a * c - b * d, a * d + b * c]

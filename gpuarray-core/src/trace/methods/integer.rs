@@ -128,12 +128,6 @@ pub(super) fn method(name: &str, args: &[Sym]) -> Option<Sym> {
     let (x, y) = (args[0], args[args.len() - 1]);
     let (scalar, bits) = (x.scalar(), u64::from(x.scalar().bits()));
     Some(match name {
-        // `std` has these for unsigned types only, so on a signed one they are some other crate's.
-        "div_ceil" | "next_multiple_of" | "is_multiple_of" | "is_power_of_two" | "next_power_of_two"
-            if scalar.is_signed() =>
-        {
-            return None;
-        }
         "abs" | "wrapping_abs" => abs(x),
         "unsigned_abs" => abs(x).unsigned(),
         "abs_diff" => x.lt(y).select(y - x, x - y).unsigned(),

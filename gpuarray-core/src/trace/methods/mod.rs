@@ -1,55 +1,43 @@
 //! The methods of the built-in types, written in terms of the IR's few operations.
 //!
-//! A witness has already checked each call against the real signature, so a method is found by its
-//! name and its receiver's run-time type. `gpuarray-macros` lists the names, to refuse others early.
+//! A witness has already checked each call against the real signature, and `table` that the method is the built-in
+//! one. So a method is found by its name and its receiver's run-time type.
 
 pub(super) mod complex;
 mod float;
 pub(super) mod integer;
+mod table;
 
-use num_complex::Complex;
+use std::any::TypeId;
 
+use half::{bf16, f16};
+pub use table::{Builtin, BuiltinConversion, Half, key, traits};
+
+use super::resolution::function_id;
 use super::tracer::with;
-use super::{ArrayMut, ArrayRef, Handle, Sym, Traceable, Val, arrays};
+use super::{Args, Handle, Sym, Traceable, Val, arrays};
 use crate::Error;
-use crate::element::{Float, Number, Scalar, Type};
+use crate::element::{Scalar, Type};
 use crate::ir::Binary;
 
-/// The types that have the built-in methods of a group.
-#[diagnostic::on_unimplemented(
-    message = "this method of `{Self}` cannot run in a device closure",
-    label = "not a built-in or `#[device]` method",
-    note = "mark the `impl` block that defines it `#[device]`, or call it in a `let` before the closure",
-    note = "there is no `Option` or iterator on a device: use `overflowing_*` for `checked_*`, and `for i in 0..n`"
-)]
-pub trait HasMethods<Group> {}
-
-/// The methods that only scalars have.
-pub struct Real;
-/// The methods that complex numbers have, and perhaps scalars too.
-pub struct Numeric;
-/// The methods of arrays.
-pub struct Container;
-/// Every other method.
-pub struct Unknown;
-
-impl<T: Number> HasMethods<Real> for T {}
-impl HasMethods<Real> for bool {}
-impl<T: Number> HasMethods<Numeric> for T {}
-impl HasMethods<Numeric> for bool {}
-impl<T: Float> HasMethods<Numeric> for Complex<T> {}
-impl<T, const K: usize> HasMethods<Container> for [T; K] {}
-impl<T, const N: usize> HasMethods<Container> for ArrayRef<T, N> {}
-impl<T, const N: usize> HasMethods<Container> for ArrayMut<T, N> {}
-
 /// Traces the built-in method or associated function `name`.
-pub fn call<R: Traceable>(name: &str, args: &[Handle]) -> Val<R> {
-    Val::new(call_erased(name, args, R::TRACED))
+pub fn call<A, R: Traceable>(name: &str, args: Args<A>) -> Val<R> {
+    Val::new(call_erased(name, args.callee(), args.handles(), R::TRACED))
 }
 
-fn call_erased(name: &str, args: &[Handle], result: Option<Type>) -> Handle {
+/// `clone`, which alone may give an array in device memory.
+pub fn clone<A, R>(args: Args<A>) -> Val<R> {
+    Val::new(args.handles()[0].copy())
+}
+
+fn call_erased(name: &str, callee: Option<TypeId>, args: &[Handle], result: Option<Type>) -> Handle {
     let syms = |args: &[Handle]| args.iter().map(|arg| arg.sym()).collect::<Vec<_>>();
     match (args, result) {
+        // `half`'s own conversions round twice, unlike `Number::from_f64`.
+        ([x], _) if callee == Some(function_id(&f16::from_f64)) => x.sym().cast(Scalar::F32).cast(Scalar::F16).into(),
+        ([x], _) if callee == Some(function_id(&bf16::from_f64)) => {
+            (x.sym().unsigned() & (u64::MAX << 32)).bitcast(Scalar::F64).cast(Scalar::BF16).into()
+        }
         ([Handle::Array(array), rest @ ..], Some(result)) => {
             or_refuse(name, result, arrays::method(name, *array, rest, result)).into()
         }
@@ -77,7 +65,8 @@ fn by_receiver(name: &str, args: &[Sym], result: Type) -> Option<Sym> {
     match (name, ty.scalar()) {
         ("len", None) => Some(Sym::bits(Scalar::U64, ty.part_count() as u64)),
         ("is_empty", None) => Some(Sym::boolean(false)),
-        ("new" | "from_polar" | "cis", _) | (_, None) => complex::method(name, args, result),
+        ("new" | "from_polar" | "cis", _) => complex::method(name, args, result),
+        (_, None) => ty.complex_part().and_then(|_| complex::method(name, args, result)),
         ("min", _) => Some(x.binary(Binary::Min, args[1])),
         ("max", _) => Some(x.binary(Binary::Max, args[1])),
         ("is_zero", _) => Some(x.eq(0)),
@@ -97,12 +86,10 @@ fn conversion(name: &str, x: Sym, result: Type) -> Option<Sym> {
     };
     Some(match name {
         "from" | "into" if x.ty() == result => x,
-        "from" | "into" if result.scalar().is_none() && x.ty() == result.part(0).0 && complex::is_complex(result) => {
+        "from" | "into"
+            if result.scalar().is_none() && x.ty() == result.part(0).0 && result.complex_part().is_some() =>
+        {
             Sym::make(result, [x, x.like(0.0)])
-        }
-        // `half` drops the low 32 bits before it rounds.
-        "from_f64" if result == Scalar::BF16.ty() => {
-            (x.unsigned() & (u64::MAX << 32)).bitcast(Scalar::F64).cast(Scalar::BF16)
         }
         "cast" | "from" | "into" | "from_f32" | "from_f64" | "to_f32" | "to_f64" | "cast_signed" | "cast_unsigned" => {
             x.ty().scalar()?;

@@ -12,7 +12,6 @@ cases! {
     a_reference_may_be_chosen_and_then_passed;
     a_structs_compound_assignment_finds_its_place_first;
     arrays_use_a_structs_operators;
-    a_host_method_is_not_taken_for_the_built_in_of_its_name;
     generic_code_needs_no_rank_bound<f16, f32, f64>;
 }
 
@@ -247,20 +246,6 @@ fn a_write_through_a_reference_is_read_back(dev: &Device) -> Check {
     mapidx!([2], |[k], kept, given| given[k] = bump(&mut kept[k]), &mut kept, &mut given)?;
     holds(&kept, [2, 7])?;
     holds(&given, [2, 7])
-}
-
-fn a_host_method_is_not_taken_for_the_built_in_of_its_name(dev: &Device) -> Check {
-    #[allow(clippy::wrong_self_convention)]
-    trait Foreign: Sized {
-        fn is_power_of_two(self) -> bool {
-            true
-        }
-    }
-    impl Foreign for i32 {}
-    fails(
-        broadcast!(|x| x.is_power_of_two(), vector(dev, &[3i32])?).to_vec(),
-        &["`is_power_of_two`", "cannot run", file!()],
-    )
 }
 
 fn a_reference_may_be_chosen_and_then_passed(dev: &Device) -> Check {

@@ -58,6 +58,7 @@ mod layouts;
 mod limits;
 mod matmul;
 mod memory;
+mod names;
 mod normalising;
 mod pending;
 mod programs;
@@ -93,6 +94,7 @@ pub fn all() -> Vec<crate::Case> {
         language::cases,
         control_flow::cases,
         device_functions::cases,
+        names::cases,
         broadcasting::cases,
         writes::cases,
         reductions::cases,
