@@ -75,24 +75,19 @@ fn main() -> ExitCode {
 }
 
 #[cfg(test)]
-#[path = "../tests/support/optional.rs"]
-mod optional;
-
-#[cfg(test)]
 mod tests {
     use super::*;
 
     #[test]
+    #[ignore = "needs CUDA or OpenCL"]
     fn the_rows_of_a_reversed_transpose_are_measured() -> gpuarray::Result<()> {
-        for backend in ["cuda", "opencl"] {
-            let Some(dev) = optional::or_skip(backend, gpuarray::open_device(backend)) else { continue };
-            let a = GpuArray::from_slice(&dev, [2, 3], &[3.0, 5.0, 8.0, 4.0, 12.0, 15.0])?;
-            let norms = row_norms(&a.t().slice(s![..;-1, ..]))?.to_vec()?;
-            assert!(
-                norms.iter().zip([17.0, 13.0, 5.0]).all(|(found, expected)| (found - expected).abs() < 1e-5),
-                "{norms:?}"
-            );
-        }
+        let dev = gpuarray::open_device("cuda").or_else(|_| gpuarray::open_device("opencl"))?;
+        let a = GpuArray::from_slice(&dev, [2, 3], &[3.0, 5.0, 8.0, 4.0, 12.0, 15.0])?;
+        let norms = row_norms(&a.t().slice(s![..;-1, ..]))?.to_vec()?;
+        assert!(
+            norms.iter().zip([17.0, 13.0, 5.0]).all(|(found, expected)| (found - expected).abs() < 1e-5),
+            "{norms:?}"
+        );
         Ok(())
     }
 }

@@ -1,5 +1,7 @@
 //! Finds the devices, and picks one.
 
+use std::sync::OnceLock;
+
 use gpuarray_core::__backend::current_device;
 
 use crate::{BackendKind, Device, DeviceInfo, Error, Result};
@@ -14,17 +16,49 @@ fn not_built(feature: &str) -> String {
     format!("this program was built without gpuarray's `{feature}` feature")
 }
 
-/// A backend's devices, of which there is at least one, or why it has none.
-fn list(backend: BackendKind, name: &str) -> Result<Vec<DeviceInfo>, String> {
-    match backend {
+/// Each of a backend's devices by its number, or why it will not do; or why the backend has none.
+fn list(backend: BackendKind, name: &str) -> Result<Vec<Result<DeviceInfo>>> {
+    let found: Result<Vec<Result<DeviceInfo, String>>, String> = match backend {
         #[cfg(feature = "cuda")]
         BackendKind::Cuda => gpuarray_cuda::devices(),
         #[cfg(feature = "opencl")]
         BackendKind::OpenCl => gpuarray_opencl::devices(),
         #[cfg(feature = "cpu")]
-        BackendKind::Cpu => Ok(vec![gpuarray_cpu::info()]),
+        BackendKind::Cpu => Ok(vec![Ok(gpuarray_cpu::info())]),
         _ => Err(not_built(name)),
+    };
+    let numbered = found.map_err(|reason| Error::unavailable(name, reason))?.into_iter().enumerate();
+    Ok(numbered.map(|(k, info)| info.map_err(|reason| Error::unavailable(format!("{name}:{k}"), reason))).collect())
+}
+
+/// Every device that passes its test, and the error for each other one and for each backend that has none.
+fn survey() -> impl Iterator<Item = Result<DeviceInfo>> {
+    BACKENDS.into_iter().flat_map(|(backend, name)| {
+        let listed = list(backend, name).unwrap_or_else(|error| vec![Err(error)]);
+        listed.into_iter().enumerate().map(move |(_number, info)| match info {
+            #[cfg(feature = "opencl")]
+            Ok(info) if backend == BackendKind::OpenCl => {
+                gpuarray_opencl::check(_number).map_err(|reason| Error::unavailable(&info.name, reason)).map(|()| info)
+            }
+            other => other,
+        })
+    })
+}
+
+/// Opens the first of a backend's devices that is `wanted` and will open, GPUs first. The error has every reason.
+fn open_first(backend: BackendKind, name: &str, wanted: impl Fn(&DeviceInfo) -> bool) -> Result<Device> {
+    let mut listed: Vec<_> = list(backend, name)?.into_iter().enumerate().collect();
+    listed.retain(|(_, info)| info.as_ref().map_or(true, &wanted));
+    listed.sort_by_key(|(_, info)| !info.as_ref().is_ok_and(|info| info.is_gpu));
+    let mut reasons = Vec::new();
+    for (number, info) in listed {
+        match info.and_then(|_| open(backend, name, number)) {
+            Err(Error::Unavailable { reason, .. }) => reasons.push(reason),
+            outcome => return outcome,
+        }
     }
+    reasons.dedup();
+    Err(Error::unavailable(name, if reasons.is_empty() { "it has no GPU".to_owned() } else { reasons.join("; ") }))
 }
 
 fn open(backend: BackendKind, name: &str, number: usize) -> Result<Device> {
@@ -43,13 +77,18 @@ fn open(backend: BackendKind, name: &str, number: usize) -> Result<Device> {
 
 /// Every device that can be opened: CUDA's, then OpenCL's, then the CPU.
 ///
-/// A backend that is missing adds nothing. To learn why, ask [`open_device`] for it by name.
+/// [`unavailable_devices`] says why any other is not among them.
 pub fn devices() -> Vec<DeviceInfo> {
-    BACKENDS.iter().flat_map(|&(backend, name)| list(backend, name).unwrap_or_default()).collect()
+    survey().flatten().collect()
+}
+
+/// An [`Error::Unavailable`], with the reason, for each backend that is missing and each device that is refused.
+pub fn unavailable_devices() -> Vec<Error> {
+    survey().filter_map(Result::err).collect()
 }
 
 /// Opens a device by name: `cuda:0`, `opencl:1` or `cpu`. With no number, it is the backend's first
-/// GPU, or else its first device. Case and outer spaces are ignored.
+/// usable GPU, or else its first usable device. Case and outer spaces are ignored.
 ///
 /// A name always gives the same device, with the same memory pool and compiled kernels. If it is not
 /// there, the error says why and what to install; no other device is tried.
@@ -59,11 +98,7 @@ pub fn open_device(name: &str) -> Result<Device> {
         asked.split_once(':').map_or((&*asked, None), |(family, number)| (family, Some(number.parse())));
     match (BACKENDS.iter().find(|(_, known)| *known == family), number) {
         (Some(&(backend, _)), Some(Ok(number))) => open(backend, family, number),
-        (Some(&(backend, _)), None) => {
-            let found = list(backend, family).map_err(|reason| Error::unavailable(family, reason))?;
-            let best = found.iter().find(|info| info.is_gpu).unwrap_or(&found[0]);
-            if best.name == family { open(backend, family, 0) } else { open_device(&best.name) }
-        }
+        (Some(&(backend, _)), None) => open_first(backend, family, |_| true),
         _ => Err(Error::unavailable(
             name.trim(),
             "a device is named `cuda`, `opencl` or `cpu`, or with a number, as in `cuda:0`",
@@ -90,17 +125,18 @@ pub fn device() -> Result<Device> {
 }
 
 fn best() -> Result<Device> {
-    let (mut reasons, mut last_resort) = (Vec::new(), None);
+    static BEST: OnceLock<Device> = OnceLock::new();
+    if let Some(device) = BEST.get() {
+        return Ok(device.clone());
+    }
+    // OpenCL on a CPU is slower to start than our own backend, so it serves only if that is left out.
+    let is_wanted = |info: &DeviceInfo| info.is_gpu || info.backend == BackendKind::Cpu || !cfg!(feature = "cpu");
+    let mut reasons = Vec::new();
     for (backend, name) in BACKENDS {
-        // OpenCL on a CPU is slower to start than our own backend, so it serves only if that is left out.
-        if backend == BackendKind::OpenCl && list(backend, name).is_ok_and(|all| !all.iter().any(|info| info.is_gpu)) {
-            last_resort = Some(name);
-            continue;
-        }
-        match open_device(name) {
-            Ok(device) => return Ok(device),
+        match open_first(backend, name, is_wanted) {
+            Ok(device) => return Ok(BEST.get_or_init(|| device).clone()),
             Err(error) => reasons.push(error.to_string()),
         }
     }
-    last_resort.map_or_else(|| Err(Error::unavailable("any", reasons.join("; "))), open_device)
+    Err(Error::unavailable("any", reasons.join("; ")))
 }

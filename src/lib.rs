@@ -4,7 +4,7 @@ mod choose;
 #[cfg(feature = "program")]
 pub mod program;
 
-pub use choose::{device, devices, open_device};
+pub use choose::{device, devices, open_device, unavailable_devices};
 #[cfg(feature = "program")]
 pub use gpuarray_core::__backend::program::program;
 #[doc(hidden)]
@@ -12,11 +12,11 @@ pub use gpuarray_core::__macros;
 #[cfg(feature = "dlpack")]
 pub use gpuarray_core::dlpack;
 pub use gpuarray_core::{
-    AssignAll, AxisRange, BackendKind, Buffer, Complex, Context, Device, DeviceBuffer, DeviceInfo, Element, Error,
-    EvalAll, Event, Expr, Float, Func, GpuArray, Integer, Join, JoinRank, Lower, Matmul, NewAxis, Number, Operand,
-    Pending, Philox, PhiloxKey, PinnedVec, Raise, Rank, Result, ScalarExpr, Signature, SignatureField, Slices, Stats,
-    Stream, Usage, assign, bf16, broadcast, concatenate, device, eval, f16, from_fn, func, kernel, mapidx, mapreduce,
-    math, s,
+    AssignAll, AxisRange, BackendKind, Buffer, Capability, Complex, Context, Device, DeviceBuffer, DeviceInfo, Element,
+    Error, EvalAll, Event, Expr, Float, Func, GpuArray, Integer, Join, JoinRank, Lower, Matmul, NewAxis, Number,
+    Operand, Pending, Philox, PhiloxKey, PinnedVec, Raise, Rank, Result, ScalarExpr, Signature, SignatureField, Slices,
+    Stats, Stream, Usage, assign, bf16, broadcast, concatenate, device, eval, f16, from_fn, func, kernel, mapidx,
+    mapreduce, math, s,
 };
 #[cfg(feature = "ndarray")]
 pub use gpuarray_core::{HasRank, ndarray};

@@ -1,41 +1,54 @@
-//! Runs the conformance suite on each backend. One that is absent is reported as ignored.
+//! Each case of the conformance suite on each backend, as a test such as `cpu::reductions::init_enters_once`.
 //!
-//! `GPUARRAY_TEST_REQUIRE=opencl,cuda_source` makes the absence of those a failure instead.
+//! `cuda_source` only compiles the kernels. `GPUARRAY_TEST_SAMPLE=2/10` takes, on all but the CPU, the second of
+//! every ten cases.
+
+use std::sync::{Arc, RwLock};
 
 use gpuarray::Device;
-use libtest_mimic::{Arguments, Trial};
+use gpuarray_conformance::Outcome;
+use gpuarray_tests::compile_only;
+use gpuarray_tests::optional::{Trial, ignore, need, run, trial};
 
-#[cfg(all(feature = "cuda", feature = "cpu"))]
-#[path = "support/compile_only.rs"]
-mod compile_only;
+/// Which of how many cases to take.
+fn sample() -> (usize, usize) {
+    let Ok(text) = std::env::var("GPUARRAY_TEST_SAMPLE") else { return (1, 1) };
+    let parse = |(which, of): (&str, &str)| Some((which.parse().ok()?, of.parse().ok()?));
+    let sample = text.split_once('/').and_then(parse).filter(|&(which, of)| (1..=of).contains(&which));
+    sample.unwrap_or_else(|| panic!("GPUARRAY_TEST_SAMPLE is `{text}`, and must look like `2/10`"))
+}
 
-fn by_name(name: &str) -> Result<Device, String> {
-    gpuarray::open_device(name).map_err(|error| error.to_string())
+fn trials(backend: &'static str, device: Result<Device, String>) -> Vec<Trial> {
+    let device = match device {
+        Ok(device) => Arc::new(RwLock::new(device)),
+        absent => return vec![trial(format!("{backend}::all_cases"), move || _ = need(backend, absent))],
+    };
+    let (which, of) = if backend == "cpu" { (1, 1) } else { sample() };
+    let mut cases: Vec<_> = gpuarray_conformance::cases("").into_iter().skip(which - 1).step_by(of).collect();
+    // Those that must have the device to themselves hold up the others least at the end.
+    cases.sort_by_key(|case| case.runs_alone());
+    let each = cases.into_iter().map(|case| {
+        let device = device.clone();
+        trial(format!("{backend}::{}", case.name()), move || {
+            let outcome = match case.runs_alone() {
+                true => case.run(&device.write().unwrap()),
+                false => case.run(&device.read().unwrap()),
+            };
+            match outcome {
+                Outcome::Passed => Ok(()),
+                Outcome::Skipped(reason) => ignore(reason),
+                failed => Err(failed),
+            }
+        })
+    });
+    each.collect()
 }
 
 fn main() {
     // Every kernel is to be compiled, and PoCL would take twice as long to give an image of each.
     // SAFETY: there is no other thread yet.
     unsafe { std::env::set_var("GPUARRAY_CACHE_DIR", if cfg!(windows) { "NUL" } else { "/dev/null" }) };
-    let devices = [
-        ("cpu", by_name("cpu")),
-        ("opencl", by_name("opencl")),
-        ("cuda", by_name("cuda")),
-        #[cfg(all(feature = "cuda", feature = "cpu"))]
-        ("cuda_source", compile_only::open()),
-    ];
-    let (arguments, required) = (Arguments::from_args(), std::env::var("GPUARRAY_TEST_REQUIRE").unwrap_or_default());
-    let trials = devices.map(|(name, device)| {
-        let skipped = device.as_ref().err().filter(|_| !required.split(',').any(|required| required == name));
-        if let Some(reason) = skipped {
-            eprintln!("skipped {name}: {reason}");
-        }
-        let ignored = skipped.is_some();
-        Trial::test(format!("{name}_conforms"), move || {
-            gpuarray_conformance::assert_conforms(&device?);
-            Ok(())
-        })
-        .with_ignored_flag(ignored)
-    });
-    libtest_mimic::run(&arguments, trials.into()).exit();
+    let real = ["cpu", "opencl", "cuda"]
+        .map(|name| trials(name, gpuarray::open_device(name).map_err(|error| error.to_string())));
+    run(real.into_iter().chain([trials("cuda_source", compile_only::open())]))
 }

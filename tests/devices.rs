@@ -1,5 +1,4 @@
 //! Choosing a device, the backends' own contexts, and what happens when a device fails or lacks something.
-#![cfg(feature = "cpu")]
 
 use std::mem::MaybeUninit;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -9,8 +8,7 @@ use gpuarray::{Error, Pending, Result, Usage};
 use gpuarray_core::__backend::Backend;
 use gpuarray_cpu::Cpu;
 
-#[path = "support/watched_cpu.rs"]
-mod watched_cpu;
+use gpuarray_tests::watched_cpu;
 
 fn message<T>(outcome: Result<T>) -> String {
     outcome.err().expect("the call fails").to_string()
@@ -70,7 +68,6 @@ fn mixing_devices_is_an_error() {
 }
 
 /// Checks that a backend's own context works as a `Device` does.
-#[cfg(any(feature = "cuda", feature = "opencl"))]
 fn with_typed_context<C: Context>(context: C, has_handles: impl Fn(&C, &C::Buffer) -> bool) {
     let mut x: GpuArray<i32, 1, C::Buffer, C> = GpuArray::arange(&context, 4).unwrap();
     x.assign(broadcast!(|v| v * v, &x) + x.max()).unwrap();
@@ -80,7 +77,6 @@ fn with_typed_context<C: Context>(context: C, has_handles: impl Fn(&C, &C::Buffe
 }
 
 #[test]
-#[cfg(feature = "cuda")]
 #[ignore = "needs an NVIDIA GPU"]
 fn a_cuda_context_gives_raw_handles() {
     with_typed_context(gpuarray::CudaContext::new(0).unwrap(), |context, buffer| {
@@ -89,7 +85,6 @@ fn a_cuda_context_gives_raw_handles() {
 }
 
 #[test]
-#[cfg(feature = "opencl")]
 #[ignore = "needs an OpenCL platform"]
 fn an_opencl_context_gives_raw_handles() {
     with_typed_context(gpuarray::OpenClContext::new(0).unwrap(), |context, buffer| {

@@ -9,8 +9,14 @@ use gpuarray::prelude::*;
 
 #[path = "support/counting.rs"]
 mod counting;
-#[path = "support/optional.rs"]
-mod optional;
+
+gpuarray_tests::trials! {
+    small_operations_leave_memory_flat in ["cpu", "opencl", "cuda"];
+}
+
+fn main() {
+    gpuarray_tests::optional::run([trials()])
+}
 
 /// The process's resident bytes, which take in the driver's own, or 0 where the system does not say.
 fn resident() -> usize {
@@ -39,22 +45,22 @@ fn operate(dev: &Device, count: usize) -> Result<()> {
     dev.synchronize()
 }
 
-#[test]
-fn small_operations_leave_memory_flat() -> Result<()> {
+fn small_operations_leave_memory_flat(backend: &str) -> Result<()> {
+    // The heap is the whole process's.
+    static TURN: std::sync::Mutex<()> = std::sync::Mutex::new(());
+    let _turn = gpuarray_core::lock(&TURN);
     let rounds: usize = std::env::var("GPUARRAY_TEST_ROUNDS").map_or(1, |text| text.parse().unwrap());
-    for name in ["cpu", "opencl", "cuda"] {
-        let Some(dev) = optional::or_skip(name, gpuarray::open_device(name)) else { continue };
-        let count = rounds * if dev.info().is_gpu { 1_000_000 } else { 40_000 };
-        let measure = || [counting::LIVE.load(Relaxed), resident(), dev.stats().bytes_in_use, dev.stats().bytes_pooled];
-        operate(&dev, 41_000)?;
-        let before = measure();
-        operate(&dev, count)?;
-        let after = measure();
-        println!("{dev}: {count} operations took heap, resident, in use and pooled from {before:?} to {after:?}");
-        // A few more blocks or queues may have been wanted at once. A byte for each operation would show.
-        for ((before, after), slack) in before.into_iter().zip(after).zip([32 << 10, 4 << 20, 0, 64 << 10]) {
-            assert!(after <= before + slack, "{dev} grew from {before} to {after}");
-        }
+    let dev = gpuarray_tests::optional::device(backend);
+    let count = rounds * if dev.info().is_gpu { 1_000_000 } else { 40_000 };
+    let measure = || [counting::LIVE.load(Relaxed), resident(), dev.stats().bytes_in_use, dev.stats().bytes_pooled];
+    operate(&dev, 41_000)?;
+    let before = measure();
+    operate(&dev, count)?;
+    let after = measure();
+    println!("{dev}: {count} operations took heap, resident, in use and pooled from {before:?} to {after:?}");
+    // A few more blocks or queues may have been wanted at once. A byte for each operation would show.
+    for ((before, after), slack) in before.into_iter().zip(after).zip([32 << 10, 4 << 20, 0, 64 << 10]) {
+        assert!(after <= before + slack, "{dev} grew from {before} to {after}");
     }
     Ok(())
 }

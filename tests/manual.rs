@@ -7,11 +7,11 @@ use std::path::Path;
 const RUNNERS: [&str; 3] = ["src/lib.rs", "gpuarray-mpi/src/lib.rs", "tests/exchange/src/lib.rs"];
 
 fn read(path: &str) -> String {
-    fs::read_to_string(Path::new(env!("CARGO_MANIFEST_DIR")).join(path)).unwrap()
+    fs::read_to_string(Path::new(env!("CARGO_MANIFEST_DIR")).join("..").join(path)).unwrap()
 }
 
 fn pages() -> Vec<String> {
-    let entries = fs::read_dir(Path::new(env!("CARGO_MANIFEST_DIR")).join("docs")).unwrap();
+    let entries = fs::read_dir(Path::new(env!("CARGO_MANIFEST_DIR")).join("../docs")).unwrap();
     let paths = entries.map(|entry| format!("docs/{}", entry.unwrap().file_name().to_string_lossy()));
     let pages: Vec<_> = paths.filter(|path| path.ends_with(".md")).collect();
     assert!(!pages.is_empty());
@@ -35,4 +35,11 @@ fn the_readme_links_to_every_page() {
     for page in pages() {
         assert!(readme.contains(&format!("]({page})")), "the README has no link to {page}");
     }
+}
+
+#[test]
+fn the_first_example_is_the_readmes_program() {
+    let example = read("examples/first.rs");
+    let program = &example[example.find("use ").unwrap()..];
+    assert!(read("README.md").contains(&format!("```rust\n{program}```")));
 }

@@ -1,5 +1,4 @@
 //! Exchange with the `ndarray` crate. The expected values are those that `ndarray` iterates over.
-#![cfg(all(feature = "ndarray", feature = "cpu"))]
 
 use std::fmt::Debug;
 
@@ -7,21 +6,14 @@ use gpuarray::ndarray::{self as nd, Array, ArrayView, IxDyn, ShapeBuilder};
 use gpuarray::prelude::*;
 use gpuarray::{Error, HasRank, Result};
 
-#[path = "support/optional.rs"]
-mod optional;
-
 fn cpu() -> Device {
     Device::new(gpuarray_cpu::Cpu::default())
-}
-
-fn devices() -> Vec<Device> {
-    [Some(cpu()), optional::or_skip("opencl", gpuarray::open_device("opencl"))].into_iter().flatten().collect()
 }
 
 #[track_caller]
 fn arrives_whole<T: Element + PartialEq + Debug, const N: usize>(view: ArrayView<T, impl HasRank<N>>) {
     let values: Vec<T> = view.iter().copied().collect();
-    for dev in devices() {
+    for dev in gpuarray::open_device("opencl").into_iter().chain([cpu()]) {
         let array = GpuArray::<T, N>::from_ndarray(&dev, view.view()).unwrap();
         assert_eq!(array.shape(), view.shape());
         assert!(array.to_vec().unwrap() == values, "{:?} by {:?} on {dev}", view.shape(), view.strides());

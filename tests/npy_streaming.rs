@@ -1,5 +1,4 @@
 //! Counts the host's memory while large arrays stream. The count is the whole program's, so there is one test.
-#![cfg(all(feature = "npy", feature = "cpu"))]
 
 use std::io::{Read, Seek, Write};
 use std::sync::atomic::Ordering::Relaxed;

@@ -1,5 +1,4 @@
 //! Files and printing, against NumPy itself. Its side is `support/numpy_peer.py`.
-#![cfg(all(feature = "npy", feature = "cpu"))]
 
 use std::fmt::Debug;
 use std::fs;
@@ -10,22 +9,28 @@ use gpuarray::prelude::*;
 use gpuarray::{NpzWriter, Result};
 use tempfile::TempDir;
 
-#[path = "support/optional.rs"]
-mod optional;
-#[path = "support/python.rs"]
-mod python;
+use gpuarray_tests::python::python;
 
-use python::python;
+gpuarray_tests::trials! {
+    what_numpy_saves_loads;
+    numpy_loads_what_is_saved;
+    arrays_views_and_expressions_print_as_in_numpy;
+    every_half_and_every_power_of_two_has_numpys_digits;
+}
 
-/// A folder to share with NumPy, if there is one of at least that version.
-fn with_numpy(least: [u32; 2]) -> Option<(TempDir, Device)> {
+fn main() {
+    gpuarray_tests::optional::run([trials()])
+}
+
+/// A folder to share with NumPy, which must be of at least that version.
+fn with_numpy(least: [u32; 2]) -> (TempDir, Device) {
     let version = python(Command::new("python3").args(["-c", "import numpy; print(numpy.__version__)"]));
     let is_recent = |version: String| match version.split('.').map_while(|part| part.parse::<u32>().ok()).ge(least) {
         true => Ok(()),
         false => Err(format!("this needs version {}.{}, not {version}", least[0], least[1])),
     };
-    optional::or_skip("numpy", version.and_then(is_recent))?;
-    Some((tempfile::tempdir().unwrap(), Device::new(gpuarray_cpu::Cpu::default())))
+    gpuarray_tests::optional::need("numpy", version.and_then(is_recent));
+    (tempfile::tempdir().unwrap(), Device::new(gpuarray_cpu::Cpu::default()))
 }
 
 /// The first version to write format 3.
@@ -34,7 +39,7 @@ const FOR_FILES: [u32; 2] = [1, 17];
 const FOR_PRINTING: [u32; 2] = [2, 3];
 
 fn peer(command: &str, folder: &Path) -> String {
-    let script = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/support/numpy_peer.py");
+    let script = Path::new(env!("CARGO_MANIFEST_DIR")).join("support/numpy_peer.py");
     python(Command::new("python3").arg(script).arg(command).arg(folder)).unwrap_or_else(|error| panic!("{error}"))
 }
 
@@ -86,9 +91,8 @@ fn loads_every_variant<T: Element + PartialEq + Debug, const N: usize>(
     Ok(())
 }
 
-#[test]
 fn what_numpy_saves_loads() -> Result<()> {
-    let Some((folder, dev)) = with_numpy(FOR_FILES) else { return Ok(()) };
+    let (folder, dev) = with_numpy(FOR_FILES);
     let place = (&dev, folder.path());
     peer("write", folder.path());
     for_numbers!(|name, values| loads_every_variant(place, name, [2, 3, 4], values));
@@ -110,9 +114,8 @@ impl Saver<'_> {
     }
 }
 
-#[test]
 fn numpy_loads_what_is_saved() -> Result<()> {
-    let Some((folder, dev)) = with_numpy(FOR_FILES) else { return Ok(()) };
+    let (folder, dev) = with_numpy(FOR_FILES);
     let folder = folder.path();
     let archives =
         [NpzWriter::create(folder.join("stored.npz"))?, NpzWriter::create_compressed(folder.join("compressed.npz"))?];
@@ -154,9 +157,8 @@ fn prints_at_every_rank<T: Element + Debug>(dev: &Device, folder: &Path, name: &
     ranks.iter().try_for_each(|prints| prints(dev, folder, name).map(|count| assert!(count > 0, "{name}")))
 }
 
-#[test]
 fn arrays_views_and_expressions_print_as_in_numpy() -> Result<()> {
-    let Some((folder, dev)) = with_numpy(FOR_PRINTING) else { return Ok(()) };
+    let (folder, dev) = with_numpy(FOR_PRINTING);
     peer("printed", folder.path());
     for_numbers!(|name, values| prints_at_every_rank(&dev, folder.path(), name, values));
     Ok(())
@@ -172,63 +174,10 @@ fn each_prints_alone<T: Element + Debug>(dev: &Device, path: &Path) -> Result<()
     Ok(())
 }
 
-#[test]
 fn every_half_and_every_power_of_two_has_numpys_digits() -> Result<()> {
-    let Some((folder, dev)) = with_numpy(FOR_PRINTING) else { return Ok(()) };
+    let (folder, dev) = with_numpy(FOR_PRINTING);
     peer("alone", folder.path());
     each_prints_alone::<f16>(&dev, &folder.path().join("float16.npy"))?;
     each_prints_alone::<f32>(&dev, &folder.path().join("float32.npy"))?;
     each_prints_alone::<f64>(&dev, &folder.path().join("float64.npy"))
-}
-
-// The rest is what NumPy has no counterpart for, so it needs no Python.
-
-fn array<T: Element, const N: usize>(shape: [usize; N], values: &[T]) -> GpuArray<T, N> {
-    GpuArray::from_slice(&Device::new(gpuarray_cpu::Cpu::default()), shape, values).unwrap()
-}
-
-#[test]
-fn a_precision_gives_every_float_that_many_decimals() {
-    assert_eq!(
-        format!("{:.2}", array([4], &[1e-9f32, -12.345, 1e4, f32::NAN])),
-        "[    0.00   -12.35 10000.00      nan]"
-    );
-    assert_eq!(format!("{:.1}", array([2], &[Complex::new(1.0f32, -2.0), Complex::ZERO])), "[1.0-2.0j 0.0+0.0j]");
-    assert_eq!(format!("{:.2}", array([], &[0.5f64])), "0.50");
-    assert_eq!(format!("{:.0}", array([], &[Complex::new(0.25f32, 2.0)])), "(0+2j)");
-    assert_eq!(format!("{:.2}", array([2], &[100u8, 2])), "[100   2]");
-}
-
-#[test]
-fn bfloats_print_their_fewest_digits() {
-    assert_eq!(array([3], &[0.1, 1.5, 3.3].map(bf16::from_f32)).to_string(), "[0.1 1.5 3.3]");
-}
-
-#[test]
-fn compound_elements_print_by_their_own_debug() {
-    let pairs = array([2], &[(1u8, 0.5f32), (20, 2.0)]);
-    assert_eq!(pairs.to_string(), "[ (1, 0.5) (20, 2.0)]");
-    assert_eq!(format!("{pairs:.2}"), "[ (1, 0.50) (20, 2.00)]");
-    assert_eq!(array([], &particles()[..1]).to_string(), format!("{:?}", particles()[0]));
-}
-
-#[test]
-fn alternate_debug_adds_the_values() {
-    let pairs = array([2], &[(1u8, [0.5f32, 1.0]), (20, [2.25, 3.0])]);
-    assert_eq!(format!("{pairs:?}"), "GpuArray((u8, [f32; 2]), [2], cpu)");
-    assert_eq!(format!("{pairs:#?}"), format!("{pairs:?}\n[( 1, [0.5 , 1.]) (20, [2.25, 3.])]"));
-}
-
-#[test]
-fn a_failed_expression_prints_its_error() {
-    let x = array([2], &[1i32, 0]);
-    for failed in [&x / &x, (&x / &x).eval().unwrap().into(), x.reshape([3]), x.reshape([0])] {
-        assert_eq!(failed.to_string(), format!("<error: {}>", failed.to_vec().unwrap_err()));
-    }
-}
-
-#[test]
-fn only_what_is_shown_is_computed() {
-    let huge = array([], &[2u8]).broadcast_to([1 << 40]) + 1;
-    assert_eq!(huge.to_string(), "[3 3 3 ... 3 3 3]");
 }

@@ -1,17 +1,21 @@
 //! The tables of `docs/numpy.md`: both sides of each row give the result that is written here.
-#![cfg(feature = "cpu")]
 
 use std::process::Command;
 
 use gpuarray::Result;
 use gpuarray::prelude::*;
 
-#[path = "support/optional.rs"]
-mod optional;
-#[path = "support/python.rs"]
-mod python;
+use gpuarray_tests::python::python;
 
-use python::python;
+gpuarray_tests::trials! {
+    the_tables_have_exactly_the_code_that_is_run_here;
+    our_side_of_each_row_gives_its_result;
+    numpys_side_of_each_row_gives_the_same;
+}
+
+fn main() {
+    gpuarray_tests::optional::run([trials()])
+}
 
 /// Our side of a row, what it gave, and what it should give.
 struct Row {
@@ -158,7 +162,6 @@ fn rows() -> Result<Vec<Row>> {
     })
 }
 
-#[test]
 fn the_tables_have_exactly_the_code_that_is_run_here() -> Result<()> {
     let (documented, rows) = (documented(), rows()?);
     let tokens = |code: &str| code.split_whitespace().collect::<String>();
@@ -169,7 +172,6 @@ fn the_tables_have_exactly_the_code_that_is_run_here() -> Result<()> {
     Ok(())
 }
 
-#[test]
 fn our_side_of_each_row_gives_its_result() -> Result<()> {
     for row in rows()? {
         assert_eq!(plain(&row.found), row.expected, "{}", row.code);
@@ -191,10 +193,9 @@ for code in sys.argv[1:]:
     print(*str(y if value is None else value).split())
 ";
 
-#[test]
 fn numpys_side_of_each_row_gives_the_same() -> Result<()> {
     let found = python(Command::new("python3").args(["-c", "import numpy"]));
-    let Some(_) = optional::or_skip("numpy", found) else { return Ok(()) };
+    gpuarray_tests::optional::need("numpy", found);
     let theirs = documented().into_iter().map(|[theirs, _]| theirs);
     let printed = python(Command::new("python3").args(["-c", IN_NUMPY]).args(theirs)).unwrap();
     let rows = rows()?;

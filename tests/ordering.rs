@@ -11,8 +11,7 @@ use gpuarray::prelude::*;
 use gpuarray::{Result, Stream, Usage};
 use gpuarray_core::__backend::lock;
 
-#[path = "support/clocked.rs"]
-mod clocked;
+use gpuarray_tests::clocked;
 
 /// Long enough for a reduction to need partial results.
 const LEN: usize = 1 << 16;

@@ -1,5 +1,4 @@
 //! The driver runs out of memory at each of its calls in turn.
-#![cfg(feature = "cpu")]
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
@@ -7,8 +6,7 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use gpuarray::prelude::*;
 use gpuarray::{Error, Result, Usage};
 
-#[path = "support/watched_cpu.rs"]
-mod watched_cpu;
+use gpuarray_tests::watched_cpu;
 
 type Array = GpuArray<u32, 1>;
 

@@ -1,5 +1,4 @@
 //! What a `tracing` subscriber is told.
-#![cfg(feature = "cpu")]
 
 use std::sync::{Arc, Mutex};
 
@@ -7,8 +6,13 @@ use gpuarray::prelude::*;
 use tracing::span::{Attributes, Id, Record};
 use tracing::{Event, Metadata, Subscriber};
 
-#[path = "support/optional.rs"]
-mod optional;
+gpuarray_tests::trials! {
+    plans_compiles_launches_and_copies_are_reported in ["cpu", "opencl", "cuda"];
+}
+
+fn main() {
+    gpuarray_tests::optional::run([trials()])
+}
 
 /// Lists the name of each span, and the fields of each event.
 #[derive(Clone, Default)]
@@ -34,23 +38,20 @@ impl Subscriber for Listener {
     fn exit(&self, _: &Id) {}
 }
 
-#[test]
-fn plans_compiles_launches_and_copies_are_reported() -> gpuarray::Result<()> {
+fn plans_compiles_launches_and_copies_are_reported(backend: &str) -> gpuarray::Result<()> {
     let listener = Listener::default();
     let _listening = tracing::subscriber::set_default(listener.clone());
     let heard = || std::mem::take(&mut *listener.0.lock().unwrap());
-    for name in ["cpu", "opencl", "cuda"] {
-        let Some(dev) = optional::or_skip(name, gpuarray::open_device(name)) else { continue };
-        let mut x = GpuArray::from_slice(&dev, [3], &[1, 2, 3u8])?;
-        (!&x).eval()?;
-        assert_eq!(heard(), ["plan", "compile", "launch"]);
-        (!&x).eval()?;
-        assert_eq!(heard(), ["plan", "launch"]);
+    let dev = gpuarray_tests::optional::device(backend);
+    let mut x = GpuArray::from_slice(&dev, [3], &[1, 2, 3u8])?;
+    (!&x).eval()?;
+    assert_eq!(heard(), ["plan", "compile", "launch"]);
+    (!&x).eval()?;
+    assert_eq!(heard(), ["plan", "launch"]);
 
-        let _shared = x.clone();
-        x.assign_slice(s![..1], 7)?;
-        let place = format!("{}:{}", file!(), line!() - 1);
-        assert!(heard().iter().any(|text| text.contains("copied an array") && text.contains(&place)));
-    }
+    let _shared = x.clone();
+    x.assign_slice(s![..1], 7)?;
+    let place = format!("{}:{}", file!(), line!() - 1);
+    assert!(heard().iter().any(|text| text.contains("copied an array") && text.contains(&place)));
     Ok(())
 }

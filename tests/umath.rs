@@ -1,14 +1,17 @@
 //! NumPy's validation sets for twenty math functions, under `GPUARRAY_TEST_DATA`, on each backend that is present.
 //!
-//! `--nocapture` shows the worst error of each function.
-
-use std::path::PathBuf;
+//! It prints the worst error of each function.
 
 use gpuarray::prelude::*;
+use gpuarray_tests::optional::{data, device as open};
 
-#[path = "support/optional.rs"]
-mod optional;
-use optional::or_skip;
+gpuarray_tests::trials! {
+    functions_stay_within_the_bounds in ["cpu", "opencl", "cuda"];
+}
+
+fn main() {
+    gpuarray_tests::optional::run([trials()])
+}
 
 /// NumPy's name, Rust's, and the bound in OpenCL's full-profile table, in the order of [`all_functions`].
 const FUNCTIONS: [(&str, &str, u64); 20] = [
@@ -98,12 +101,8 @@ fn worst<T: Bits>(dev: &Device, function: usize, file: &str, failures: &mut Vec<
     (errors.max().expect("each file has rows of both types"), inputs.len())
 }
 
-fn stays_within_the_bounds_on(backend: &str) {
-    let folder = std::env::var_os("GPUARRAY_TEST_DATA").map(|root| PathBuf::from(root).join("numpy-umath"));
-    let folder = folder.filter(|folder| folder.is_dir()).ok_or("GPUARRAY_TEST_DATA has no `numpy-umath` folder");
-    let (Some(folder), Some(dev)) = (or_skip("data", folder), or_skip(backend, gpuarray::open_device(backend))) else {
-        return;
-    };
+fn functions_stay_within_the_bounds(backend: &str) {
+    let (folder, dev) = (data("numpy-umath"), open(backend));
     let (mut table, mut failures, mut rows) = (format!("{dev}, worst ulp in f32 and f64\n"), Vec::new(), 0);
     for (function, (numpy, name, _)) in FUNCTIONS.iter().enumerate() {
         let file = std::fs::read_to_string(folder.join(format!("umath-validation-set-{numpy}.csv"))).unwrap();
@@ -114,19 +113,4 @@ fn stays_within_the_bounds_on(backend: &str) {
     }
     println!("{table}{rows} rows");
     assert!(failures.is_empty(), "{} rows are out of bounds on {dev}:\n{}", failures.len(), failures.join("\n"));
-}
-
-#[test]
-fn cpu_stays_within_the_bounds() {
-    stays_within_the_bounds_on("cpu");
-}
-
-#[test]
-fn cuda_stays_within_the_bounds() {
-    stays_within_the_bounds_on("cuda");
-}
-
-#[test]
-fn opencl_stays_within_the_bounds() {
-    stays_within_the_bounds_on("opencl");
 }

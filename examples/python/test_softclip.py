@@ -1,8 +1,9 @@
-"""Runs the extension with NumPy on the CPU, and with PyTorch and CuPy on a GPU.
+"""Runs the extension with NumPy on the CPU, with PyTorch and CuPy on a GPU, and with JAX on either.
 
-A client that is absent is skipped, unless GPUARRAY_TEST_REQUIRE names it: numpy, torch or cupy.
+A client that is absent is skipped, unless GPUARRAY_TEST_REQUIRE names it: numpy, torch, cupy or jax.
 """
 
+import gc
 import importlib
 import os
 import unittest
@@ -150,6 +151,22 @@ class NumPy(Client, unittest.TestCase):
         with self.assertRaisesRegex(BufferError, "read-only"):
             softclip.apply_in_place(x, 2.0)
 
+    def test_an_unversioned_capsule_goes_both_ways(self):
+        class Old:
+            def __init__(self, inner):
+                self.inner, self.__dlpack_device__ = inner, inner.__dlpack_device__
+
+            def __dlpack__(self, stream=None, **_):
+                return self.inner.__dlpack__(stream=stream)
+
+        x = DATA.copy()
+        alive, y = weakref.ref(x), np.from_dlpack(Old(softclip.transposed(Old(x))))
+        self.assertEqual(self.address(y), self.address(x))
+        del x
+        self.check(y, DATA.T)
+        del y
+        self.assertIsNone(alive())
+
     def test_an_input_lives_as_long_as_it_is_needed(self):
         x = DATA.copy()
         alive, capsule = weakref.ref(x), softclip.transposed(x).__dlpack__(max_version=(1, 0))
@@ -188,6 +205,38 @@ class CuPy(GpuClient, unittest.TestCase):
         cls.delay = staticmethod(lambda: spin((1,), (1,), (np.int64(DELAY),)))
         cls.is_busy = staticmethod(lambda stream: not stream.done)
         cls.synchronize = staticmethod(cupy.cuda.runtime.deviceSynchronize)
+
+
+class Jax(unittest.TestCase):
+    """It gives and takes DLPack 0.8. Its arrays are never written, and its slices are copies."""
+
+    @classmethod
+    def setUpClass(cls):
+        os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+        cls.jax = require("jax", lambda jax: len(jax.devices()))
+        cls.device = "cuda:0" if cls.jax.default_backend() == "gpu" else "cpu"
+
+    def test_a_result_comes_back_and_is_freed_with_its_array(self):
+        x, before = self.jax.numpy.asarray(DATA) + 1, softclip.stats(self.device)
+        y = self.jax.numpy.from_dlpack(softclip.apply(x, 2.0))
+        self.assertEqual(softclip.stats(self.device)[1], before[1] + 1)
+        self.assertEqual(y.device, x.device)
+        np.testing.assert_allclose(y * 2, 2 * clipped(DATA + 1), rtol=1e-5, atol=1e-6)
+        del y
+        gc.collect()
+        # JAX lets go of other libraries' memory at one of its later calls.
+        (x + 1).block_until_ready()
+        self.assertEqual(softclip.stats(self.device)[0], before[0])
+
+    def test_nothing_is_copied_either_way(self):
+        x = self.jax.numpy.asarray(DATA) + 1
+        y = self.jax.numpy.from_dlpack(softclip.transposed(x))
+        self.assertEqual(y.unsafe_buffer_pointer(), x.unsafe_buffer_pointer())
+        np.testing.assert_array_equal(y, (DATA + 1).T)
+
+    def test_its_arrays_are_not_written(self):
+        with self.assertRaisesRegex(BufferError, "read-only"):
+            softclip.apply_in_place(self.jax.numpy.asarray(DATA), 2.0)
 
 
 if __name__ == "__main__":

@@ -2,7 +2,7 @@
 
 use std::io::{Write, stdout};
 
-use gpuarray::{BackendKind, DeviceInfo, Error};
+use gpuarray::{DeviceInfo, Error};
 
 use crate::Verdict;
 
@@ -18,15 +18,12 @@ fn details(info: &DeviceInfo) -> String {
 }
 
 pub fn list() -> Verdict {
-    let (found, mut out) = (gpuarray::devices(), stdout());
-    for (backend, name) in [(BackendKind::Cuda, "cuda"), (BackendKind::OpenCl, "opencl"), (BackendKind::Cpu, "cpu")] {
-        let of_backend: Vec<_> = found.iter().filter(|info| info.backend == backend).collect();
-        for info in &of_backend {
-            writeln!(out, "{:<10}{}", info.name, details(info))?;
-        }
-        if of_backend.is_empty()
-            && let Err(Error::Unavailable { reason, .. }) = gpuarray::open_device(name)
-        {
+    let mut out = stdout();
+    for info in gpuarray::devices() {
+        writeln!(out, "{:<10}{}", info.name, details(&info))?;
+    }
+    for error in gpuarray::unavailable_devices() {
+        if let Error::Unavailable { name, reason, .. } = error {
             writeln!(out, "{name:<10}not available: {reason}")?;
         }
     }

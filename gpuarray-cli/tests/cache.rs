@@ -1,27 +1,37 @@
 //! The disk cache, across real processes, on each backend that has one.
-#![cfg(unix)]
 
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 use std::{fs, thread};
 
-#[path = "../../tests/support/optional.rs"]
-mod optional;
+use gpuarray_tests::optional::{ignore, need};
+use tempfile::TempDir;
+
+gpuarray_tests::trials! {
+    eight_processes_on_a_cold_cache_leave_one_entry_that_the_next_loads in BACKENDS;
+    a_truncated_entry_is_compiled_again_and_mended in BACKENDS;
+    a_process_that_is_killed_at_its_first_file_harms_no_later_one in BACKENDS;
+    a_cache_that_cannot_be_written_is_no_error in BACKENDS;
+    with_no_folder_named_the_cache_is_in_the_platforms_own in BACKENDS;
+}
+
+fn main() {
+    gpuarray_tests::optional::run([trials()])
+}
 
 /// A case with one small kernel.
 const CASE: &str = "buffers::arrays_are_made_like_others";
 
-fn on_each_device(test: impl Fn(&str, &Path)) {
-    for name in ["opencl", "cuda"] {
-        // Not opened here, where an OpenCL loader could change the environment that the processes inherit.
-        let probe =
-            Command::new(env!("CARGO_BIN_EXE_gpuarray")).args(["check", "--device", name, "a_signature"]).output();
-        let probe = probe.unwrap();
-        let found = if probe.status.success() { Ok(()) } else { Err(String::from_utf8_lossy(&probe.stderr)) };
-        if optional::or_skip(name, found).is_some() {
-            test(name, tempfile::tempdir().unwrap().path());
-        }
-    }
+const BACKENDS: [&str; 2] = ["opencl", "cuda"];
+
+/// An empty folder, if the backend is there.
+fn folder_for(device: &str) -> TempDir {
+    // Not opened here, where an OpenCL loader could change the environment that the processes inherit.
+    let probe =
+        Command::new(env!("CARGO_BIN_EXE_gpuarray")).args(["check", "--device", device, "a_signature"]).output();
+    let probe = probe.unwrap();
+    need(device, probe.status.success().then_some(()).ok_or(String::from_utf8_lossy(&probe.stderr).trim()));
+    tempfile::tempdir().unwrap()
 }
 
 fn command(device: &str) -> Command {
@@ -49,50 +59,48 @@ fn files(folder: &Path) -> Vec<PathBuf> {
     inside.flat_map(|path| if path.is_dir() { files(&path) } else { vec![path] }).collect()
 }
 
-#[test]
-fn eight_processes_on_a_cold_cache_leave_one_entry_that_the_next_loads() {
-    on_each_device(|device, root| {
-        let cache = root.join("a 'cold' cache; $é");
-        let hits = [(); 8].map(|()| start(device, &cache)).map(was_a_hit);
-        assert!(hits.contains(&false) && files(&cache).len() == 1, "{hits:?}, {:?}", files(&cache));
-        assert!(was_a_hit(start(device, &cache)));
-    });
+fn eight_processes_on_a_cold_cache_leave_one_entry_that_the_next_loads(device: &str) {
+    let folder = folder_for(device);
+    let root = folder.path();
+    let cache = root.join("a 'cold' cache; $é");
+    let hits = [(); 8].map(|()| start(device, &cache)).map(was_a_hit);
+    assert!(hits.contains(&false) && files(&cache).len() == 1, "{hits:?}, {:?}", files(&cache));
+    assert!(was_a_hit(start(device, &cache)));
 }
 
-#[test]
-fn a_truncated_entry_is_compiled_again_and_mended() {
-    on_each_device(|device, cache| {
-        assert!(!was_a_hit(start(device, cache)));
-        let entry = &files(cache)[0];
-        fs::write(entry, &fs::read(entry).unwrap()[..100]).unwrap();
-        assert_eq!([(); 2].map(|()| was_a_hit(start(device, cache))), [false, true]);
-    });
+fn a_truncated_entry_is_compiled_again_and_mended(device: &str) {
+    let folder = folder_for(device);
+    let cache = folder.path();
+    assert!(!was_a_hit(start(device, cache)));
+    let entry = &files(cache)[0];
+    fs::write(entry, &fs::read(entry).unwrap()[..100]).unwrap();
+    assert_eq!([(); 2].map(|()| was_a_hit(start(device, cache))), [false, true]);
 }
 
-#[test]
-fn a_process_that_is_killed_at_its_first_file_harms_no_later_one() {
-    on_each_device(|device, cache| {
-        let mut child = start(device, cache);
-        while files(cache).is_empty() && child.try_wait().unwrap().is_none() {
-            thread::yield_now();
-        }
-        child.kill().and_then(|()| child.wait()).unwrap();
-        was_a_hit(start(device, cache));
-        assert!(was_a_hit(start(device, cache)));
-    });
+fn a_process_that_is_killed_at_its_first_file_harms_no_later_one(device: &str) {
+    let folder = folder_for(device);
+    let cache = folder.path();
+    let mut child = start(device, cache);
+    while files(cache).is_empty() && child.try_wait().unwrap().is_none() {
+        thread::yield_now();
+    }
+    child.kill().and_then(|()| child.wait()).unwrap();
+    was_a_hit(start(device, cache));
+    assert!(was_a_hit(start(device, cache)));
 }
 
-#[test]
-fn a_cache_that_cannot_be_written_is_no_error() {
-    on_each_device(|device, _| assert!(!was_a_hit(start(device, Path::new("/dev/null")))));
+fn a_cache_that_cannot_be_written_is_no_error(device: &str) {
+    folder_for(device);
+    assert!(!was_a_hit(start(device, Path::new(if cfg!(windows) { "NUL" } else { "/dev/null" }))));
 }
 
-#[test]
-#[cfg(target_os = "linux")]
-fn with_no_folder_named_the_cache_is_in_the_platforms_own() {
-    on_each_device(|device, home| {
-        let child = command(device).env("GPUARRAY_CACHE_DIR", "").env("XDG_CACHE_HOME", home).spawn().unwrap();
-        assert!(!was_a_hit(child));
-        assert_eq!(files(&home.join("gpuarray")).len(), 1);
-    });
+fn with_no_folder_named_the_cache_is_in_the_platforms_own(device: &str) {
+    if !cfg!(target_os = "linux") {
+        ignore("only on Linux can that folder be moved");
+    }
+    let folder = folder_for(device);
+    let home = folder.path();
+    let child = command(device).env("GPUARRAY_CACHE_DIR", "").env("XDG_CACHE_HOME", home).spawn().unwrap();
+    assert!(!was_a_hit(child));
+    assert_eq!(files(&home.join("gpuarray")).len(), 1);
 }

@@ -34,7 +34,7 @@ fn devices_with_driver(source: &str, compiler: &str) -> String {
     let folder = tempfile::tempdir().unwrap();
     std::fs::write(folder.path().join("driver.c"), source).unwrap();
     let built =
-        Command::new("cc").args(["-shared", "-fPIC", "driver.c", "-o", "libcuda.so"]).current_dir(&folder).status();
+        Command::new("cc").args(["-shared", "-fPIC", "driver.c", "-o", "libcuda.so.1"]).current_dir(&folder).status();
     assert!(built.unwrap().success());
     let (code, text) = gpuarray(
         &["devices"],
@@ -60,9 +60,33 @@ fn a_stub_driver_and_a_driver_with_no_usable_compiler_are_explained() {
         int cuDriverGetVersion(int *version) { *version = 9000; return 0; }
         int cuDeviceGetAttribute(int *value, int attribute, int device) { *value = 7; return 0; }";
     let text = devices_with_driver(old_driver, "");
-    assert!(text.contains("no CUDA compiler") && text.contains("nvidia-cuda-nvrtc"), "{text}");
+    assert!(text.contains("no CUDA compiler") && text.contains("Update the driver"), "{text}");
     let text = devices_with_driver(old_driver, "clang");
     assert!(text.contains("must be `nvrtc` or `nvcc`"), "{text}");
+}
+
+#[test]
+#[ignore = "needs PoCL as the first OpenCL platform"]
+fn a_platform_that_gives_wrong_answers_is_refused_and_that_is_remembered() {
+    let (cache, of_pocl) = (tempfile::tempdir().unwrap(), tempfile::tempdir().unwrap());
+    let run = |args: &[&str], flags| {
+        let folders = [("GPUARRAY_CACHE_DIR", &cache), ("POCL_CACHE_DIR", &of_pocl)];
+        let [ours, theirs] = folders.map(|(name, folder)| (name, folder.path().to_str().unwrap()));
+        gpuarray(args, &[ours, theirs, ("POCL_EXTRA_BUILD_FLAGS", flags)])
+    };
+    let (check, broken) = (["check", "--device", "opencl:0", "a_signature"], "-cl-fast-relaxed-math");
+    let (code, text) = run(&check, broken);
+    assert!(code == 2 && text.contains("failed a known-answer test"), "{text}");
+
+    // Nothing is built the second time.
+    let programs =
+        || std::fs::read_dir(of_pocl.path()).unwrap().flatten().map(|entry| entry.path()).filter(|path| path.is_dir());
+    programs().for_each(|folder| std::fs::remove_dir_all(folder).unwrap());
+    let (_, text) = run(&["devices"], broken);
+    assert!(text.lines().any(|line| line.starts_with("opencl:0") && line.contains("known-answer")), "{text}");
+    assert!(!text.contains("Programs use opencl:0") && programs().count() == 0, "{text}");
+
+    assert_eq!(run(&check, "-DHARMLESS").0, 0);
 }
 
 #[test]

@@ -92,6 +92,8 @@ pub enum Error {
     Unsupported {
         /// What is lacking.
         message: String,
+        /// The ability that other devices have and this one lacks, if that is the cause.
+        missing: Option<Capability>,
     },
 
     /// The input is past one of the library's stated limits.
@@ -127,6 +129,16 @@ pub enum Error {
     },
 }
 
+/// An ability that only some devices have.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Capability {
+    /// Storing and computing with `f64`.
+    F64,
+    /// Atomic operations on 64-bit elements.
+    Atomics64,
+}
+
 /// The place in the user's program that built an expression.
 pub(crate) type Caller = &'static Location<'static>;
 
@@ -147,7 +159,11 @@ impl Error {
     }
 
     pub fn unsupported(message: impl Into<String>) -> Error {
-        Error::Unsupported { message: message.into() }
+        Error::Unsupported { message: message.into(), missing: None }
+    }
+
+    pub fn missing(capability: Capability, message: impl Into<String>) -> Error {
+        Error::Unsupported { message: message.into(), missing: Some(capability) }
     }
 
     pub fn limit(message: impl Into<String>) -> Error {

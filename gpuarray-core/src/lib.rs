@@ -44,7 +44,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 
 pub use array::{AssignAll, GpuArray, assign};
 pub use element::{Element, Float, Integer, Number, Signature, SignatureField};
-pub use error::{Error, Result};
+pub use error::{Capability, Error, Result};
 pub use expr::{EvalAll, Expr, Join, JoinRank, Lower, Matmul, Operand, Raise, Rank, ScalarExpr, concatenate, eval};
 pub use gpuarray_macros::{Element, broadcast, device, from_fn, func, kernel, mapidx, mapreduce};
 pub use half::{bf16, f16};
@@ -71,6 +71,9 @@ mod sealed {
 /// Locks data that a panic on another thread cannot have left half-changed.
 #[doc(hidden)]
 pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    if runtime::fork::is_forked_child() {
+        return runtime::fork::lock_in_child(mutex);
+    }
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
@@ -96,9 +99,11 @@ pub mod __backend {
     pub use crate::layout::{Axes, Layout, Shape};
     pub use crate::lock;
     pub use crate::plan::{Explained, Fold, Fused, Input, Kernel, Operand, Step};
+    pub use crate::random::block::philox;
+    pub use crate::runtime::fork::{Process, is_forked_child};
     pub use crate::runtime::{
         Argument, Backend, GroupKernel, GroupLaunch, Handle, KernelWork, Language, Launch, Marker, Pinned, Queue,
-        Recent, SourceLaunch, SourceText, Space, Storage, Typed, current_device, is_reading_thread,
+        Recent, Reservation, SourceLaunch, SourceText, Space, Storage, Typed, current_device, is_reading_thread,
     };
     pub use crate::runtime::{Exchange, Owner, Terms};
 

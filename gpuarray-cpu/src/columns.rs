@@ -109,11 +109,35 @@ pub fn deal(size: usize, all: &[u8], evens: &mut [u8], odds: &mut [u8]) {
     by_size!(size, W => vectorised!(words::<W>(cast_slice(all).as_chunks().0, cast_slice_mut(evens), cast_slice_mut(odds))))
 }
 
-/// The inverse of [`deal`].
-pub fn interleave(size: usize, all: &mut [u8], evens: &[u8], odds: &[u8]) {
-    #[inline(always)]
-    fn words<W: Pod>(all: &mut [[W; 2]], evens: &[W], odds: &[W]) {
-        evens.iter().zip(odds).zip(all).for_each(|((even, odd), pair)| *pair = [*even, *odd])
+/// Fills `to` with every `stride`th element of `from`.
+#[inline]
+pub fn stride_from<'a, 'b>(scalars: &[Register], from: impl Slices<'a>, stride: usize, to: impl SlicesMut<'b>) {
+    for ((from, to), scalar) in from.zip(to).zip(scalars) {
+        by_size!(scalar.size, W => {
+            let from: &[W] = cast_slice(from);
+            cast_slice_mut::<u8, W>(to).iter_mut().enumerate().for_each(|(k, to)| *to = from[k * stride])
+        })
     }
-    by_size!(size, W => vectorised!(words::<W>(cast_slice_mut(all).as_chunks_mut().0, cast_slice(evens), cast_slice(odds))))
+}
+
+/// The inverse of [`stride_from`].
+#[inline]
+pub fn stride_into<'a, 'b>(scalars: &[Register], from: impl Slices<'a>, to: impl SlicesMut<'b>, stride: usize) {
+    for ((from, to), scalar) in from.zip(to).zip(scalars) {
+        by_size!(scalar.size, W => {
+            let to: &mut [W] = cast_slice_mut(to);
+            cast_slice::<u8, W>(from).iter().enumerate().for_each(|(k, &from)| to[k * stride] = from)
+        })
+    }
+}
+
+/// Fills `to` with `times` copies of each element of `from` in turn.
+pub fn repeat_each<'a, 'b>(scalars: &[Register], from: impl Slices<'a>, times: usize, to: impl SlicesMut<'b>) {
+    #[inline(always)]
+    fn words<W: Pod>(from: &[W], times: usize, to: &mut [W]) {
+        to.chunks_mut(times).zip(from).for_each(|(to, &from)| to.fill(from))
+    }
+    for ((from, to), scalar) in from.zip(to).zip(scalars) {
+        by_size!(scalar.size, W => vectorised!(words::<W>(cast_slice(from), times, cast_slice_mut(to))))
+    }
 }

@@ -16,7 +16,8 @@ use crate::registers::{Register, by_size};
 pub fn count(job: &Job, map: &Elementwise) -> Result<(), Fault> {
     let count = job.step.shape.count();
     // Each chunk ends by adding to bins that all share, so there are few. Counts are the same however they are cut.
-    let least = job.least_work.max(count / rayon::current_num_threads() / 8);
+    let threads = if count > job.least_work { rayon::current_num_threads() } else { 1 };
+    let least = job.least_work.max(count / threads / 8);
     let each = |machine: &mut Machine, range| count_chunk(job, map, machine, range);
     Job::in_chunks((count, least), || job.machine(&map.program, count), each).map(drop)
 }

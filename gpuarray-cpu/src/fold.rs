@@ -3,8 +3,8 @@
 //! Each level holds the results for runs of one length. When it has two blocks' worth, they are combined into the next, like
 //! the carry of a counter. They stay in order, except within a shortcut.
 
+use gpuarray_core::__backend::Fold;
 use gpuarray_core::__backend::ir::Interned;
-use gpuarray_core::__backend::{Fold, Nature};
 
 use crate::columns::{Columns, Slices, deal};
 use crate::machine::{Fault, Machine};
@@ -19,11 +19,8 @@ pub struct Operator {
 }
 
 impl Operator {
-    /// The totals of a scan are among its results, so it never makes use of an operator that commutes.
-    pub fn new(fold: &Fold, is_scan: bool) -> Operator {
-        let shortcut = |&(operator, nature): &(Interned, _)| {
-            Shortcut::of(&operator, if is_scan { Nature::Unknown } else { nature })
-        };
+    pub fn new(fold: &Fold) -> Operator {
+        let shortcut = |&(operator, nature): &(Interned, _)| Shortcut::of(&operator, nature);
         let shortcuts = fold.operators.iter().map(shortcut).collect();
         Operator { program: Program::new(&fold.combine), shortcuts }
     }

@@ -3,7 +3,7 @@
 use std::sync::{Arc, Mutex};
 
 use gpuarray_core::__backend::{Direction, Recent, Scalar, Transform, lock};
-use gpuarray_core::{Complex, Result};
+use gpuarray_core::{Complex, Device, Result};
 use rustfft::{Fft, FftDirection, FftNum, FftPlanner};
 
 use crate::job::Job;
@@ -15,18 +15,18 @@ type PlansOf<T> = Mutex<Recent<(usize, FftDirection), Arc<dyn Fft<T>>>>;
 pub struct Plans(PlansOf<f32>, PlansOf<f64>);
 
 impl Plans {
-    pub fn transform(&self, transform: &Transform, memory: [&HostMemory; 2]) -> Result<()> {
+    pub fn transform(&self, device: &Device, transform: &Transform, memory: [&HostMemory; 2]) -> Result<()> {
         match transform.scalar {
-            Scalar::F32 => run(&self.0, transform, memory),
-            _ => run(&self.1, transform, memory),
+            Scalar::F32 => run(device, &self.0, transform, memory),
+            _ => run(device, &self.1, transform, memory),
         }
     }
 }
 
 /// `rustfft` ends the process if it runs out of memory, so first the most that it may ask for is tried.
-fn plan<T: FftNum>(length: usize, way: FftDirection) -> Result<Arc<dyn Fft<T>>> {
+fn plan<T: FftNum>(device: &Device, length: usize, way: FftDirection) -> Result<Arc<dyn Fft<T>>> {
     let is_smooth = [2, 3, 5, 7].into_iter().fold(length, without_factor) == 1;
-    drop(room::<Complex<T>>(length * if is_smooth { 2 } else { 16 })?);
+    drop(room::<Complex<T>>(device, length * if is_smooth { 2 } else { 16 })?);
     Ok(FftPlanner::new().plan_fft(length, way))
 }
 
@@ -34,10 +34,15 @@ fn without_factor(number: usize, factor: usize) -> usize {
     if number.is_multiple_of(factor) { without_factor(number / factor, factor) } else { number }
 }
 
-fn run<T: FftNum>(plans: &PlansOf<T>, transform: &Transform, [input, output]: [&HostMemory; 2]) -> Result<()> {
+fn run<T: FftNum>(
+    device: &Device,
+    plans: &PlansOf<T>,
+    transform: &Transform,
+    [input, output]: [&HostMemory; 2],
+) -> Result<()> {
     let Transform { direction, length, lines, is_across, offset, .. } = *transform;
     let way = if direction.is_inverse() { FftDirection::Inverse } else { FftDirection::Forward };
-    let plan = lock(plans).get_or_make((length, way), || plan(length, way))?.clone();
+    let plan = lock(plans).get_or_make((length, way), || plan(device, length, way))?.clone();
     let [from, to] = transform.lengths();
     let place = |line: usize, j: usize, len: usize| if is_across { j * lines + line } else { line * len + j };
     let one = |line: usize, points: &mut [Complex<T>], scratch: &mut [Complex<T>]| {
@@ -62,7 +67,7 @@ fn run<T: FftNum>(plans: &PlansOf<T>, transform: &Transform, [input, output]: [&
         }
     };
     let some = |(): &mut (), lines: std::ops::Range<usize>| {
-        Ok(zeros(length + plan.get_inplace_scratch_len()).map(|mut room| {
+        Ok(zeros(device, length + plan.get_inplace_scratch_len()).map(|mut room| {
             let (points, scratch) = room.split_at_mut(length);
             lines.for_each(|line| one(line, points, scratch));
         }))

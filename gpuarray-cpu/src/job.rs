@@ -1,9 +1,9 @@
 //! One launch of a compiled kernel, and the dealing of its work to threads.
 
 use std::ops::Range;
-use std::sync::LazyLock;
+use std::sync::Mutex;
 
-use gpuarray_core::__backend::{Step, is_reading_thread};
+use gpuarray_core::__backend::{Process, Step, is_forked_child, is_reading_thread, lock};
 use rayon::prelude::*;
 use rayon::{ThreadPool, ThreadPoolBuilder};
 
@@ -67,10 +67,20 @@ impl<'a> Job<'a> {
 
     /// Runs work that uses rayon.
     pub fn in_parallel<R: Send>(all: impl FnOnce() -> R + Send) -> R {
-        // Every thread of the program's own pool may be waiting for the read that this work is for.
-        static FOR_READS: LazyLock<Option<ThreadPool>> = LazyLock::new(|| ThreadPoolBuilder::new().build().ok());
-        match is_reading_thread().then(|| FOR_READS.as_ref()).flatten() {
-            Some(pool) => pool.install(all),
+        // Every thread of the program's pool may be waiting for the read that this work is for. A forked child has none.
+        if !(is_reading_thread() || is_forked_child()) {
+            return all();
+        }
+        static POOL: Mutex<Option<(Process, &'static ThreadPool)>> = Mutex::new(None);
+        let mut known = lock(&POOL);
+        if known.is_none_or(|(process, _)| process.has_forked()) {
+            let built = ThreadPoolBuilder::new().build().ok();
+            *known = built.map(|pool| (Process::current(), &*Box::leak(Box::new(pool))));
+        }
+        let pool = *known;
+        drop(known);
+        match pool {
+            Some((_, pool)) => pool.install(all),
             None => all(),
         }
     }

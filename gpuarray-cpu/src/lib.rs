@@ -53,7 +53,9 @@ use run::Programs;
 /// What the CPU device says about itself.
 #[doc(hidden)]
 pub fn info() -> DeviceInfo {
-    let model = format!("{}, {} threads", std::env::consts::ARCH, rayon::current_num_threads());
+    // Asking rayon for its threads would start them, before the program has had its say.
+    let cores = std::thread::available_parallelism().map_or(1, usize::from);
+    let model = format!("{}, {cores} cores", std::env::consts::ARCH);
     let mut info = DeviceInfo::new("cpu".to_owned(), model, format!("rayon, {}", simd::simd_name()), BackendKind::Cpu);
     info.is_gpu = false;
     info
@@ -62,7 +64,7 @@ pub fn info() -> DeviceInfo {
 /// The CPU device.
 #[doc(hidden)]
 pub fn open() -> Result<Device> {
-    Device::shared("cpu", || Ok(Cpu::default()))
+    Device::shared("cpu", || Ok(Device::new(Cpu::default())))
 }
 
 /// Where the elements of a buffer of the CPU device start.
@@ -139,8 +141,8 @@ impl Backend for Cpu {
             let (input, output) = (|k| launch.input(k).memory(), launch.output().memory());
             launch.device.count_launch();
             return tracing::debug_span!("launch", shape = ?launch.step.shape).in_scope(|| match &**routine {
-                Routine::Matmul(product) => matmul::multiply(product, [input(0), input(1), output]),
-                Routine::Fft(transform) => self.plans.transform(transform, [input(0), output]),
+                Routine::Matmul(product) => matmul::multiply(launch.device, product, [input(0), input(1), output]),
+                Routine::Fft(transform) => self.plans.transform(launch.device, transform, [input(0), output]),
             });
         }
         let kernel = &launch.step.kernel;

@@ -5,13 +5,13 @@
 //! arrays that a closure indexes and writes, where users can race, are only ever touched atomically.
 
 use std::alloc::{self, Layout};
-use std::ops::Range;
+use std::ops::{Deref, DerefMut, Range};
 use std::ptr::{self, NonNull};
 use std::sync::atomic::{AtomicU8, AtomicU16, AtomicU32, AtomicU64, Ordering::Relaxed};
 
 use bytemuck::Pod;
-use gpuarray_core::__backend::{Bytes, Owner};
-use gpuarray_core::{Error, Result};
+use gpuarray_core::__backend::{Bytes, Owner, Reservation};
+use gpuarray_core::{Device, Error, Result};
 use num_traits::{AsPrimitive, Zero};
 
 use crate::simd::{prefetch, vectorised};
@@ -100,6 +100,18 @@ impl HostMemory {
     pub fn elements<T>(&self) -> *mut [T] {
         assert!(self.start.cast::<T>().is_aligned());
         ptr::slice_from_raw_parts_mut(self.start.as_ptr().cast(), self.layout.size() / size_of::<T>())
+    }
+
+    /// `len` of those, from number `first` on.
+    ///
+    /// # Safety
+    ///
+    /// Nothing else may touch them while the slice lives.
+    #[allow(clippy::mut_from_ref)]
+    pub unsafe fn part<T: Pod>(&self, first: usize, len: usize) -> &mut [T] {
+        assert!(self.start.cast::<T>().is_aligned());
+        // SAFETY: the range is checked, any bits are a `T`, and the caller rules out a race.
+        unsafe { std::slice::from_raw_parts_mut(self.range(first * size_of::<T>(), len * size_of::<T>()).cast(), len) }
     }
 
     /// Writes one of those.
@@ -247,17 +259,34 @@ impl HostMemory {
     }
 }
 
-/// Room for a library's work, whose lack is an error.
-pub fn room<T>(count: usize) -> Result<Vec<T>> {
-    let mut all = Vec::new();
-    all.try_reserve_exact(count)
-        .map_err(|_| Error::out_of_memory(count.saturating_mul(size_of::<T>()), "the operating system refused"))?;
-    Ok(all)
+/// A vector for a step's own work, which counts as the device's memory.
+pub struct Working<T>(Vec<T>, #[allow(dead_code, reason = "it is held for its drop")] Reservation);
+
+impl<T> Deref for Working<T> {
+    type Target = [T];
+
+    fn deref(&self) -> &[T] {
+        &self.0
+    }
 }
 
-pub fn zeros<T: Zero + Clone>(count: usize) -> Result<Vec<T>> {
-    let mut all = room(count)?;
-    all.resize(count, T::zero());
+impl<T> DerefMut for Working<T> {
+    fn deref_mut(&mut self) -> &mut [T] {
+        &mut self.0
+    }
+}
+
+/// No elements, and room for `count`. A lack of it is an error.
+pub fn room<T>(device: &Device, count: usize) -> Result<Working<T>> {
+    let (bytes, mut all) = (count.saturating_mul(size_of::<T>()), Vec::new());
+    let reservation = device.reserve(bytes)?;
+    all.try_reserve_exact(count).map_err(|_| Error::out_of_memory(bytes, "the operating system refused"))?;
+    Ok(Working(all, reservation))
+}
+
+pub fn zeros<T: Zero + Clone>(device: &Device, count: usize) -> Result<Working<T>> {
+    let mut all = room(device, count)?;
+    all.0.resize(count, T::zero());
     Ok(all)
 }
 

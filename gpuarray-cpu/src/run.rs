@@ -38,7 +38,7 @@ impl Programs {
         let fused = kernel.fuse(false);
         let stages = fused.stages.iter().map(|fold| Stage {
             lift: Elementwise::new(&kernel.inputs, &fold.lift),
-            combine: Operator::new(fold, kernel.order.is_some()),
+            combine: Operator::new(fold),
             finish: Elementwise::new(&[], &fold.finish),
         });
         let (map, has_loops) = (Elementwise::new(&kernel.inputs, &fused.map), kernel.summary().has_loops);
@@ -55,7 +55,10 @@ impl Programs {
         let outcome = match step.kernel.order {
             None if self.stages.is_empty() => job.map_all(&self.map),
             None => rows::reduce(&job, self),
-            Some(Order::Scan { exclusive }) => scan::scan(&job, &self.stages[0], exclusive),
+            Some(Order::Scan { exclusive }) => {
+                let _totals = launch.device.reserve(scan::working_bytes(step, &self.stages[0]))?;
+                scan::scan(&job, &self.stages[0], exclusive)
+            }
             Some(Order::Compact) => compaction::compact(&job, &self.map),
             Some(Order::Count) => counting::count(&job, &self.map),
             Some(Order::Sort { indices, descending }) => {
@@ -64,7 +67,7 @@ impl Programs {
                 let keys = room.as_ref().map_or(job.outputs[0], |room| room.memory());
                 let mapped = Job::new(step, memory, vec![keys], self).map_all(&self.map);
                 let keys = sort::Keys { memory: keys, scalar: ty.scalar().expect("keys are numbers"), descending };
-                sort::sort(&job, &keys, indices)?;
+                sort::sort(&job, launch.device, keys, indices)?;
                 mapped
             }
         };

@@ -4,16 +4,14 @@ use std::ffi::{c_int, c_void};
 use std::ptr;
 use std::sync::Mutex;
 
-use cudarc::driver::sys::CUstream;
 use gpuarray_core::__backend::{Launch, Product, Scalar, lock};
-use gpuarray_core::{Element, Error, Result};
-use gpuarray_kernels::{Loaded, Vendor};
+use gpuarray_core::{Element, Result};
+use gpuarray_kernels::{Attempt, Loaded, Vendor};
 
+use crate::api::Handle;
+use crate::context::Raw;
 use crate::driver::address;
 use crate::libraries::failure_of_library;
-use crate::streams::Raw;
-
-type Handle = *mut c_void;
 
 #[rustfmt::skip]
 type Gemm = unsafe extern "C" fn(
@@ -24,8 +22,6 @@ type Gemm = unsafe extern "C" fn(
 ) -> c_int;
 
 const ALLOC_FAILED: c_int = 3;
-const ARCH_MISMATCH: c_int = 8;
-const NOT_SUPPORTED: c_int = 15;
 /// The default mode, which has no TF32, with the partial sums of halves kept in `f32` too.
 const DISALLOW_REDUCED_PRECISION_REDUCTION: c_int = 16;
 const COMPUTE_32F: c_int = 68;
@@ -33,8 +29,8 @@ const COMPUTE_64F: c_int = 70;
 const GEMM_DEFAULT: c_int = -1;
 
 pub struct Cublas {
-    handle: Mutex<Raw<Handle>>,
-    set_stream: unsafe extern "C" fn(Handle, CUstream) -> c_int,
+    handle: Mutex<Raw>,
+    set_stream: unsafe extern "C" fn(Handle, Handle) -> c_int,
     set_workspace: unsafe extern "C" fn(Handle, u64, usize) -> c_int,
     gemm: Gemm,
 }
@@ -92,14 +88,8 @@ impl Cublas {
         (product.scalar.is_float() && fits).then_some(sides)
     }
 
-    /// Gives false if the GPU is too old for the element. The device's context is current.
-    pub fn multiply(
-        &self,
-        launch: &Launch,
-        stream: CUstream,
-        product: &Product,
-        [a, b]: [(bool, usize); 2],
-    ) -> Result<bool> {
+    /// It fails if the GPU is too old for the element, or too new for the library. The device's context is current.
+    pub fn multiply(&self, launch: &Launch, stream: Handle, product: &Product, [a, b]: [(bool, usize); 2]) -> Attempt {
         let (Product { m, n, k, .. }, run) = (*product, product.run());
         let ty = match (product.scalar, product.is_complex) {
             (Scalar::F16, _) => 2,
@@ -136,18 +126,10 @@ impl Cublas {
                     )
                 }
             };
-            match status {
-                0 => {}
-                ARCH_MISMATCH | NOT_SUPPORTED => return Ok(false),
-                _ => {
-                    return Err(Error::device_lost(failure_of_library(
-                        "cublasGemmStridedBatchedEx",
-                        status,
-                        status == ALLOC_FAILED,
-                    )?));
-                }
+            if status != 0 {
+                return failure_of_library("cublasGemmStridedBatchedEx", status, status == ALLOC_FAILED).map(Err);
             }
         }
-        Ok(true)
+        Ok(Ok(()))
     }
 }

@@ -3,11 +3,11 @@
 use std::ffi::c_int;
 use std::sync::Mutex;
 
-use cudarc::driver::sys::CUstream;
 use gpuarray_core::__backend::{Direction, Launch, Recent, Scalar, Transform, lock};
 use gpuarray_core::{Element, Error, Result};
-use gpuarray_kernels::{Loaded, Vendor};
+use gpuarray_kernels::{Attempt, Loaded, Vendor};
 
+use crate::api::Handle;
 use crate::call::call;
 use crate::driver::address;
 use crate::libraries::failure_of_library;
@@ -43,13 +43,13 @@ impl Drop for Plan {
 }
 
 pub struct Cufft {
-    /// `None` for a transform that cuFFT has refused.
-    plans: Mutex<Recent<Transform, Option<Plan>>>,
+    /// For a transform that cuFFT has refused, the reason.
+    plans: Mutex<Recent<Transform, Result<Plan, String>>>,
     create: unsafe extern "C" fn(*mut c_int) -> c_int,
     destroy: unsafe extern "C" fn(c_int) -> c_int,
     set_auto_allocation: unsafe extern "C" fn(c_int, c_int) -> c_int,
     make_plan: MakePlan,
-    set_stream: unsafe extern "C" fn(c_int, CUstream) -> c_int,
+    set_stream: unsafe extern "C" fn(c_int, Handle) -> c_int,
     set_work_area: unsafe extern "C" fn(c_int, u64) -> c_int,
     execute: unsafe extern "C" fn(c_int, u64, u64, c_int) -> c_int,
 }
@@ -139,8 +139,8 @@ impl Cufft {
         }
     }
 
-    /// Gives false if cuFFT has no plan for it. The device's context is current.
-    pub fn transform(&self, launch: &Launch, stream: CUstream, transform: &Transform) -> Result<bool> {
+    /// The device's context is current.
+    pub fn transform(&self, launch: &Launch, stream: Handle, transform: &Transform) -> Attempt {
         let is_inverse = transform.direction.is_inverse();
         // One plan serves both ways, wherever the input lies.
         let direction =
@@ -150,7 +150,10 @@ impl Cufft {
             // SAFETY: the context is current.
             unsafe { call!(cuCtxSynchronize()) }?;
         }
-        let Some(plan) = plans.get_or_make(key, || self.plan(&key).map(Result::ok))? else { return Ok(false) };
+        let plan = match plans.get_or_make(key, || self.plan(&key))? {
+            Ok(plan) => plan,
+            Err(why) => return Ok(Err(why.clone())),
+        };
         let work = launch.device.scratch(launch.queue, u8::TYPE, plan.work_bytes.max(1))?;
         let input = address(launch.input(0)) + (transform.offset * transform.element_bytes()[0]) as u64;
         // SAFETY: the buffers hold what the plan was made for, and the input of the one kind that writes it is its own.
@@ -161,8 +164,14 @@ impl Cufft {
             }
         };
         match status {
-            0 => Ok(true),
-            _ => Err(Error::device_lost(failure_of_library("cufftXtExec", status, status == ALLOC_FAILED)?)),
+            0 => Ok(Ok(())),
+            _ => match failure_of_library("cufftXtExec", status, status == ALLOC_FAILED) {
+                // It may have got far enough to overwrite its input, so our own kernels cannot take over.
+                Err(error @ Error::OutOfMemory { .. }) if direction == Direction::ToReal => {
+                    Err(Error::limit(error.to_string()))
+                }
+                failure => failure.map(Err),
+            },
         }
     }
 }

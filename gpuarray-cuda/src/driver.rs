@@ -2,7 +2,6 @@
 
 use std::ptr;
 
-use cudarc::driver::sys::{self, CUdevice_attribute as Attribute};
 use gpuarray_core::__backend::{
     Backend, Bytes, Exchange, Explained, GroupLaunch, Handle, Launch, Marker, Pinned, Queue, SourceLaunch, SourceText,
     Step, Storage,
@@ -10,11 +9,13 @@ use gpuarray_core::__backend::{
 use gpuarray_core::{Device, DeviceInfo, Result, Usage};
 use gpuarray_kernels::{Launcher, Target};
 
+use crate::api::{self, DeviceAttribute};
 use crate::call::{Failure, call};
+use crate::context::{Entered, Primary, Raw};
 use crate::function::Function;
 use crate::libraries::Libraries;
 use crate::memory::{Allocation, HostMemory};
-use crate::streams::{Event, Primary, Purpose, Raw, Stream};
+use crate::streams::{Event, Purpose, Stream, new_stream};
 use crate::{Compiler, devices};
 
 pub fn address(storage: &Storage) -> u64 {
@@ -23,7 +24,6 @@ pub fn address(storage: &Storage) -> u64 {
 
 pub struct Cuda {
     pub info: DeviceInfo,
-    pub ordinal: usize,
     pub compiler: Compiler,
     launcher: Launcher<Function>,
     pub libraries: Libraries,
@@ -34,29 +34,28 @@ pub struct Cuda {
 impl Cuda {
     pub fn open(ordinal: usize) -> Result<Cuda, String> {
         let ((info, compiler), device) = (devices::describe(ordinal)?, devices::handle(ordinal)?);
-        let mut context = Raw(ptr::null_mut());
+        let mut context = Primary { raw: Raw(ptr::null_mut()), ordinal };
         // SAFETY: the handle came from the driver, and the pointer is to a live variable.
-        unsafe { call!(cuDevicePrimaryCtxRetain(&mut context.0, device)) }?;
-        let multiprocessors = devices::attribute(device, Attribute::CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)?;
+        unsafe { call!(cuDevicePrimaryCtxRetain(&mut context.raw.0, device)) }?;
+        let multiprocessors = devices::attribute(device, DeviceAttribute::MultiprocessorCount)?;
         let launcher = Launcher::new(Target::cuda(multiprocessors as usize));
         Ok(Cuda {
             info,
-            ordinal,
             compiler,
             launcher,
             libraries: Libraries::default(),
             context,
-            default_stream: context.new_stream()?,
+            default_stream: new_stream(context)?,
         })
     }
 
-    pub fn stream(&self, queue: &Queue) -> sys::CUstream {
+    pub fn stream(&self, queue: &Queue) -> api::Handle {
         queue.handle().unwrap_or(&self.default_stream).0
     }
 
     /// Makes the context current, and gives the queue's stream.
-    pub fn enter(&self, queue: &Queue) -> Result<sys::CUstream, Failure> {
-        self.context.enter().map(|()| self.stream(queue))
+    pub fn enter(&self, queue: &Queue) -> Result<(Entered, api::Handle), Failure> {
+        Ok((self.context.enter()?, self.stream(queue)))
     }
 
     /// Waits for a copy of `bytes` that was just submitted. The pieces of a large transfer come from several
@@ -94,7 +93,7 @@ impl Backend for Cuda {
     }
 
     fn upload(&self, queue: &Queue, to: &Storage, offset: usize, bytes: &Bytes) -> Result<()> {
-        let (to, stream) = (address(to) + offset as u64, self.enter(queue)?);
+        let (to, (_entered, stream)) = (address(to) + offset as u64, self.enter(queue)?);
         // SAFETY: `Storage` keeps the range inside the buffer, and `bytes` outlives the wait.
         unsafe { call!(cuMemcpyHtoDAsync_v2(to, bytes.as_ptr().cast(), bytes.len(), stream)) }?;
         self.finish_copy(queue, bytes.len())
@@ -106,26 +105,29 @@ impl Backend for Cuda {
             bytes.copy_from_slice(&memory.bytes()[offset..][..bytes.len()]);
             return Ok(());
         }
-        let (from, stream) = (address(from) + offset as u64, self.enter(queue)?);
+        let (from, (_entered, stream)) = (address(from) + offset as u64, self.enter(queue)?);
         // SAFETY: `Storage` keeps the range inside the buffer, and `bytes` outlives the wait.
         unsafe { call!(cuMemcpyDtoHAsync_v2(bytes.as_mut_ptr().cast(), from, bytes.len(), stream)) }?;
         self.finish_copy(queue, bytes.len())
     }
 
     fn copy(&self, queue: &Queue, from: &Storage, to: &Storage) -> Result<()> {
+        let (_entered, stream) = self.enter(queue)?;
         // SAFETY: the buffers are distinct, and of one size.
-        Ok(unsafe { call!(cuMemcpyDtoDAsync_v2(address(to), address(from), from.bytes(), self.enter(queue)?)) }?)
+        Ok(unsafe { call!(cuMemcpyDtoDAsync_v2(address(to), address(from), from.bytes(), stream)) }?)
     }
 
     fn clear(&self, queue: &Queue, buffer: &Storage) -> Result<()> {
+        let (_entered, stream) = self.enter(queue)?;
         // SAFETY: the buffer has that many bytes.
-        Ok(unsafe { call!(cuMemsetD8Async(address(buffer), 0, buffer.bytes(), self.enter(queue)?)) }?)
+        Ok(unsafe { call!(cuMemsetD8Async(address(buffer), 0, buffer.bytes(), stream)) }?)
     }
 
     fn clear_slack(&self, queue: &Queue, buffer: &Storage, end: usize) -> Result<()> {
         let (start, len) = (address(buffer) + buffer.bytes() as u64, end - buffer.bytes());
+        let (_entered, stream) = self.enter(queue)?;
         // SAFETY: the allocation has `end` bytes.
-        Ok(unsafe { call!(cuMemsetD8Async(start, 0, len, self.enter(queue)?)) }?)
+        Ok(unsafe { call!(cuMemsetD8Async(start, 0, len, stream)) }?)
     }
 
     fn run(&self, launch: &Launch) -> Result<()> {
@@ -153,21 +155,23 @@ impl Backend for Cuda {
     }
 
     fn new_queue(&self) -> Result<Handle> {
-        Ok(Box::new(self.context.new_stream()?))
+        Ok(Box::new(new_stream(self.context)?))
     }
 
     fn record(&self, queue: &Queue, timed: bool) -> Result<Box<dyn Marker>> {
         let purpose = if timed { Purpose::Timing } else { Purpose::Sleeping };
-        Ok(Box::new(Event::record(self.context, self.enter(queue)?, purpose)?))
+        Ok(Box::new(Event::record(self.context, self.stream(queue), purpose)?))
     }
 
     fn hold(&self, queue: &Queue, marker: &dyn Marker) -> Result<()> {
+        let (_entered, stream) = self.enter(queue)?;
         // SAFETY: the stream and the event are live.
-        Ok(unsafe { call!(cuStreamWaitEvent(self.enter(queue)?, marker.own::<Event>().raw.0, 0)) }?)
+        Ok(unsafe { call!(cuStreamWaitEvent(stream, marker.own::<Event>().raw.0, 0)) }?)
     }
 
     fn finish(&self, queue: &Queue) -> Result<()> {
+        let (_entered, stream) = self.enter(queue)?;
         // SAFETY: the stream is live.
-        Ok(unsafe { call!(cuStreamSynchronize(self.enter(queue)?)) }?)
+        Ok(unsafe { call!(cuStreamSynchronize(stream)) }?)
     }
 }

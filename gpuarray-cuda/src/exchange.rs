@@ -10,7 +10,7 @@ use crate::streams::{Event, Purpose};
 
 impl Exchange for Cuda {
     fn ordinal(&self) -> usize {
-        self.ordinal
+        self.context.ordinal
     }
 
     /// A kernel may load the whole aligned 16 bytes around an element, and discards the rest. Those never cross
@@ -32,14 +32,15 @@ impl Exchange for Cuda {
     }
 
     unsafe fn hold_stream(&self, stream: usize, queue: &Queue) -> Result<()> {
-        let event = Event::record(self.context, self.enter(queue)?, Purpose::Spinning)?;
+        let (_entered, own) = self.enter(queue)?;
+        let event = Event::record(self.context, own, Purpose::Spinning)?;
         // SAFETY: the event is live, and the caller promises that the stream is.
         unsafe { call!(cuStreamWaitEvent(std::ptr::with_exposed_provenance_mut(stream), event.raw.0, 0)) }
             .map_err(|failure| Error::argument(format!("cannot use stream {stream:#x}: {}", String::from(failure))))
     }
 
     fn finish_all(&self) -> Result<()> {
-        self.context.enter()?;
+        let _entered = self.context.enter()?;
         // SAFETY: the context is current.
         Ok(unsafe { call!(cuCtxSynchronize()) }?)
     }

@@ -3,20 +3,22 @@
 use std::ffi::{CStr, CString};
 use std::ptr;
 
-use cudarc::driver::sys::{self, CUfunction_attribute as Attribute, CUjit_option, CUresult};
 use gpuarray_core::{DeviceInfo, Error, Result};
 use gpuarray_kernels::{Compiled, Source};
 
-use crate::call::call;
-use crate::loading::driver_function;
-use crate::streams::Raw;
+use crate::api::{FunctionAttribute, Handle, Status};
+use crate::call::{Failure, call};
+use crate::context::Raw;
+
+/// `CU_JIT_ERROR_LOG_BUFFER` and `CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES`.
+const LOG_OPTIONS: [u32; 2] = [5, 6];
 
 /// The shared memory that a kernel may have without asking.
 const USUAL_SHARED_BYTES: usize = 48 << 10;
 
 /// Its module stays loaded as long as the process, as the open device does.
 pub struct Function {
-    pub raw: Raw<sys::CUfunction>,
+    pub raw: Raw,
     /// The shared memory that its source declares.
     fixed_shared: usize,
     /// The size of each parameter of a user's source, if the driver can tell.
@@ -24,24 +26,24 @@ pub struct Function {
 }
 
 /// Loads a cubin, or terminated PTX, into the current context.
-fn load_module(image: &[u8]) -> Result<sys::CUmodule> {
+fn load_module(image: &[u8]) -> Result<Handle> {
     let (mut module, mut log) = (ptr::null_mut(), vec![0u8; 16 << 10]);
-    let mut options = [CUjit_option::CU_JIT_ERROR_LOG_BUFFER, CUjit_option::CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES];
+    let mut options = LOG_OPTIONS;
     let mut values = [log.as_mut_ptr().cast(), ptr::without_provenance_mut(log.len() - 1)];
     // SAFETY: the image is whole, and the log has the room that the options say.
     let outcome = unsafe {
         call!(cuModuleLoadDataEx(&mut module, image.as_ptr().cast(), 2, options.as_mut_ptr(), values.as_mut_ptr()))
     };
     outcome.map(|()| module).map_err(|failure| match failure.1 {
-        CUresult::CUDA_ERROR_INVALID_IMAGE
-        | CUresult::CUDA_ERROR_INVALID_PTX
-        | CUresult::CUDA_ERROR_INVALID_SOURCE
-        | CUresult::CUDA_ERROR_JIT_COMPILATION_DISABLED
-        | CUresult::CUDA_ERROR_JIT_COMPILER_NOT_FOUND
-        | CUresult::CUDA_ERROR_NO_BINARY_FOR_GPU
-        | CUresult::CUDA_ERROR_NOT_FOUND
-        | CUresult::CUDA_ERROR_SHARED_OBJECT_SYMBOL_NOT_FOUND
-        | CUresult::CUDA_ERROR_UNSUPPORTED_PTX_VERSION => {
+        Status::INVALID_IMAGE
+        | Status::INVALID_PTX
+        | Status::INVALID_SOURCE
+        | Status::JIT_COMPILATION_DISABLED
+        | Status::JIT_COMPILER_NOT_FOUND
+        | Status::NO_BINARY_FOR_GPU
+        | Status::NOT_FOUND
+        | Status::SHARED_OBJECT_SYMBOL_NOT_FOUND
+        | Status::UNSUPPORTED_PTX_VERSION => {
             let log = CStr::from_bytes_until_nul(&log).unwrap_or_default().to_string_lossy();
             Error::compile(format!("the driver refused the code: {}\n{log}", String::from(failure)))
         }
@@ -50,18 +52,14 @@ fn load_module(image: &[u8]) -> Result<sys::CUmodule> {
 }
 
 /// `None` with a driver from before CUDA 12.4.
-fn parameter_sizes(function: sys::CUfunction) -> Option<Vec<usize>> {
-    type GetParamInfo = unsafe extern "C" fn(sys::CUfunction, usize, *mut usize, *mut usize) -> CUresult;
-    // By name, since another crate in the build may choose bindings that lack it.
-    // SAFETY: this is the function's signature.
-    let ask = unsafe { driver_function::<GetParamInfo>("cuFuncGetParamInfo") }.ok()?;
+fn parameter_sizes(function: Handle) -> Option<Vec<usize>> {
     let mut sizes = Vec::new();
     loop {
         let (mut offset, mut size) = (0, 0);
         // SAFETY: the function is loaded, and the pointers are to live variables.
-        match unsafe { ask(function, sizes.len(), &mut offset, &mut size) } {
-            CUresult::CUDA_SUCCESS => sizes.push(size),
-            CUresult::CUDA_ERROR_INVALID_VALUE => return Some(sizes),
+        match unsafe { call!(cuFuncGetParamInfo(function, sizes.len(), &mut offset, &mut size)) } {
+            Ok(()) => sizes.push(size),
+            Err(Failure(_, Status::INVALID_VALUE)) => return Some(sizes),
             _ => return None,
         }
     }
@@ -75,10 +73,10 @@ impl Function {
         // SAFETY: the module is loaded, and the pointer is to a live variable.
         if let Err(failure) = unsafe { call!(cuModuleGetFunction(&mut function, module, entry.as_ptr())) } {
             // SAFETY: nothing else has the module.
-            unsafe { sys::cuModuleUnload(module) };
+            unsafe { call!(cuModuleUnload(module)) }.ok();
             let advice = "in CUDA C++ it must be `extern \"C\" __global__`";
             return Err(match failure.1 {
-                CUresult::CUDA_ERROR_NOT_FOUND | CUresult::CUDA_ERROR_INVALID_VALUE => {
+                Status::NOT_FOUND | Status::INVALID_VALUE => {
                     Error::compile(format!("the source has no kernel called `{}`; {advice}", source.entry))
                 }
                 _ => failure.into(),
@@ -91,14 +89,10 @@ impl Function {
         };
         let program = Function {
             raw: Raw(function),
-            fixed_shared: attribute(Attribute::CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES)?,
+            fixed_shared: attribute(FunctionAttribute::SharedSizeBytes)?,
             parameters: source.from_user.as_ref().and_then(|_| parameter_sizes(function)),
         };
-        Ok(Compiled {
-            program,
-            max_group: attribute(Attribute::CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK)?,
-            required_group: None,
-        })
+        Ok(Compiled { program, max_group: attribute(FunctionAttribute::MaxThreadsPerBlock)?, required_group: None })
     }
 
     /// Lets a launch add `bytes` of shared memory to what the source declares.
@@ -109,8 +103,7 @@ impl Function {
         }
         if total > USUAL_SHARED_BYTES {
             // Always the most, so that threads which launch it with different sizes cannot undo each other.
-            let (attribute, room) =
-                (Attribute::CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, most - self.fixed_shared);
+            let (attribute, room) = (FunctionAttribute::MaxDynamicSharedSizeBytes, most - self.fixed_shared);
             // SAFETY: the function is loaded.
             unsafe { call!(cuFuncSetAttribute(self.raw.0, attribute, room as i32)) }?;
         }

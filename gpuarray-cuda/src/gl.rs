@@ -7,14 +7,13 @@ use std::ops::{Deref, DerefMut};
 use std::sync::{Arc, Weak};
 use std::{fmt, ptr};
 
-use cudarc::driver::sys::{self, CUgraphicsResource, CUresult};
 use gpuarray_core::__backend::{Storage, Terms, array_over, check_faults};
 use gpuarray_core::__macros::resolution::ByValue;
 use gpuarray_core::__macros::{ArrayRef, Capture, Directly, Val};
 use gpuarray_core::{Buffer, Element, Error, GpuArray, Result};
 
+use crate::api::{Handle, Status};
 use crate::call::{Failure, call};
-use crate::loading::driver_function;
 use crate::{CudaBuffer, CudaContext};
 
 /// An OpenGL buffer that is registered with CUDA, from [`CudaContext::register_gl_buffer`]. Dropping it
@@ -23,7 +22,7 @@ use crate::{CudaBuffer, CudaContext};
 pub struct GlBuffer {
     context: CudaContext,
     name: u32,
-    resource: CUgraphicsResource,
+    resource: Handle,
     is_mapped: bool,
     /// The mapped memory holds a clone, until the device has finished with it.
     token: Arc<()>,
@@ -32,8 +31,8 @@ pub struct GlBuffer {
 /// These calls fail for GL's reasons, which leave the device usable.
 fn refusal(action: &str, name: u32, failure: Failure) -> Error {
     let advice = match failure.1 {
-        CUresult::CUDA_ERROR_OUT_OF_MEMORY => return failure.into(),
-        CUresult::CUDA_ERROR_INVALID_VALUE | CUresult::CUDA_ERROR_INVALID_HANDLE => {
+        Status::OUT_OF_MEMORY => return failure.into(),
+        Status::INVALID_VALUE | Status::INVALID_HANDLE => {
             "it must be a buffer of the current GL context that has been given storage"
         }
         _ => {
@@ -53,22 +52,11 @@ impl CudaContext {
     /// The buffer's GL context is current on this thread, now and whenever the result is used or dropped. Until
     /// then the buffer is not deleted or given new storage, and GL does not use it while it is mapped.
     pub unsafe fn register_gl_buffer(&self, name: u32) -> Result<GlBuffer> {
-        type Register = unsafe extern "C" fn(*mut CUgraphicsResource, u32, u32) -> CUresult;
-        const FUNCTION: &str = "cuGraphicsGLRegisterBuffer";
-        // cudarc has no bindings for `cudaGL.h`.
-        // SAFETY: that is the function's type.
-        let register = unsafe { driver_function::<Register>(FUNCTION) }.map_err(|error| {
-            Error::unsupported(format!("this libcuda has no OpenGL interop ({error}); install NVIDIA's full driver"))
-        })?;
-        let mut resource = ptr::null_mut();
-        self.cuda().context.enter()?;
+        let (mut resource, _entered) = (ptr::null_mut(), self.cuda().context.enter()?);
         // SAFETY: both contexts are current, and the pointer is to a live variable. No flags mean reads and writes.
-        match unsafe { register(&mut resource, name, 0) } {
-            CUresult::CUDA_SUCCESS => {
-                Ok(GlBuffer { context: self.clone(), name, resource, is_mapped: false, token: Arc::default() })
-            }
-            code => Err(refusal("register", name, Failure(FUNCTION, code))),
-        }
+        unsafe { call!(cuGraphicsGLRegisterBuffer(&mut resource, name, 0)) }
+            .map_err(|failure| refusal("register", name, failure))?;
+        Ok(GlBuffer { context: self.clone(), name, resource, is_mapped: false, token: Arc::default() })
     }
 }
 
@@ -79,7 +67,7 @@ impl GlBuffer {
     pub fn map<T: Element, const N: usize>(&mut self, shape: [usize; N]) -> Result<GlMapping<'_, T, N>> {
         // An earlier guard may have had to leave it mapped.
         self.unmap()?;
-        let stream = self.context.cuda().enter(self.context.queue())?;
+        let (_entered, stream) = self.context.cuda().enter(self.context.queue())?;
         // SAFETY: the resource is registered, and the stream is live.
         unsafe { call!(cuGraphicsMapResources(1, &mut self.resource, stream)) }
             .map_err(|failure| refusal("map", self.name, failure))?;
@@ -101,7 +89,7 @@ impl GlBuffer {
             return Err(Error::usage(format!("GL buffer {} is still mapped: {why}", self.name)));
         }
         if self.is_mapped {
-            let stream = self.context.cuda().enter(self.context.queue())?;
+            let (_entered, stream) = self.context.cuda().enter(self.context.queue())?;
             // SAFETY: the resource is mapped, and no array is left over it.
             unsafe { call!(cuGraphicsUnmapResources(1, &mut self.resource, stream)) }
                 .map_err(|failure| refusal("unmap", self.name, failure))?;
@@ -114,9 +102,9 @@ impl GlBuffer {
 impl Drop for GlBuffer {
     /// A buffer that an array still uses has to stay registered for good.
     fn drop(&mut self) {
-        if self.unmap().is_ok() && self.context.cuda().context.enter().is_ok() {
+        if let (Ok(()), Ok(_entered)) = (self.unmap(), self.context.cuda().context.enter()) {
             // SAFETY: the resource is registered and not mapped.
-            unsafe { sys::cuGraphicsUnregisterResource(self.resource) };
+            unsafe { call!(cuGraphicsUnregisterResource(self.resource)) }.ok();
         }
     }
 }

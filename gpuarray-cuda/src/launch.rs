@@ -3,22 +3,19 @@
 use std::ffi::c_void;
 use std::ptr;
 
-use cudarc::driver::sys::CUresult;
 use gpuarray_core::__backend::{Argument, Groups, Language, Queue, Storage};
 use gpuarray_core::{Error, Result};
 use gpuarray_kernels::{Compiled, Driver, Grid, Source};
 use smallvec::SmallVec;
 
+use crate::api::Status;
 use crate::call::call;
 use crate::driver::{Cuda, address};
 use crate::function::Function;
 
-/// `CU_LAUNCH_PARAM_BUFFER_POINTER` and `CU_LAUNCH_PARAM_BUFFER_SIZE`, which older bindings lack.
+/// `CU_LAUNCH_PARAM_BUFFER_POINTER` and `CU_LAUNCH_PARAM_BUFFER_SIZE`.
 const BUFFER_POINTER: usize = 1;
 const BUFFER_SIZE: usize = 2;
-
-/// `CUDA_ERROR_INVALID_CLUSTER_SIZE`, which they lack too.
-const INVALID_CLUSTER_SIZE: u32 = 912;
 
 impl Driver for Cuda {
     type Program = Function;
@@ -41,7 +38,7 @@ impl Driver for Cuda {
     }
 
     fn load(&self, source: &Source, image: &[u8]) -> Result<Compiled<Function>> {
-        self.context.enter()?;
+        let _entered = self.context.enter()?;
         Function::load(image, source)
     }
 
@@ -65,7 +62,7 @@ impl Driver for Cuda {
             ptr::from_mut(&mut size).cast(),
             ptr::null_mut(),
         ];
-        let (groups, threads, stream) = (grid.groups as u32, grid.group_size as u32, self.enter(queue)?);
+        let (groups, threads, (_entered, stream)) = (grid.groups as u32, grid.group_size as u32, self.enter(queue)?);
         // SAFETY: the launcher built the arguments for this kernel's source, whose accesses stay inside
         // the buffers. The driver copies them before it returns.
         Ok(unsafe {
@@ -115,7 +112,7 @@ impl Driver for Cuda {
             Argument::Value(bytes) => Some(bytes.as_ptr().cast::<c_void>().cast_mut()),
             Argument::Shared(_) => None,
         });
-        let (mut pointers, stream) = (pointers.collect::<SmallVec<[_; 12]>>(), self.enter(queue)?);
+        let (mut pointers, (_entered, stream)) = (pointers.collect::<SmallVec<[_; 12]>>(), self.enter(queue)?);
         function.make_room(shared, &self.info)?;
         let ([x, y, z], [width, height, depth]) = (groups.count.map(|n| n as u32), groups.size.map(|n| n as u32));
         // SAFETY: the arguments fit the kernel's parameters, and its accesses stay inside the buffers: the launcher
@@ -136,10 +133,10 @@ impl Driver for Cuda {
             ))
         };
         outcome.map_err(|failure| match failure.1 {
-            _ if failure.1 as u32 == INVALID_CLUSTER_SIZE => {
+            Status::INVALID_CLUSTER_SIZE => {
                 Error::limit(format!("{:?} groups are not whole clusters of the kernel's", groups.count))
             }
-            CUresult::CUDA_ERROR_INVALID_VALUE | CUresult::CUDA_ERROR_LAUNCH_OUT_OF_RESOURCES => {
+            Status::INVALID_VALUE | Status::LAUNCH_OUT_OF_RESOURCES => {
                 let limits = "it allows 65,535 groups along axes 1 and 2, and 64 threads of a group along axis 2";
                 let asked = format!("{:?} groups of {:?} threads", groups.count, groups.size);
                 Error::limit(format!("CUDA refused {asked} ({}); {limits}", String::from(failure)))

@@ -2,8 +2,10 @@
 //!
 //! The driver and the compiler are found when the program runs, so it builds and starts without them.
 
+mod api;
 mod call;
 mod compiler;
+mod context;
 mod cublas;
 mod cufft;
 mod devices;
@@ -14,7 +16,6 @@ mod function;
 mod gl;
 mod launch;
 mod libraries;
-mod loading;
 mod memory;
 mod nvrtc;
 mod streams;
@@ -34,15 +35,10 @@ pub use exchange::into_raw_parts;
 pub use gl::{GlBuffer, GlMapping};
 use memory::Allocation;
 
-/// The usable CUDA devices, or why there are none and what to install.
+/// Each device by its number, or why it will not do; or why there are none, and what to install.
 #[doc(hidden)]
-pub fn devices() -> Result<Vec<DeviceInfo>, String> {
-    let found: Vec<_> =
-        (0..devices::device_count()?).map(|ordinal| devices::describe(ordinal).map(|(info, _)| info)).collect();
-    match found.iter().any(Result::is_ok) {
-        true => Ok(found.into_iter().flatten().collect()),
-        false => found.into_iter().collect(),
-    }
+pub fn devices() -> Result<Vec<Result<DeviceInfo, String>>, String> {
+    Ok((0..devices::device_count()?).map(|ordinal| devices::describe(ordinal).map(|(info, _)| info)).collect())
 }
 
 /// A CUDA device, for arrays whose type names their backend and which give their raw handles.
@@ -56,22 +52,31 @@ impl CudaContext {
     /// Opens the device with this CUDA ordinal.
     pub fn new(ordinal: usize) -> Result<CudaContext> {
         let name = format!("cuda:{ordinal}");
-        Device::shared(&name, || Cuda::open(ordinal).map_err(|reason| Error::unavailable(&name, reason)))
-            .map(CudaContext)
+        Device::shared(&name, || {
+            Cuda::open(ordinal).map(Device::new).map_err(|reason| Error::unavailable(&name, reason))
+        })
+        .map(CudaContext)
     }
 
     fn cuda(&self) -> &Cuda {
         self.0.backend().expect("a CUDA context holds a CUDA device")
     }
 
-    /// The `CUcontext`.
+    /// Makes the context current on this thread, for as long as the result lives.
+    #[doc(hidden)]
+    pub fn enter(&self) -> Result<impl Drop + use<>> {
+        Ok(self.cuda().context.enter()?)
+    }
+
+    /// The `CUcontext`. gpuarray's calls leave whichever context is current as it is, so make this one current
+    /// for driver calls of your own.
     pub fn raw_context(&self) -> *mut c_void {
-        self.cuda().context.0.cast()
+        self.cuda().context.raw.0
     }
 
     /// The `CUstream` that this thread's work is submitted to now. Work of your own on it stays in order with gpuarray's.
     pub fn raw_stream(&self) -> *mut c_void {
-        self.cuda().stream(self.0.queue()).cast()
+        self.cuda().stream(self.0.queue())
     }
 }
 

@@ -20,7 +20,7 @@ pub struct Libraries {
 impl Cuda {
     /// Gives false if it is left to our own kernels.
     pub fn run_in_library(&self, launch: &Launch, routine: &Routine) -> Result<bool> {
-        let stream = self.enter(launch.queue)?;
+        let (_entered, stream) = self.enter(launch.queue)?;
         match routine {
             Routine::Matmul(product) => {
                 let Some(sides) = Cublas::sides(product) else { return Ok(false) };
@@ -33,7 +33,7 @@ impl Cuda {
     }
 
     pub fn explain_library(&self, routine: &Routine) -> Result<Option<Vec<Explained>>> {
-        self.context.enter()?;
+        let _entered = self.context.enter()?;
         match routine {
             Routine::Matmul(product) if Cublas::sides(product).is_none() => Ok(None),
             Routine::Matmul(_) => self.libraries.cublas.explain(),
@@ -46,6 +46,7 @@ impl Cuda {
 pub fn failure_of_library(function: &str, status: c_int, says_so: bool) -> Result<String> {
     const LITTLE: usize = 512 << 20;
     let (failure, mut free, mut total) = (format!("{function} failed with status {status}"), 0, 0);
+    // This also finds out whether the device itself has failed.
     // SAFETY: the pointers are to live integers.
     unsafe { call!(cuMemGetInfo_v2(&mut free, &mut total)) }?;
     match says_so || free < LITTLE {

@@ -1,15 +1,17 @@
 //! Memory on a device, and pinned memory on the host.
 
-use std::ffi::c_void;
 use std::mem::ManuallyDrop;
 use std::{ptr, slice};
 
-use cudarc::driver::sys::{self, CUresult};
 use gpuarray_core::__backend::{Bytes, Owner, Pinned};
 use gpuarray_core::{Error, Result};
 
+use crate::api::Status;
 use crate::call::{Failure, call};
-use crate::streams::{Primary, Raw};
+use crate::context::{Primary, Raw};
+
+/// `CU_MEMHOSTALLOC_DEVICEMAP`: kernels can reach the memory.
+const MAPPED: u32 = 2;
 
 pub struct Allocation {
     pub address: u64,
@@ -22,12 +24,12 @@ pub struct Allocation {
 
 impl Allocation {
     pub fn on_device(context: Primary, bytes: usize) -> Result<Allocation> {
-        context.enter()?;
+        let _entered = context.enter()?;
         let (mut address, mut free, mut total) = (0, 0, 0);
         // SAFETY: the context is current, and the pointer is to a live integer.
         match unsafe { call!(cuMemAlloc_v2(&mut address, bytes)) } {
             Ok(()) => Ok(Allocation { address, on_host: None, owner: None, context }),
-            Err(Failure(_, CUresult::CUDA_ERROR_OUT_OF_MEMORY | CUresult::CUDA_ERROR_INVALID_VALUE)) => {
+            Err(Failure(_, Status::OUT_OF_MEMORY | Status::INVALID_VALUE)) => {
                 // SAFETY: as above.
                 unsafe { call!(cuMemGetInfo_v2(&mut free, &mut total)) }?;
                 Err(Error::out_of_memory(bytes, format!("{free} of the device's {total} are free")))
@@ -37,7 +39,8 @@ impl Allocation {
     }
 
     pub fn on_host(context: Primary, bytes: usize) -> Result<Allocation> {
-        let (memory, mut address) = (HostMemory::new(context, bytes, sys::CU_MEMHOSTALLOC_DEVICEMAP)?, 0);
+        let _entered = context.enter()?;
+        let (memory, mut address) = (HostMemory::new(context, bytes, MAPPED)?, 0);
         // SAFETY: the memory is mapped, and the pointer is to a live integer.
         unsafe { call!(cuMemHostGetDevicePointer_v2(&mut address, memory.start.0, 0)) }?;
         Ok(Allocation { address, on_host: Some(memory), owner: None, context })
@@ -56,16 +59,17 @@ impl Allocation {
 
 impl Drop for Allocation {
     fn drop(&mut self) {
+        let entered = self.context.enter();
         // An owner too may need the context to be current.
-        if self.on_host.is_none() && self.context.enter().is_ok() && self.owner.is_none() {
+        if self.owner.take().is_none() && self.on_host.is_none() && entered.is_ok() {
             // SAFETY: the address came from `cuMemAlloc`, and the core has waited for the work that used it.
-            unsafe { sys::cuMemFree_v2(self.address) };
+            unsafe { call!(cuMemFree_v2(self.address)) }.ok();
         }
     }
 }
 
 pub struct HostMemory {
-    start: Raw<*mut c_void>,
+    start: Raw,
     len: usize,
     context: Primary,
 }
@@ -73,7 +77,7 @@ pub struct HostMemory {
 impl HostMemory {
     pub fn new(context: Primary, len: usize, flags: u32) -> Result<HostMemory> {
         let mut start = ptr::null_mut();
-        context.enter()?;
+        let _entered = context.enter()?;
         // SAFETY: the context is current, and the pointer is to a live variable.
         match unsafe { call!(cuMemHostAlloc(&mut start, len, flags)) } {
             Ok(()) => Ok(HostMemory { start: Raw(start), len, context }),
@@ -97,9 +101,9 @@ impl Pinned for HostMemory {
 
 impl Drop for HostMemory {
     fn drop(&mut self) {
-        if self.context.enter().is_ok() {
+        if let Ok(_entered) = self.context.enter() {
             // SAFETY: it came from `cuMemHostAlloc`, and every copy that used it has ended.
-            unsafe { sys::cuMemFreeHost(self.start.0) };
+            unsafe { call!(cuMemFreeHost(self.start.0)) }.ok();
         }
     }
 }

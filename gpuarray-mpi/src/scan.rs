@@ -1,12 +1,31 @@
 //! Scans. Along the split axis each rank scans its part, rank 0 scans their last rows, and each rank then
 //! puts what came before it on the left of its own results.
 
-use gpuarray::{Element, Func, GpuArray};
+use gpuarray::{Device, Element, Func, GpuArray};
 use gpuarray_core::__backend::parts::{bytes_of, combine};
 
 use crate::array::sound;
-use crate::split::Split;
+use crate::split::{Split, with_rows};
 use crate::{DistArray, Result};
+
+/// What comes before each part that has anything before it, given their `totals`. The rows are joined from left to
+/// right, so that each part starts from exactly the last result of the one before.
+fn carries<T: Element, const N: usize>(
+    device: &Device,
+    totals: &GpuArray<T, N>,
+    init: Option<T>,
+    op: &Func<(T, T), T>,
+) -> gpuarray::Result<GpuArray<T, N>> {
+    let (count, mut rows) = (totals.shape()[0], Vec::new());
+    if let Some(init) = init.filter(|_| count > 0) {
+        rows.push(GpuArray::full(device, with_rows(totals.shape(), 1), init)?);
+    }
+    for k in 1..count {
+        let total = totals.slice_axis(0, k - 1..k);
+        rows.push(rows.last().map_or_else(|| total.clone(), |before| combine(before, &total, op.clone())).eval()?);
+    }
+    if rows.is_empty() { totals.slice_axis(0, ..0).eval() } else { gpuarray::concatenate(0, &rows).eval() }
+}
 
 impl<T: Element, const N: usize> DistArray<T, N> {
     /// Each element combined with all those before it along `axis`. To scan a whole array, `flatten` it first.
@@ -19,7 +38,7 @@ impl<T: Element, const N: usize> DistArray<T, N> {
         }
         let (call, world) = (format!("`{name}` of {self:?}"), &self.world);
         let (mut local, totals) = self.scan_parts(&call, &op)?;
-        let before = totals.slice_axis(0, ..totals.shape()[0].saturating_sub(1)).scan(0, op.clone()).eval();
+        let before = carries(world.device(), &totals, None, &op);
         // Nothing comes before the first rank that holds any rows.
         let takes = |rank| usize::from(self.split.rows(rank).start > 0 && !self.split.rows(rank).is_empty());
         let before = self.deal(&call, before, &Split::of((0..world.size()).map(takes)))?;
@@ -43,7 +62,7 @@ impl<T: Element, const N: usize> DistArray<T, N> {
         }
         let (call, world) = (format!("`{name}` of {self:?}"), &self.world);
         let (local, totals) = self.scan_parts(&call, &op)?;
-        let before = totals.exclusive_scan(0, init, op.clone()).eval();
+        let before = carries(world.device(), &totals, Some(init), &op);
         let before = self.deal(&call, before, &self.split.one_for_each_holder())?;
         let local = match self.rows().len() {
             0 => Ok(local),

@@ -6,7 +6,7 @@ use std::ops::Range;
 use gpuarray::{Buffer, DeviceBuffer, Element, GpuArray, PinnedVec};
 
 use crate::link::{Link, Post};
-use crate::transport::address;
+use crate::transport::{address, with_context};
 use crate::{Result, Transport, World};
 
 /// A halo step has four messages, and they should all be under way together.
@@ -69,7 +69,7 @@ impl World {
             let mut outcome = Ok(());
             // A rank whose device fails must still send and receive all that the others expect.
             self.in_batches(&messages, |batch| match self.transport() {
-                Transport::Direct => direct(link, batch),
+                Transport::Direct => with_context(self.device(), || direct(link, batch)),
                 Transport::Staged => self.staged(link, batch, &mut outcome),
             });
             outcome.map(|()| value)

@@ -37,7 +37,7 @@ impl Transport {
     }
 }
 
-/// Open MPI and MPICH 4 both have this extension. It is looked up now, so that other libraries link too.
+/// Asks by extensions, which are looked up now, so that libraries without them link too.
 fn mpi_is_cuda_aware() -> bool {
     let program = libloading::os::unix::Library::this();
     // Open MPI 4 answers for how it was built, even if the support is switched off, as it is in conda-forge's.
@@ -45,7 +45,14 @@ fn mpi_is_cuda_aware() -> bool {
     if unsafe { program.get::<*const bool>("opal_cuda_support").is_ok_and(|is_on| !**is_on) } {
         return false;
     }
-    // SAFETY: that is its type in both, and MPI has been initialised.
+    // MPICH has a query of its own. Before version 4, its form of the other aborts the job.
+    // SAFETY: that is the function's type.
+    if let Ok(ask) = unsafe { program.get::<unsafe extern "C" fn(c_int, *mut c_int) -> c_int>("MPIX_GPU_query_support") } {
+        let (cuda, mut is_supported) = (0, 0);
+        // SAFETY: MPI has been initialised, and the pointer is to a live integer.
+        return unsafe { ask(cuda, &mut is_supported) } == 0 && is_supported == 1;
+    }
+    // SAFETY: that is its type in Open MPI and MVAPICH, and MPI has been initialised.
     unsafe { program.get::<unsafe extern "C" fn() -> c_int>("MPIX_Query_cuda_support").is_ok_and(|ask| ask() == 1) }
 }
 
@@ -57,4 +64,12 @@ pub fn address(device: &Device, buffer: &DeviceBuffer) -> *mut u8 {
         BackendKind::Cuda => gpuarray::CudaBuffer::from_typed(buffer.typed().clone()).device_ptr() as *mut u8,
         _ => gpuarray_cpu::address(buffer.storage()),
     }
+}
+
+/// Runs `calls` with the device's CUDA context current, if it has one, as a CUDA-aware MPI expects.
+pub fn with_context(_device: &Device, calls: impl FnOnce()) {
+    #[cfg(feature = "cuda")]
+    let _entered = (_device.info().backend == BackendKind::Cuda)
+        .then(|| <gpuarray::CudaContext as gpuarray::Context>::from_device(_device.clone()).enter());
+    calls();
 }

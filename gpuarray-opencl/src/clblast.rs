@@ -7,9 +7,8 @@ use std::ptr;
 use std::sync::Mutex;
 
 use gpuarray_core::__backend::{Launch, Product, Routine, Scalar, Step, lock};
-use gpuarray_core::{Error, Result};
-use gpuarray_kernels::{Loaded, Vendor};
-use opencl3::error_codes::{CL_MEM_OBJECT_ALLOCATION_FAILURE, CL_OUT_OF_HOST_MEMORY};
+use gpuarray_core::Result;
+use gpuarray_kernels::{Attempt, Loaded, Vendor};
 
 use crate::driver::mem;
 
@@ -77,14 +76,14 @@ impl Clblast {
         (matches!(product.scalar, Scalar::F32 | Scalar::F64) && fits && is_worthwhile).then_some((product, sides))
     }
 
-    /// Gives false if CLBlast cannot run on the device. The output holds zeros, since old versions read it.
+    /// The output holds zeros, since old versions read it.
     pub fn multiply(
         &self,
         launch: &Launch,
         mut queue: Object,
         product: &Product,
         [a, b]: [(bool, usize); 2],
-    ) -> Result<bool> {
+    ) -> Attempt {
         // Threads that build its kernels at once can collide in its cache.
         static TURN: Mutex<()> = Mutex::new(());
         let (Product { m, n, k, .. }, _turn) = (*product, lock(&TURN));
@@ -125,14 +124,10 @@ impl Clblast {
                 (Scalar::F32, true) => gemm!(self.complex.0, Float2(1.0, 0.0), Float2(0.0, 0.0)),
                 (_, true) => gemm!(self.complex.1, Double2(1.0, 0.0), Double2(0.0, 0.0)),
             };
-            match status {
-                0 => {}
-                CL_MEM_OBJECT_ALLOCATION_FAILURE | CL_OUT_OF_HOST_MEMORY => {
-                    return Err(Error::out_of_memory(0, "CLBlast found no room for its copies"));
-                }
-                _ => return Ok(false),
+            if status != 0 {
+                return Ok(Err(format!("its product failed with status {status}")));
             }
         }
-        Ok(true)
+        Ok(Ok(()))
     }
 }

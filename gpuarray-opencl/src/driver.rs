@@ -2,7 +2,7 @@
 
 use std::ffi::c_void;
 use std::ptr;
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use gpuarray_core::__backend::{
     Backend, Bytes, Explained, GroupLaunch, Handle, Launch, Marker, Pinned, Queue, SourceLaunch, SourceText, Step,
@@ -37,7 +37,7 @@ fn blocking(bytes: usize) -> cl_bool {
 /// Even after a blocking write, OpenCL 1.2 lets the bytes be only in the driver's own copy.
 fn finish_copy(queue: &CommandQueue, copy: Event) -> Result<()> {
     // Even if the wait fails, the host's memory must not be given back while the copy runs.
-    Place(copy).wait().inspect_err(|_| drop(queue.finish()))
+    copy.wait().map_err(failed("clWaitForEvents")).inspect_err(|_| drop(queue.finish()))
 }
 
 pub struct OpenCl {
@@ -70,10 +70,31 @@ impl OpenCl {
         queue.handle().unwrap_or(&self.default_queue)
     }
 
-    fn before_launch(&self, device: &Device) {
-        if !self.info().is_gpu {
-            queues::finish_at_exit(device);
+    /// Sees to it that the work which `launch` submits ends before its thread does, where that matters.
+    fn launching(&self, device: &Device, queue: &Queue, launch: impl FnOnce() -> Result<()>) -> Result<()> {
+        match self.info().is_gpu || queues::finish_at_exit(device) {
+            true => launch(),
+            false => launch().and(self.finish(queue)),
         }
+    }
+
+    /// Clears a buffer without `clEnqueueFillBuffer`, which on macOS is reported to leave other values.
+    fn clear_by_copies(&self, queue: &Queue, buffer: &Storage) -> Result<()> {
+        static ZEROS: LazyLock<Vec<u8>> = LazyLock::new(|| vec![0; 1 << 16]);
+        let (queue, memory, all) = (self.queue(queue).get(), mem(buffer), buffer.bytes());
+        let (mut done, zeros) = (all.min(ZEROS.len()), ZEROS.as_ptr().cast());
+        // SAFETY: the zeros last as long as the process, and the buffer has room for them.
+        enqueued("clEnqueueWriteBuffer", unsafe {
+            enqueue_write_buffer(queue, memory, 0, 0, done, zeros, 0, ptr::null())
+        })?;
+        while done < all {
+            let more = done.min(all - done);
+            // SAFETY: the two ranges are inside the buffer, and apart.
+            let outcome = unsafe { enqueue_copy_buffer(queue, memory, memory, 0, done, more, 0, ptr::null()) };
+            enqueued("clEnqueueCopyBuffer", outcome)?;
+            done += more;
+        }
+        Ok(())
     }
 }
 
@@ -117,6 +138,9 @@ impl Backend for OpenCl {
 
     fn clear(&self, queue: &Queue, buffer: &Storage) -> Result<()> {
         static ZEROS: [u8; 16] = [0; 16];
+        if !self.found.maker.is_tested() {
+            return self.clear_by_copies(queue, buffer);
+        }
         let (queue, unit) = (self.queue(queue).get(), ZEROS.len().min(1 << buffer.bytes().trailing_zeros()));
         // SAFETY: the pattern has that many bytes, and they divide the buffer's.
         let outcome = unsafe {
@@ -126,22 +150,22 @@ impl Backend for OpenCl {
     }
 
     fn run(&self, launch: &Launch) -> Result<()> {
-        self.before_launch(launch.device);
-        if let Some((product, sides)) = Clblast::share_of(launch.step) {
-            let multiply = |clblast: &Clblast| {
-                self.clear(launch.queue, launch.output())?;
-                clblast.multiply(launch, self.queue(launch.queue).get(), product, sides)
-            };
-            if self.clblast.call(launch, multiply)? {
-                return Ok(());
+        self.launching(launch.device, launch.queue, || {
+            if let Some((product, sides)) = Clblast::share_of(launch.step) {
+                let multiply = |clblast: &Clblast| {
+                    self.clear(launch.queue, launch.output())?;
+                    clblast.multiply(launch, self.queue(launch.queue).get(), product, sides)
+                };
+                if self.clblast.call(launch, multiply)? {
+                    return Ok(());
+                }
             }
-        }
-        self.launcher.run(self, launch)
+            self.launcher.run(self, launch)
+        })
     }
 
     fn run_groups(&self, launch: &GroupLaunch) -> Result<()> {
-        self.before_launch(launch.device);
-        self.launcher.run_groups(self, launch)
+        self.launching(launch.device, launch.queue, || self.launcher.run_groups(self, launch))
     }
 
     fn build_source(&self, device: &Device, source: &SourceText) -> Result<Handle> {
@@ -149,8 +173,7 @@ impl Backend for OpenCl {
     }
 
     fn run_source(&self, launch: &SourceLaunch) -> Result<()> {
-        self.before_launch(launch.device);
-        self.launcher.run_source(self, launch)
+        self.launching(launch.device, launch.queue, || self.launcher.run_source(self, launch))
     }
 
     fn explain(&self, step: &Step) -> Result<Vec<Explained>> {
@@ -163,7 +186,7 @@ impl Backend for OpenCl {
     }
 
     fn record(&self, queue: &Queue, _: bool) -> Result<Box<dyn Marker>> {
-        Ok(Box::new(Place::record(self.queue(queue))?))
+        Ok(Box::new(Place::record(self.queue(queue), self.found.maker)?))
     }
 
     fn hold(&self, queue: &Queue, marker: &dyn Marker) -> Result<()> {

@@ -1,7 +1,11 @@
 //! OpenCL's failures as errors.
 
 use gpuarray_core::{Error, Result};
-use opencl3::error_codes::{CL_MEM_OBJECT_ALLOCATION_FAILURE, CL_OUT_OF_HOST_MEMORY, ClError};
+use gpuarray_kernels::WATCHDOG;
+use opencl3::error_codes::{
+    CL_EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST, CL_INVALID_COMMAND_QUEUE, CL_MEM_OBJECT_ALLOCATION_FAILURE,
+    CL_OUT_OF_HOST_MEMORY, CL_OUT_OF_RESOURCES, ClError,
+};
 use opencl3::event::Event;
 use opencl3::types::{cl_event, cl_int};
 
@@ -11,6 +15,10 @@ pub fn failed(function: &'static str) -> impl Fn(ClError) -> Error {
         // A platform may put off finding a buffer's memory until a command first needs it.
         CL_MEM_OBJECT_ALLOCATION_FAILURE | CL_OUT_OF_HOST_MEMORY => {
             Error::out_of_memory(0, format!("{function} failed with {error}"))
+        }
+        // These are how platforms report a kernel that was ended.
+        CL_OUT_OF_RESOURCES | CL_INVALID_COMMAND_QUEUE | CL_EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST => {
+            Error::device_lost(format!("{function} failed with {error}; {WATCHDOG}"))
         }
         _ => Error::device_lost(format!("{function} failed with {error}")),
     }

@@ -38,13 +38,7 @@ impl Driver for OpenCl {
     type Program = Function;
 
     fn circumstances(&self, source: &Source) -> String {
-        let added = [
-            "POCL_EXTRA_BUILD_FLAGS",
-            "AMD_OCL_BUILD_OPTIONS",
-            "AMD_OCL_BUILD_OPTIONS_APPEND",
-            "OCLGRIND_BUILD_OPTIONS",
-        ];
-        format!("{}\n{}\n{:?}", self.found.identity, self.options(source), added.map(std::env::var_os))
+        format!("{}\n{}", self.found.circumstances(), self.options(source))
     }
 
     fn compile(&self, source: &Source, keep: Option<&mut Vec<u8>>) -> Result<Compiled<Function>> {

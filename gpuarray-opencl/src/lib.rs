@@ -6,7 +6,9 @@ mod clblast;
 mod driver;
 mod failure;
 mod function;
+mod known_answers;
 mod launch;
+mod maker;
 mod memory;
 mod platforms;
 mod queues;
@@ -20,10 +22,16 @@ use gpuarray_core::{Buffer, Context, Device, DeviceInfo, Error, Result};
 use driver::OpenCl;
 use memory::Allocation;
 
-/// The usable devices of every platform, or why there are none and what to install.
+/// Each device by its number, or why it will not do; or why there are none, and what to install. None is tested yet.
 #[doc(hidden)]
-pub fn devices() -> Result<Vec<DeviceInfo>, String> {
-    Ok(platforms::all()?.iter().map(|found| found.info.clone()).collect())
+pub fn devices() -> Result<Vec<Result<DeviceInfo, String>>, String> {
+    Ok(platforms::all()?.iter().map(|found| Ok(found.as_ref().map_err(String::clone)?.info.clone())).collect())
+}
+
+/// Fails, with the reason, if the device with this number would be refused.
+#[doc(hidden)]
+pub fn check(number: usize) -> Result<(), String> {
+    platforms::numbered(number).map(drop)
 }
 
 /// An OpenCL device, for arrays whose type names their backend and which give their raw handles.
@@ -34,10 +42,16 @@ pub struct OpenClContext(Device);
 
 impl OpenClContext {
     /// Opens the device with this number. Devices are numbered through all platforms, in the loader's order.
+    ///
+    /// A device of a platform that gpuarray has not been tested on must first pass a small known-answer test.
     pub fn new(number: usize) -> Result<OpenClContext> {
         let name = format!("opencl:{number}");
-        let open =
-            || platforms::numbered(number).and_then(OpenCl::open).map_err(|reason| Error::unavailable(&name, reason));
+        let open = || {
+            platforms::numbered(number)
+                .and_then(OpenCl::open)
+                .map(Device::new)
+                .map_err(|reason| Error::unavailable(&name, reason))
+        };
         Device::shared(&name, open).map(OpenClContext)
     }
 

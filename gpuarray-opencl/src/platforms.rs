@@ -1,7 +1,8 @@
 //! Finds the OpenCL devices, and what each can do.
 
-use std::sync::LazyLock;
+use std::sync::{LazyLock, OnceLock};
 
+use gpuarray_core::__backend::Process;
 use gpuarray_core::{BackendKind, DeviceInfo};
 use gpuarray_kernels::{Dialect, Exchange, Target};
 use opencl3::device::{
@@ -10,50 +11,88 @@ use opencl3::device::{
 use opencl3::error_codes::{ClError, DLOPEN_RUNTIME_LOAD_FAILED};
 use opencl3::platform::{Platform, get_platforms};
 
+use crate::known_answers;
+use crate::maker::Maker;
+
 pub struct Found {
     pub device: Device,
     pub info: DeviceInfo,
+    pub maker: Maker,
     pub target: Target,
     pub build_options: String,
     /// The names and versions of the platform, the driver and the device.
-    pub identity: String,
+    identity: String,
+    /// The result of its known-answer test.
+    pub verdict: OnceLock<String>,
+}
+
+impl Found {
+    /// All that its compiler's output depends on, beside the source and the options.
+    pub fn circumstances(&self) -> String {
+        let added = [
+            "POCL_EXTRA_BUILD_FLAGS",
+            "AMD_OCL_BUILD_OPTIONS",
+            "AMD_OCL_BUILD_OPTIONS_APPEND",
+            "OCLGRIND_BUILD_OPTIONS",
+        ];
+        format!("{}\n{:?}", self.identity, added.map(std::env::var_os))
+    }
 }
 
 const DRIVERS: &str = "your GPU's OpenCL driver, or PoCL for the CPU (`pocl-opencl-icd` on Debian)";
 
-/// Every usable device, or why there is none and what to install. Some loaders and platforms are not
-/// safe to start from two threads at once, so they are asked once.
-pub fn all() -> Result<&'static [Found], String> {
-    static ALL: LazyLock<Result<Vec<Found>, String>> = LazyLock::new(|| {
-        let platforms = match get_platforms() {
-            Err(ClError(DLOPEN_RUNTIME_LOAD_FAILED)) => {
-                return Err(format!(
-                    "the OpenCL loader (libOpenCL) was not found; install it (`ocl-icd-libopencl1` on Debian) and {DRIVERS}"
-                ));
-            }
-            Ok(platforms) if !platforms.is_empty() => platforms,
-            _ => return Err(format!("the OpenCL loader found no platform; install {DRIVERS}")),
-        };
-        let mut found = Vec::new();
-        for platform in &platforms {
-            // A broken platform or device must not hide the others.
-            for id in platform.get_devices(CL_DEVICE_TYPE_ALL).unwrap_or_default() {
-                found.extend(describe(platform, Device::new(id), found.len()).ok().flatten());
-            }
-        }
-        if found.is_empty() {
-            return Err(format!(
-                "no platform has a little-endian, full-profile device with OpenCL 1.2 and a compiler; install {DRIVERS}"
-            ));
-        }
-        Ok(found)
-    });
-    ALL.as_deref().map_err(String::clone)
+/// Every device, in the order of their numbers: first those that meet our needs, then what each other one lacks.
+/// If there is none, it says what to install.
+pub fn all() -> Result<&'static [Result<Found, String>], String> {
+    // Some loaders and platforms are not safe to start from two threads at once, so they are asked once.
+    type All = (Vec<Result<Found, String>>, Process);
+    static ALL: LazyLock<Result<All, String>> = LazyLock::new(|| Ok((find_all()?, Process::current())));
+    let (all, started_in) = ALL.as_ref().map_err(String::clone)?;
+    started_in.check_driver("OpenCL").map(|()| &all[..])
 }
 
+fn find_all() -> Result<Vec<Result<Found, String>>, String> {
+    let platforms = match get_platforms() {
+        Err(ClError(DLOPEN_RUNTIME_LOAD_FAILED)) => {
+            return Err(format!(
+                "the OpenCL loader (libOpenCL) was not found; install it (`ocl-icd-libopencl1` on Debian) and {DRIVERS}"
+            ));
+        }
+        Ok(platforms) if !platforms.is_empty() => platforms,
+        _ => return Err(format!("the OpenCL loader found no platform; install {DRIVERS}")),
+    };
+    let (mut found, mut lacking) = (Vec::new(), Vec::new());
+    for platform in &platforms {
+        // A broken platform or device must not hide the others.
+        for device in platform.get_devices(CL_DEVICE_TYPE_ALL).unwrap_or_default().into_iter().map(Device::new) {
+            let name =
+                format!("{} ({})", device.name().unwrap_or_default().trim(), platform.name().unwrap_or_default());
+            match describe(platform, device, found.len()) {
+                Ok(Ok(usable)) => found.push(Ok(usable)),
+                Ok(Err(lack)) => lacking.push(Err(format!("{name} {lack}"))),
+                Err(error) => lacking.push(Err(format!("{name} cannot describe itself: {error}"))),
+            }
+        }
+    }
+    found.extend(lacking);
+    if found.is_empty() {
+        let names: Vec<_> = platforms.iter().filter_map(|platform| platform.name().ok()).collect();
+        let hint = if names.iter().any(|name| name == "rusticl") {
+            "name your GPU's driver in RUSTICL_ENABLE, or "
+        } else {
+            ""
+        };
+        return Err(format!("the platforms ({}) have no device; {hint}install {DRIVERS}", names.join(", ")));
+    }
+    Ok(found)
+}
+
+/// The device with this number, if it meets our needs and gives right answers.
 pub fn numbered(number: usize) -> Result<&'static Found, String> {
     let all = all()?;
-    all.get(number).ok_or_else(|| format!("there are {} OpenCL device(s), numbered from 0", all.len()))
+    let found = all.get(number).ok_or_else(|| format!("there are {} OpenCL device(s), numbered from 0", all.len()))?;
+    let found = found.as_ref().map_err(String::clone)?;
+    known_answers::verdict(found).map(|()| found)
 }
 
 /// The numbers in `OpenCL 3.0 CUDA`.
@@ -62,11 +101,22 @@ fn parse_version(text: &str) -> Option<(u32, u32)> {
     Some((major.parse().ok()?, minor.parse().ok()?))
 }
 
-fn describe(platform: &Platform, device: Device, number: usize) -> Result<Option<Found>, ClError> {
+/// The inner error says what the device lacks.
+fn describe(platform: &Platform, device: Device, number: usize) -> Result<Result<Found, &'static str>, ClError> {
     let version = parse_version(&device.version()?).unwrap_or((0, 0));
-    let usable = version >= (1, 2) && device.available()? && device.compiler_available()? && device.endian_little()?;
-    if !usable || device.profile()? != "FULL_PROFILE" {
-        return Ok(None);
+    let needs = [
+        (version >= (1, 2), "is older than OpenCL 1.2"),
+        (device.available()?, "says that it is not available"),
+        (device.compiler_available()?, "has no compiler"),
+        (device.endian_little()?, "is big-endian"),
+        (
+            device.profile()? == "FULL_PROFILE",
+            "has OpenCL's embedded profile, which need not have 64-bit integers, infinities or accurate functions; \
+             a newer driver may have the full profile",
+        ),
+    ];
+    if let Some((_, lack)) = needs.into_iter().find(|(is_met, _)| !is_met) {
+        return Ok(Err(lack));
     }
     let extensions = device.extensions()?;
     let has = |name: &str| extensions.split_whitespace().any(|extension| extension == name);
@@ -118,5 +168,8 @@ fn describe(platform: &Platform, device: Device, number: usize) -> Result<Option
     (info.max_group_size, info.shared_memory) = (target.max_group, target.local_bytes);
     let identity =
         [platform.name()?, platform.version()?, device.driver_version()?, device.name()?, device.version()?].join("\n");
-    Ok(Some(Found { device, info, target, identity, build_options: format!("-w -cl-std=CL{language}{rounding}") }))
+    let maker = Maker::of(&platform.name()?, &device.driver_version()?, &info.model, is_gpu);
+    let remedies = if maker == Maker::Mesa { " -DMESA" } else { "" };
+    let build_options = format!("-w -cl-std=CL{language}{rounding}{remedies}");
+    Ok(Ok(Found { device, info, maker, target, identity, build_options, verdict: OnceLock::new() }))
 }

@@ -12,6 +12,7 @@ use opencl3::event::{CL_COMPLETE, Event};
 use opencl3::types::cl_command_queue_properties;
 
 use crate::failure::failed;
+use crate::maker::Maker;
 
 /// An in-order queue.
 pub fn create(context: &Context, properties: cl_command_queue_properties) -> Result<CommandQueue> {
@@ -22,16 +23,16 @@ pub fn create(context: &Context, properties: cl_command_queue_properties) -> Res
     })
 }
 
-pub struct Place(pub Event);
+pub struct Place(pub Event, pub Maker);
 
 impl Place {
-    pub fn record(queue: &CommandQueue) -> Result<Place> {
+    pub fn record(queue: &CommandQueue, maker: Maker) -> Result<Place> {
         // SAFETY: there are no events to wait for.
         let event =
             unsafe { queue.enqueue_marker_with_wait_list(&[]) }.map_err(failed("clEnqueueMarkerWithWaitList"))?;
         // Asking after an event, or holding another queue for it, does not start the commands before it.
         queue.flush().map_err(failed("clFlush"))?;
-        Ok(Place(event))
+        Ok(Place(event, maker))
     }
 }
 
@@ -48,11 +49,12 @@ impl Marker for Place {
     }
 
     fn since(&self, start: &dyn Marker) -> Result<Duration> {
-        let end_of = |place: &Place| {
-            let refused = |error| Error::unsupported(format!("this platform has no times for its markers: {error}"));
-            place.0.profiling_command_end().map_err(refused)
+        let end_of = |place: &Place| match place.0.profiling_command_end() {
+            Ok(time @ 1..) => Ok(time),
+            // Apple's may give zero.
+            _ => Err(Error::unsupported("this platform has no times for its markers")),
         };
-        Ok(Duration::from_nanos(end_of(self)?.saturating_sub(end_of(start.own())?)))
+        Ok(Duration::from_nanos(self.1.nanoseconds(end_of(self)?.saturating_sub(end_of(start.own())?))))
     }
 }
 
@@ -67,14 +69,15 @@ thread_local! {
     static FINISH_AT_EXIT: FinishAtExit = FinishAtExit::default();
 }
 
-pub fn finish_at_exit(device: &Device) {
+/// Gives false if the thread is past that already.
+pub fn finish_at_exit(device: &Device) -> bool {
     let add = |pending: &FinishAtExit| {
         let mut devices = pending.0.borrow_mut();
         if !devices.contains(device) {
             devices.push(device.clone());
         }
     };
-    FINISH_AT_EXIT.try_with(add).ok();
+    FINISH_AT_EXIT.try_with(add).is_ok()
 }
 
 impl Drop for FinishAtExit {

@@ -5,6 +5,10 @@ use gpuarray_core::Result;
 
 use crate::Source;
 
+/// What to add to a driver's failure that may be a kernel's timeout.
+pub const WATCHDOG: &str = "if this GPU drives a display, the system's watchdog ends any kernel that runs for more than \
+                            a few seconds: do less in each call, use another GPU, or turn the watchdog off";
+
 /// The threads of a launch.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Grid {

@@ -26,9 +26,10 @@ mod tile;
 mod variant;
 mod vendor;
 
-pub use driver::{Compiled, Driver, Grid};
+pub use cache::Cache;
+pub use driver::{Compiled, Driver, Grid, WATCHDOG};
 pub use export::export;
 pub use launcher::Launcher;
 pub use source::Source;
 pub use target::{Dialect, Exchange, Target};
-pub use vendor::{Loaded, Optional, Vendor};
+pub use vendor::{Attempt, Loaded, Optional, Vendor};

@@ -52,7 +52,8 @@ impl Form {
         let captures: usize = kernel.function.captures.iter().map(|ty| ty.size().next_multiple_of(8)).sum();
         let (pointers, numbers) = (kernel.arrays.len() + 3, Form::NUMBERS + sized_arrays + 2);
         let shares = kernel.arrays.iter().any(|space| matches!(space, Space::Shared(_)));
-        let is_serial = target.is_serial && (kernel.has_barriers || kernel.has_shuffles || shares);
+        let is_crowded = target.threads_that_fit(4 * kernel.function.summary.aggregate_bytes) < kernel.threads;
+        let is_serial = target.is_serial && (kernel.has_barriers || kernel.has_shuffles || shares || is_crowded);
         Form {
             is_serial,
             sized_arrays,

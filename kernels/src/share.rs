@@ -145,6 +145,18 @@ impl Share {
         share
     }
 
+    /// An upper estimate of a thread's locals, where each inlined call keeps its own, as on PoCL.
+    pub fn stack_bytes(&self, step: &Step) -> usize {
+        let kernel = &step.kernel;
+        let (totals, passes) = (kernel.accumulators().size(), if kernel.can_split_rows() { 1 } else { 4 });
+        let moved: usize =
+            kernel.inputs.iter().map(|input| input.ty()).chain(kernel.result_types()).map(Type::size).sum();
+        let each = 24 * totals
+            + 4 * (moved + kernel.summary().aggregate_bytes)
+            + if kernel.reduces() { 64 * (8 + kernel.inputs.len()) } else { 0 };
+        (self.width * self.unroll + 2) * each * passes
+    }
+
     /// The bytes of the units in which a vector of `ty` moves.
     pub fn chunk_bytes(&self, ty: Type) -> usize {
         CHUNK_BYTES.min(1 << (self.width * ty.size()).trailing_zeros())

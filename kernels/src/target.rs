@@ -3,6 +3,7 @@
 use gpuarray_core::{Device, Error, Result};
 
 use crate::params::OTHER_POINTERS;
+use crate::share::floor_power;
 
 /// A flavour of C.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -67,6 +68,12 @@ impl Target {
             return Err(Error::limit(format!("one kernel would use {arrays} arrays, and {device} allows {most}")));
         }
         Ok(())
+    }
+
+    /// The most threads in a group, if each has `bytes` of locals. A CPU keeps those of a whole group on one stack,
+    /// which may have as little as 2 MiB.
+    pub(crate) fn threads_that_fit(&self, bytes: usize) -> usize {
+        if self.is_serial { self.max_group.min(floor_power((2 << 20) / bytes.max(1))) } else { self.max_group }
     }
 
     /// Any CUDA device: the limits are the least that every architecture has.

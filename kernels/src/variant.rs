@@ -70,6 +70,9 @@ impl Variant {
         let exchange =
             if as_one || target.exchange == Exchange::Nvidia { target.exchange } else { Exchange::LocalMemory };
         let share = Share::of(step, &mut frame, &Target { exchange, ..*target });
+        if target.is_serial && target.threads_that_fit(share.stack_bytes(step)) < share.max_group {
+            return Variant::of(step, &Target { max_group: share.max_group / 2, ..*target });
+        }
         let maps = !step.kernel.per_row && frame.strategy != Strategy::Columns;
         Variant::with(step, frame, share, maps, &Target { exchange, ..*target })
     }

@@ -13,6 +13,12 @@ const CHOICE: &str = "GPUARRAY_MATH_LIBRARIES";
 pub struct Loaded(&'static Library);
 
 impl Loaded {
+    /// Loads the file from the library path, if it is there.
+    pub fn open(file: &str) -> Option<Loaded> {
+        // SAFETY: loading a vendor's library runs only its initialisers.
+        unsafe { Library::new(file) }.ok().map(|library| Loaded(Box::leak(Box::new(library))))
+    }
+
     /// Looks a function up.
     ///
     /// # Safety
@@ -37,6 +43,9 @@ pub trait Vendor: Sized {
     fn open(library: Loaded) -> Result<Result<Self, String>>;
 }
 
+/// How a call to a library ended. The inner error says why it did not do the work, on a device that is unharmed.
+pub type Attempt = Result<Result<(), String>>;
+
 /// A library that may be absent.
 pub struct Optional<V>(OnceLock<Result<V, String>>);
 
@@ -46,36 +55,43 @@ impl<V> Default for Optional<V> {
     }
 }
 
+fn chosen() -> &'static str {
+    static CHOSEN: OnceLock<String> = OnceLock::new();
+    CHOSEN.get_or_init(|| env::var_os(CHOICE).unwrap_or_default().to_string_lossy().trim().to_lowercase())
+}
+
+/// A lack of memory is one more reason not to use a library, since our own kernels need less.
+fn memory_as_reason<T>(outcome: Result<Result<T, String>>) -> Result<Result<T, String>> {
+    outcome.or_else(|error| if let Error::OutOfMemory { .. } = error { Ok(Err(error.to_string())) } else { Err(error) })
+}
+
 impl<V: Vendor> Optional<V> {
-    /// Makes a call to it, which counts as a launch. False from either means that our own kernels are to do the work.
-    pub fn call(&self, launch: &Launch, call: impl FnOnce(&V) -> Result<bool>) -> Result<bool> {
-        let Some(library) = self.get()? else { return Ok(false) };
-        let is_done =
-            tracing::debug_span!("launch", kernel = V::NAME, shape = ?launch.step.shape).in_scope(|| call(library))?;
-        if is_done {
-            launch.device.count_launch();
+    /// Makes a call to it, which counts as a launch. Gives false if our own kernels are to do the work: the library
+    /// is absent, has failed, or lacks the memory for its workspace.
+    pub fn call(&self, launch: &Launch, call: impl FnOnce(&V) -> Attempt) -> Result<bool> {
+        let Some(library) = self.under(chosen())? else { return Ok(false) };
+        let span = tracing::debug_span!("launch", kernel = V::NAME, shape = ?launch.step.shape);
+        let outcome = memory_as_reason(span.in_scope(|| call(library)))?;
+        match &outcome {
+            Ok(()) => launch.device.count_launch(),
+            Err(why) => tracing::info!("{} is not used: {why}", V::NAME),
         }
-        Ok(is_done)
+        Ok(outcome.is_ok())
     }
 
     /// Describes such a call, unless the library is not used.
     pub fn explain(&self) -> Result<Option<Vec<Explained>>> {
         let call =
             Explained { strategy: format!("a call to {}", V::NAME), source: format!("// Inside {}.\n", V::NAME) };
-        Ok(self.get()?.map(|_| vec![call]))
-    }
-
-    fn get(&self) -> Result<Option<&V>> {
-        static CHOSEN: OnceLock<String> = OnceLock::new();
-        let chosen =
-            CHOSEN.get_or_init(|| env::var_os(CHOICE).unwrap_or_default().to_string_lossy().trim().to_lowercase());
-        self.under(chosen)
+        Ok(self.under(chosen())?.map(|_| vec![call]))
     }
 
     fn under(&self, choice: &str) -> Result<Option<&V>> {
         match choice {
             "never" => Ok(None),
-            "" | "prefer" => Ok(self.opened()?.as_ref().ok()),
+            "" | "prefer" => {
+                Ok(memory_as_reason(self.opened().map(|opened| opened.as_ref().map_err(String::clone)))?.ok())
+            }
             "require" => {
                 self.opened()?.as_ref().map(Some).map_err(|why| {
                     Error::unsupported(format!("{CHOICE} requires {}, but {why}; {}", V::NAME, V::ADVICE))
@@ -92,10 +108,8 @@ impl<V: Vendor> Optional<V> {
         }
         let mut outcome = Err(format!("none of {} could be loaded", V::FILES.join(", ")));
         for &file in V::FILES {
-            // SAFETY: loading the library runs only its initialisers.
-            let Ok(library) = (unsafe { Library::new(file) }) else { continue };
-            outcome =
-                V::open(Loaded(Box::leak(Box::new(library))))?.map_err(|why| format!("{file} will not do: {why}"));
+            let Some(library) = Loaded::open(file) else { continue };
+            outcome = V::open(library)?.map_err(|why| format!("{file} will not do: {why}"));
             if outcome.is_ok() {
                 break;
             }

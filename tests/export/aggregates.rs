@@ -6,6 +6,13 @@ use gpuarray::prelude::*;
 
 use crate::compiled::Compiled;
 
+gpuarray_tests::trials! {
+    nested_structs_are_copied_and_changed_in_part;
+    local_arrays_take_indices_known_only_at_run_time;
+    constant_tables_are_looked_up;
+    a_short_choice_of_arrays_is_read_in_a_block_and_after_it;
+}
+
 #[derive(Clone, Copy, Element)]
 struct Inner {
     on: bool,
@@ -29,7 +36,6 @@ fn digest(outer: Outer) -> u64 {
     digest
 }
 
-#[test]
 fn nested_structs_are_copied_and_changed_in_part() {
     agrees_named_or_not!(|a, b, c| -> [u64; 6] {
         let inner = Inner { on: a < b, weights: [a as i16, -2, c as i16] };
@@ -48,7 +54,6 @@ fn nested_structs_are_copied_and_changed_in_part() {
     });
 }
 
-#[test]
 fn local_arrays_take_indices_known_only_at_run_time() {
     agrees_named_or_not!(|a, b, c| -> [u64; 7] {
         let mut bytes = [0u8; 8];
@@ -112,7 +117,6 @@ fn crc(word: u64) -> u32 {
     !crc
 }
 
-#[test]
 fn constant_tables_are_looked_up() {
     assert_eq!(crc(u64::from_le_bytes(*b"12345678")), 0x9ae0_daaf);
     agrees!(|a, b, c| -> [u64; 3] {
@@ -135,14 +139,13 @@ fn read_twice(c: bool, s: [u8; 1], b: u8) -> u8 {
     sum + chosen[0]
 }
 
-#[test]
 fn a_short_choice_of_arrays_is_read_in_a_block_and_after_it() {
     #[gpuarray::program::program]
     fn p(c: bool, s: [u8; 1], b: u8) -> u8 {
         read_twice(c, s, b)
     }
 
-    let (Some(compiled), mut result) = (Compiled::new(p::export()), 0u8) else { return };
+    let (compiled, mut result) = (Compiled::new(p::export()), 0u8);
     // C passes a struct of one byte as it does the byte.
     run!(compiled, false, 3u8, 20u8, &raw mut result).unwrap();
     assert_eq!(result, 40);

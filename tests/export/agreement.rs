@@ -43,7 +43,7 @@ pub fn compare<const N: usize>(plain: fn([u64; 3]) -> [u64; N], program: Program
         }
     };
     check("gpuarray", &|on_host, in_kernel| program(&cpu(), &inputs, on_host, in_kernel).unwrap());
-    let (Some(compiled), n) = (Compiled::new(export), inputs.len()) else { return };
+    let (compiled, n) = (Compiled::new(export), inputs.len());
     check("the export", &|on_host, in_kernel| {
         run!(compiled, inputs.as_ptr(), n, on_host.as_mut_ptr(), n, in_kernel.as_mut_ptr(), n).unwrap()
     });

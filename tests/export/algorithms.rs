@@ -5,6 +5,12 @@ use gpuarray::program::*;
 
 use crate::compiled::{Compiled, cpu};
 
+gpuarray_tests::trials! {
+    a_scan_sweeps_up_and_down_at_any_length;
+    an_iterated_stencil_gives_the_bits_of_plain_loops;
+    a_histogram_is_gathered_by_atomics_of_each_width;
+}
+
 /// Blelloch's exclusive scan. Gives the total.
 #[program]
 pub fn scan(input: &[i64], output: &mut [i64]) -> i64 {
@@ -30,7 +36,6 @@ pub fn scan(input: &[i64], output: &mut [i64]) -> i64 {
     total
 }
 
-#[test]
 fn a_scan_sweeps_up_and_down_at_any_length() {
     let (compiled, mut rng) = (Compiled::new(scan::export()), fastrand::Rng::with_seed(1));
     for n in [0, 1, 2, 3, 256, 257, 100_003] {
@@ -39,7 +44,6 @@ fn a_scan_sweeps_up_and_down_at_any_length() {
         let (expected, mut output) = ((input.iter().sum(), sums), vec![-1; n]);
         assert_eq!((scan(&cpu(), &input, &mut output).unwrap(), output), expected);
 
-        let Some(compiled) = &compiled else { continue };
         let (mut total, mut output) = (-1i64, vec![-1i64; n]);
         run!(compiled, input.as_ptr(), n, output.as_mut_ptr(), n, &raw mut total).unwrap();
         assert_eq!((total, output), expected);
@@ -66,7 +70,6 @@ fn diffuse(plate: &mut [f32], rows: usize, columns: usize, rate: f32, steps: u32
     par_for(0..plate.len(), |k| plate[k] = now[k]);
 }
 
-#[test]
 fn an_iterated_stencil_gives_the_bits_of_plain_loops() {
     let (compiled, mut rng) = (Compiled::new(diffuse::export()), fastrand::Rng::with_seed(2));
     for (rows, columns, steps) in [(0, 5, 2), (1, 1, 1), (3, 3, 0), (37, 53, 25), (64, 16, 4)] {
@@ -82,7 +85,7 @@ fn an_iterated_stencil_gives_the_bits_of_plain_loops() {
         diffuse(&cpu(), &mut plate, rows, columns, 0.21, steps).unwrap();
         assert_eq!(plate, expected);
 
-        let (Some(compiled), mut plate) = (&compiled, given) else { continue };
+        let (compiled, mut plate) = (&compiled, given);
         run!(compiled, plate.as_mut_ptr(), plate.len(), rows, columns, 0.21f32, steps).unwrap();
         assert_eq!(plate, expected);
     }
@@ -100,7 +103,6 @@ fn histogram(x: &[i32], counts: &mut [u32], bytes: &mut [u8], least: &mut [i64],
     });
 }
 
-#[test]
 fn a_histogram_is_gathered_by_atomics_of_each_width() {
     const BINS: usize = 7;
     let mut rng = fastrand::Rng::with_seed(3);
@@ -120,7 +122,7 @@ fn a_histogram_is_gathered_by_atomics_of_each_width() {
     histogram(&cpu(), &x, &mut found.0, &mut found.1, &mut found.2, &mut found.3, &mut found.4).unwrap();
     assert_eq!(found, expected);
 
-    let (Some(compiled), mut found) = (Compiled::new(histogram::export()), start) else { return };
+    let (compiled, mut found) = (Compiled::new(histogram::export()), start);
     let (counts, bytes, least) = (&raw mut found.0, &raw mut found.1, &raw mut found.2);
     let (sums, most) = (&raw mut found.3, &raw mut found.4);
     run!(compiled, x.as_ptr(), x.len(), counts, BINS, bytes, BINS, least, BINS, sums, BINS, most, BINS).unwrap();

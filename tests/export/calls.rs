@@ -3,15 +3,18 @@
 use crate::algorithms::scan;
 use crate::compiled::Folder;
 
+gpuarray_tests::trials! {
+    each_call_that_fails_is_reported_and_nothing_leaks;
+}
+
 const WATCHED: &str = include_str!("watched.c");
 
-#[test]
 fn each_call_that_fails_is_reported_and_nothing_leaks() {
     let export = scan::export().unwrap();
     let words = export.source.split(|c: char| !c.is_ascii_alphanumeric() && c != '_');
     for call in words.filter(|word| word.strip_prefix("cl").is_some_and(|rest| rest.starts_with(char::is_uppercase))) {
         assert!(WATCHED.contains(&format!("#define {call}(")), "{call} is not watched");
     }
-    let Some(folder) = Folder::of(&[&export]) else { return };
+    let folder = Folder::of(&[&export]);
     assert_eq!(folder.run_main(WATCHED, &[]), "1 build and 4 kernels for 2 runs\n");
 }

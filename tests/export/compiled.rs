@@ -10,7 +10,7 @@ use gpuarray::program::Export;
 use libloading::Library;
 use tempfile::TempDir;
 
-use crate::optional::or_skip;
+use gpuarray_tests::optional::need;
 
 pub const STRICT: [&str; 5] = ["-pedantic", "-Wall", "-Wextra", "-Werror", "-O2"];
 
@@ -37,13 +37,13 @@ pub fn finds_opencl(compiler: &str, language: &str) -> Result<String, String> {
 pub struct Folder(TempDir);
 
 impl Folder {
-    /// `None` if this machine cannot compile them or run them. If it has clang too, that must find no fault in them.
-    pub fn of(exports: &[&Export]) -> Option<Folder> {
+    /// The test ends if this machine cannot compile them or run them. If it has clang too, that must find no fault in them.
+    pub fn of(exports: &[&Export]) -> Folder {
         static GCC: LazyLock<Result<String, String>> = LazyLock::new(|| finds_opencl("gcc", "c"));
         static DEVICE: LazyLock<gpuarray::Result<Device>> = LazyLock::new(|| gpuarray::open_device("opencl"));
-        static HAS_CLANG: LazyLock<bool> = LazyLock::new(|| or_skip("clang", finds_opencl("clang", "c")).is_some());
-        or_skip("c", GCC.as_ref())?;
-        or_skip("opencl", DEVICE.as_ref())?;
+        static HAS_CLANG: LazyLock<bool> = LazyLock::new(|| finds_opencl("clang", "c").is_ok());
+        need("c", GCC.as_ref());
+        need("opencl", DEVICE.as_ref());
         let folder = Folder(tempfile::tempdir().unwrap());
         exports.iter().for_each(|export| export.write_to(folder.path()).unwrap());
         if *HAS_CLANG {
@@ -51,7 +51,7 @@ impl Folder {
                 folder.command("clang", &[&STRICT, &["-std=c99", "-fsyntax-only", &format!("{}.c", export.name)]]);
             }
         }
-        Some(folder)
+        folder
     }
 
     pub fn path(&self) -> &Path {
@@ -92,9 +92,9 @@ pub struct Compiled {
 }
 
 impl Compiled {
-    pub fn new(export: gpuarray::Result<Export>) -> Option<Compiled> {
+    pub fn new(export: gpuarray::Result<Export>) -> Compiled {
         let export = export.unwrap();
-        let (folder, name) = (Folder::of(&[&export])?, export.name);
+        let (folder, name) = (Folder::of(&[&export]), export.name);
         let holder = "#include \"$.h\"\n$_state $_held;\nconst char *$_error(void) { return $_held.error; }\n";
         folder.write("holder.c", &holder.replace('$', &name));
         folder.gcc(&["-shared", "-fPIC", "-o", "export.so", "holder.c", &format!("{name}.c")]);
@@ -109,7 +109,7 @@ impl Compiled {
             if let Err((status, message)) = compiled.outcome(init(state, std::ptr::null_mut(), path.as_ptr())) {
                 panic!("init gave {status}: {message}\n{}", export.kernels);
             }
-            Some(compiled)
+            compiled
         }
     }
 

@@ -4,6 +4,14 @@ use gpuarray::program::*;
 
 use crate::compiled::{Compiled, FAULT, Folder, cpu};
 
+gpuarray_tests::trials! {
+    the_first_fault_names_its_line_and_leaves_the_outputs_and_the_state_as_they_were;
+    a_fault_that_a_compiler_can_foresee_is_still_reported_at_run_time;
+    too_much_memory_or_too_many_rounds_is_a_status_of_opencl;
+    kernels_that_are_missing_or_broken_leave_nothing_to_release;
+    kernels_that_use_f64_do_not_build_on_a_device_that_lacks_it;
+}
+
 const MISBEHAVE_LINE: u32 = line!();
 #[program]
 fn misbehave(which: u32, n: i32, y: &mut [i32], runs: &mut u32) -> i32 {
@@ -36,7 +44,6 @@ const FAULTS: [(u32, &str, u32); 9] = [
     (9, "`swap` needs two arrays of one length", 16),
 ];
 
-#[test]
 fn the_first_fault_names_its_line_and_leaves_the_outputs_and_the_state_as_they_were() {
     let compiled = Compiled::new(misbehave::export());
     for (which, text, line) in FAULTS {
@@ -45,7 +52,6 @@ fn the_first_fault_names_its_line_and_leaves_the_outputs_and_the_state_as_they_w
         let message = misbehave(&cpu(), which, -1, &mut y, &mut runs).unwrap_err().to_string();
         assert!(message.contains(&expected), "{message}");
 
-        let Some(compiled) = &compiled else { continue };
         let outcome = run!(compiled, which, -1i32, y.as_mut_ptr(), 4usize, &raw mut runs, &raw mut left);
         assert_eq!((outcome, y, runs, left), (Err((FAULT, expected)), [10; 4], 0, 77));
         let outcome = run!(compiled, 0u32, 2i32, y.as_mut_ptr(), 4usize, &raw mut runs, &raw mut left);
@@ -66,9 +72,8 @@ fn certain(which: u8, x: &[u32]) -> u32 {
     }
 }
 
-#[test]
 fn a_fault_that_a_compiler_can_foresee_is_still_reported_at_run_time() {
-    let Some(compiled) = Compiled::new(certain::export()) else { return };
+    let compiled = Compiled::new(certain::export());
     let texts = ["by zero", "divisor of zero", "index 5 is", "index 7 is", "four", "index 18446744073709551615 is"];
     for (which, text) in (0u8..).zip(texts) {
         let (x, mut result) = ([5u32], 0u32);
@@ -83,9 +88,8 @@ fn oversized(len: usize, rounds: usize) {
     par_for(0..rounds, |_| cells[0] = 1);
 }
 
-#[test]
 fn too_much_memory_or_too_many_rounds_is_a_status_of_opencl() {
-    let Some(compiled) = Compiled::new(oversized::export()) else { return };
+    let compiled = Compiled::new(oversized::export());
     let too_large = [(1usize << 50, 1usize, "clCreateBuffer"), (1 << 61, 1, "clCreateBuffer")];
     for (len, rounds, call) in too_large.into_iter().chain([(1, usize::MAX, "clEnqueueNDRangeKernel")]) {
         let (status, message) = run!(compiled, len, rounds).unwrap_err();
@@ -94,9 +98,8 @@ fn too_much_memory_or_too_many_rounds_is_a_status_of_opencl() {
     run!(compiled, 1usize, 1usize).unwrap();
 }
 
-#[test]
 fn kernels_that_are_missing_or_broken_leave_nothing_to_release() {
-    let Some(folder) = Folder::of(&[&oversized::export().unwrap()]) else { return };
+    let folder = Folder::of(&[&oversized::export().unwrap()]);
     let main = r#"
         #include <stdio.h>
         #include <string.h>
@@ -124,7 +127,6 @@ fn kernels_that_are_missing_or_broken_leave_nothing_to_release() {
     assert_eq!(folder.run_main(main, &["oversized.c"]), "");
 }
 
-#[test]
 fn kernels_that_use_f64_do_not_build_on_a_device_that_lacks_it() {
     #[program]
     fn halve(x: &mut [f64]) {
@@ -133,7 +135,7 @@ fn kernels_that_use_f64_do_not_build_on_a_device_that_lacks_it() {
 
     let mut export = halve::export().unwrap();
     export.kernels.insert_str(0, "#undef cl_khr_fp64\n");
-    let Some(folder) = Folder::of(&[&export]) else { return };
+    let folder = Folder::of(&[&export]);
     let main = r#"
         #include <stdio.h>
         #include "halve.h"

@@ -7,13 +7,21 @@ use gpuarray::program::*;
 
 use crate::compiled::{Compiled, cpu};
 
+gpuarray_tests::trials! {
+    a_variable_is_read_before_it_is_changed;
+    branches_and_matches_take_the_same_arm;
+    loops_run_the_same_rounds;
+    a_return_leaves_only_its_own_function;
+    a_program_swaps_scalars_and_keeps_its_writes_when_it_returns_early;
+    a_kernel_reads_an_element_before_it_changes_it;
+}
+
 #[device]
 fn bump(x: &mut u64) -> u64 {
     *x = x.wrapping_mul(3).wrapping_add(1);
     *x
 }
 
-#[test]
 fn a_variable_is_read_before_it_is_changed() {
     agrees_named_or_not!(|a, b, c| -> [u64; 12] {
         let (mut x, mut y) = (a, b);
@@ -44,7 +52,6 @@ fn a_variable_is_read_before_it_is_changed() {
     });
 }
 
-#[test]
 fn branches_and_matches_take_the_same_arm() {
     agrees_named_or_not!(|a, b, c| -> [u64; 9] {
         let arm = match a as i8 {
@@ -104,7 +111,6 @@ fn branches_and_matches_take_the_same_arm() {
     });
 }
 
-#[test]
 fn loops_run_the_same_rounds() {
     agrees_named_or_not!(|a, b, c| -> [u64; 8] {
         let mut trail = 0u64;
@@ -199,7 +205,6 @@ fn raise(x: &mut u64, floor: u64) {
     *x = floor;
 }
 
-#[test]
 fn a_return_leaves_only_its_own_function() {
     agrees!(|a, b, c| -> [u64; 3] {
         let mut x = b;
@@ -233,14 +238,13 @@ fn sort_pairs(pairs: &mut [[i32; 2]], low: &mut i32, high: &mut i32) -> u32 {
     99
 }
 
-#[test]
 fn a_program_swaps_scalars_and_keeps_its_writes_when_it_returns_early() {
     let (given, expected) = ([[2, 1], [3, 4], [6, 5], [8, 7]], ([[-9, 2], [1, 4], [3, 6], [7, 8]], 3, 5, 2));
     let (mut pairs, mut low, mut high) = (given, 5, -9);
     let found = sort_pairs(&cpu(), &mut pairs, &mut low, &mut high).unwrap();
     assert_eq!((pairs, low, high, found), expected);
 
-    let Some(compiled) = Compiled::new(sort_pairs::export()) else { return };
+    let compiled = Compiled::new(sort_pairs::export());
     let (mut pairs, mut low, mut high, mut found) = (given, 5, -9, 0u32);
     run!(compiled, pairs.as_mut_ptr(), 4usize, &raw mut low, &raw mut high, &raw mut found).unwrap();
     assert_eq!((pairs, low, high, found), expected);
@@ -261,14 +265,13 @@ fn shuffle(cells: &mut [[u32; 4]], counts: &mut [u32], mut shift: u32) {
     }
 }
 
-#[test]
 fn a_kernel_reads_an_element_before_it_changes_it() {
     let expected = ([[12, 23, 63, 4]], [25]);
     let (mut cells, mut counts) = ([[1, 2, 3, 4]], [5u32]);
     shuffle(&cpu(), &mut cells, &mut counts, 10).unwrap();
     assert_eq!((cells, counts), expected);
 
-    let Some(compiled) = Compiled::new(shuffle::export()) else { return };
+    let compiled = Compiled::new(shuffle::export());
     let (mut cells, mut counts) = ([[1u32, 2, 3, 4]], [5u32]);
     run!(compiled, cells.as_mut_ptr(), 1usize, counts.as_mut_ptr(), 1usize, 10u32).unwrap();
     assert_eq!((cells, counts), expected);

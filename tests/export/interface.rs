@@ -5,7 +5,16 @@ use gpuarray::program::*;
 use gpuarray::{bf16, f16};
 
 use crate::compiled::{Compiled, Folder, STRICT, cpu, finds_opencl};
-use crate::optional::or_skip;
+use gpuarray_tests::optional::need;
+
+gpuarray_tests::trials! {
+    structs_tuples_arrays_and_halves_cross_the_interface;
+    the_header_serves_a_caller_in_cpp;
+    two_exports_of_a_generic_program_link_into_one_binary;
+    a_program_needs_no_par_for_and_may_ignore_its_parameters;
+    a_program_needs_no_parameters_and_its_temporaries_start_as_zeros_in_each_run;
+    a_program_may_do_nothing;
+}
 
 #[derive(Clone, Copy, Debug, PartialEq, Element)]
 struct Body {
@@ -65,7 +74,6 @@ int main(void) {
 
 const ADVANCED: &str = "1 0.25 3c00 1 3 1 3f80, 1 4 3c00 14 36 9 c000, 41 104.25 1";
 
-#[test]
 fn structs_tuples_arrays_and_halves_cross_the_interface() {
     let body = |alive, mass, spin, at, (shade, glow)| Body {
         alive,
@@ -81,14 +89,13 @@ fn structs_tuples_arrays_and_halves_cross_the_interface() {
     let result = advance(&cpu(), &mut bodies, [10.0, 20.0, 30.0], &like, (false, f16::from_f32(0.5)), &mut moved);
     assert_eq!((bodies, moved, result), (expected, 41, Ok((104.25, true))));
 
-    let Some(folder) = Folder::of(&[&advance::export().unwrap()]) else { return };
+    let folder = Folder::of(&[&advance::export().unwrap()]);
     assert_eq!(folder.run_main(ADVANCE, &["advance.c"]), ADVANCED);
 }
 
-#[test]
 fn the_header_serves_a_caller_in_cpp() {
-    let Some(folder) = Folder::of(&[&advance::export().unwrap()]) else { return };
-    let Some(_) = or_skip("c", finds_opencl("g++", "c++")) else { return };
+    let folder = Folder::of(&[&advance::export().unwrap()]);
+    need("c", finds_opencl("g++", "c++"));
     folder.write("main.cpp", ADVANCE);
     folder.gcc(&["-c", "advance.c"]);
     folder.command("g++", &[&STRICT, &["-o", "main", "main.cpp", "advance.o", "-lOpenCL"]]);
@@ -100,10 +107,9 @@ fn scale<T: Number, const K: usize>(x: &mut [[T; K]], by: T) {
     par_for([x.len(), K], |[i, k]| x[i][k] = x[i][k] * by);
 }
 
-#[test]
 fn two_exports_of_a_generic_program_link_into_one_binary() {
     let exports = [scale::export_as::<u8, 3>("bytes").unwrap(), scale::export_as::<f64, 2>("doubles").unwrap()];
-    let Some(folder) = Folder::of(&[&exports[0], &exports[1]]) else { return };
+    let folder = Folder::of(&[&exports[0], &exports[1]]);
     let main = r#"
         #include <stdio.h>
         #include "bytes.h"
@@ -132,10 +138,9 @@ fn gcd(mut a: u64, mut b: u64, _unused: f32, _unread: &[u8], _unwritten: &mut i8
     a
 }
 
-#[test]
 fn a_program_needs_no_par_for_and_may_ignore_its_parameters() {
     assert_eq!(gcd(&cpu(), 1071, 462, 0.0, &[], &mut 0), Ok(21));
-    let Some(compiled) = Compiled::new(gcd::export()) else { return };
+    let compiled = Compiled::new(gcd::export());
     let (mut unwritten, mut result) = (-7i8, 0u64);
     run!(compiled, 1071u64, 462u64, 0f32, std::ptr::null::<u8>(), 0usize, &raw mut unwritten, &raw mut result).unwrap();
     assert_eq!((unwritten, result), (-7, 21));
@@ -154,22 +159,20 @@ fn count_zeros() -> u32 {
     zeros[0]
 }
 
-#[test]
 fn a_program_needs_no_parameters_and_its_temporaries_start_as_zeros_in_each_run() {
     assert_eq!(count_zeros(&cpu()), Ok(190));
-    let (Some(compiled), mut result) = (Compiled::new(count_zeros::export()), 0u32) else { return };
+    let (compiled, mut result) = (Compiled::new(count_zeros::export()), 0u32);
     for _ in 0..2 {
         run!(compiled, &raw mut result).unwrap();
         assert_eq!(result, 190);
     }
 }
 
-#[test]
 fn a_program_may_do_nothing() {
     #[program]
     fn nothing() {}
 
     assert_eq!(nothing(&cpu()), Ok(()));
-    let Some(compiled) = Compiled::new(nothing::export()) else { return };
+    let compiled = Compiled::new(nothing::export());
     run!(compiled).unwrap();
 }

@@ -1,8 +1,5 @@
 //! Exported programs, compiled by gcc with every warning an error, run on OpenCL and compared with plain Rust.
 
-#[path = "../support/optional.rs"]
-mod optional;
-
 #[macro_use]
 mod compiled;
 #[macro_use]
@@ -17,3 +14,18 @@ mod interface;
 mod names;
 mod numbers;
 mod warnings;
+
+fn main() {
+    let modules = [
+        aggregates::trials,
+        algorithms::trials,
+        calls::trials,
+        faults::trials,
+        flow::trials,
+        interface::trials,
+        names::trials,
+        numbers::trials,
+        warnings::trials,
+    ];
+    gpuarray_tests::optional::run(modules.map(|trials| trials()))
+}

@@ -6,7 +6,17 @@ use gpuarray::prelude::*;
 use gpuarray::program::*;
 
 use crate::compiled::{Compiled, FAULT, Folder, STRICT, cpu, finds_opencl};
-use crate::optional::or_skip;
+use gpuarray_tests::optional::need;
+
+gpuarray_tests::trials! {
+    a_variable_may_be_named_as_a_keyword_or_a_builtin;
+    a_variable_may_be_named_as_something_that_the_export_defines;
+    parameters_and_fields_keep_apart_from_the_names_that_are_made_for_them;
+    the_header_is_cpp_whatever_the_parameters_are_called;
+    comments_and_messages_are_kept_as_text;
+    a_name_that_c_cannot_take_is_refused;
+    writing_makes_the_folder_or_says_which_path_is_in_the_way;
+}
 
 /// Binds each name in turn to one more than the last, and reads them all at the end, among calls of C's functions.
 macro_rules! names_agree {
@@ -22,7 +32,6 @@ macro_rules! names_agree {
     };
 }
 
-#[test]
 fn a_variable_may_be_named_as_a_keyword_or_a_builtin() {
     names_agree!(
         int long signed register restrict inline auto switch goto default sizeof asm r#typeof r#struct r#const r#do
@@ -33,7 +42,6 @@ fn a_variable_may_be_named_as_a_keyword_or_a_builtin() {
     );
 }
 
-#[test]
 fn a_variable_may_be_named_as_something_that_the_export_defines() {
     names_agree!(
         status state done rounds fault result launch begin allocate download noted report sites arguments released
@@ -66,24 +74,22 @@ fn x(x_len: u32, x: &mut [u32], x_buffer: &[u32], state: state, result: &mut u32
     state.errno
 }
 
-#[test]
 fn parameters_and_fields_keep_apart_from_the_names_that_are_made_for_them() {
     let (given, expected) = (state { class: 1, global: 2, errno: 3, größe: 1000 }, ([1043, 1084], 12, 3));
     let (mut values, mut updated) = ([1, 2], 5);
     let result = x(&cpu(), 4, &mut values, &[10, 20], given, &mut updated, 6, 7).unwrap();
     assert_eq!((values, updated, result), expected);
 
-    let Some(compiled) = Compiled::new(x::export()) else { return };
+    let compiled = Compiled::new(x::export());
     let (mut values, buffer, mut updated, mut result) = ([1u32, 2], [10u32, 20], 5u32, 0u32);
     let (to, from) = (values.as_mut_ptr(), buffer.as_ptr());
     run!(compiled, 4u32, to, 2usize, from, 2usize, given, &raw mut updated, 6u32, 7u32, &raw mut result).unwrap();
     assert_eq!((values, updated, result), expected);
 }
 
-#[test]
 fn the_header_is_cpp_whatever_the_parameters_are_called() {
-    let Some(folder) = Folder::of(&[&x::export().unwrap(), &awkward::export().unwrap()]) else { return };
-    let Some(_) = or_skip("c", finds_opencl("g++", "c++")) else { return };
+    let folder = Folder::of(&[&x::export().unwrap(), &awkward::export().unwrap()]);
+    need("c", finds_opencl("g++", "c++"));
     folder.write("user.cpp", "#include <cerrno>\n#include \"x.h\"\n#include \"awkward.h\"\n");
     folder.command("g++", &[&STRICT, &["-fsyntax-only", "user.cpp"]]);
 }
@@ -97,18 +103,16 @@ fn awkward(on_host: bool, in_kernel: bool) {
     par_for(0..1, |_| assert!(in_kernel, "// %d \\n '\t' ??="));
 }
 
-#[test]
 fn comments_and_messages_are_kept_as_text() {
     let export = awkward::export().unwrap();
     assert!(export.header.contains("costs $5 @DOC @SIGNATURE @TYPES \"quoted\""), "{}", export.header);
-    let Some(compiled) = Compiled::new(Ok(export)) else { return };
+    let compiled = Compiled::new(Ok(export));
     for (on_host, text) in [(false, "*/ ??/ %s%n $ @DOC \\ \"é\"\n1 ("), (true, "// %d \\n '\t' ??= (")] {
         let (status, message) = run!(compiled, on_host, false).unwrap_err();
         assert!(status == FAULT && message.starts_with(text), "{status}: {message}");
     }
 }
 
-#[test]
 fn a_name_that_c_cannot_take_is_refused() {
     #[program]
     fn größe() {}
@@ -121,7 +125,6 @@ fn a_name_that_c_cannot_take_is_refused() {
     assert_eq!(größe::export_as("Size_2").unwrap().name, "Size_2");
 }
 
-#[test]
 fn writing_makes_the_folder_or_says_which_path_is_in_the_way() {
     let (root, export) = (tempfile::tempdir().unwrap(), x::export().unwrap());
     let folder = root.path().join("a/b");

@@ -5,10 +5,23 @@
 use gpuarray::prelude::*;
 use gpuarray::{bf16, f16};
 
+gpuarray_tests::trials! {
+    u8_is_not_promoted;
+    i8_is_not_promoted;
+    u16_is_not_promoted;
+    i16_is_not_promoted;
+    u32_wraps;
+    i32_wraps;
+    u64_wraps;
+    i64_wraps;
+    f32_rounds_each_operation_and_saturates;
+    f64_rounds_each_operation_and_saturates;
+    constants_keep_their_types_and_signs;
+}
+
 macro_rules! integer_tests {
     ($($test:ident: $t:ident,)*) => {$(
-        #[test]
-        fn $test() {
+                fn $test() {
             #[device]
             fn operations(x: $t, y: $t, by: u32) -> [u64; 44] {
                 let (divisor, (product, overflowed)) = (if y == 0 { 3 } else { y }, x.overflowing_mul(y));
@@ -76,7 +89,6 @@ integer_tests! {
     i64_wraps: i64,
 }
 
-#[test]
 fn constants_keep_their_types_and_signs() {
     agrees_named_or_not!(|a, b, c| -> [u64; 24] {
         let (odd, less, x, small) = (a & 1 == 1, b < c, a as i32, b as i8);
@@ -112,8 +124,7 @@ fn constants_keep_their_types_and_signs() {
 
 macro_rules! float_tests {
     ($($test:ident: $t:ident $word:ident,)*) => {$(
-        #[test]
-        fn $test() {
+                fn $test() {
             /// Neither language says which NaN an operation gives.
             #[device]
             fn bits(x: $t) -> u64 {

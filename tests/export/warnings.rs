@@ -2,7 +2,10 @@
 
 #![allow(dead_code, clippy::correctness, clippy::needless_range_loop, reason = "each odd form is under test")]
 
-#[test]
+gpuarray_tests::trials! {
+    code_that_does_nothing_or_never_runs_draws_no_warning;
+}
+
 fn code_that_does_nothing_or_never_runs_draws_no_warning() {
     agrees_named_or_not!(|a, b, c| -> [u64; 8] {
         let (mut same, mut spun, mut table) = (a, 0u64, [b; 4]);

@@ -67,6 +67,7 @@ static cl_int shared_build(const cl_device_id *device, const char *options) {
 #define clBuildProgram(a, b, device, options, e, f) STEP(clBuildProgram, shared_build(device, options))
 #define clGetPlatformIDs(...) STEP(clGetPlatformIDs, clGetPlatformIDs(__VA_ARGS__))
 #define clGetDeviceIDs(...) STEP(clGetDeviceIDs, clGetDeviceIDs(__VA_ARGS__))
+#define clGetPlatformInfo(...) STEP(clGetPlatformInfo, clGetPlatformInfo(__VA_ARGS__))
 #define clGetDeviceInfo(...) STEP(clGetDeviceInfo, clGetDeviceInfo(__VA_ARGS__))
 #define clGetProgramBuildInfo(...) STEP(clGetProgramBuildInfo, clGetProgramBuildInfo(__VA_ARGS__))
 #define clGetKernelWorkGroupInfo(...) STEP(clGetKernelWorkGroupInfo, clGetKernelWorkGroupInfo(__VA_ARGS__))

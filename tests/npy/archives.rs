@@ -10,6 +10,21 @@ use tempfile::TempDir;
 
 use crate::files::{cpu, faulting, holds, kind, names_in, npy, says};
 
+gpuarray_tests::trials! {
+    arrays_come_back_by_name_stored_or_compressed;
+    an_archive_may_be_empty;
+    names_with_odd_characters_come_back_as_they_were;
+    a_bad_name_or_expression_leaves_the_writer_usable;
+    a_dropped_writer_leaves_the_old_file_and_no_other;
+    a_missing_name_lists_the_arrays_and_the_last_of_a_name_counts;
+    a_member_with_no_suffix_is_an_array_if_it_starts_as_one;
+    an_archive_that_is_rewritten_in_place_is_read_afresh;
+    a_wrong_checksum_is_an_error;
+    an_archive_damaged_at_any_byte_gives_the_same_array_or_an_error;
+    a_size_that_the_archive_cannot_hold_is_refused_before_allocating;
+    what_numpy_does_not_write_is_refused_by_name;
+}
+
 const CREATORS: [fn(&Path) -> Result<NpzWriter>; 2] =
     [|path| NpzWriter::create(path), |path| NpzWriter::create_compressed(path)];
 
@@ -46,7 +61,6 @@ fn patch(path: &Path, offset: usize, new: &[u8]) {
     fs::write(path, bytes).unwrap();
 }
 
-#[test]
 fn arrays_come_back_by_name_stored_or_compressed() -> Result<()> {
     let ((_folder, path, dev), mut sizes) = (place(), Vec::new());
     for create in CREATORS {
@@ -67,7 +81,6 @@ fn arrays_come_back_by_name_stored_or_compressed() -> Result<()> {
     Ok(())
 }
 
-#[test]
 fn an_archive_may_be_empty() -> Result<()> {
     let (_folder, path, _) = place();
     NpzWriter::create(&path)?.finish()?;
@@ -75,7 +88,6 @@ fn an_archive_may_be_empty() -> Result<()> {
     Ok(())
 }
 
-#[test]
 fn names_with_odd_characters_come_back_as_they_were() -> Result<()> {
     let (_folder, path, dev) = place();
     let names =
@@ -90,7 +102,6 @@ fn names_with_odd_characters_come_back_as_they_were() -> Result<()> {
     Ok(())
 }
 
-#[test]
 fn a_bad_name_or_expression_leaves_the_writer_usable() -> Result<()> {
     let (_folder, path, dev) = place();
     let (mut archive, x) = (NpzWriter::create(&path)?, GpuArray::from_slice(&dev, [1], &[5i32])?);
@@ -108,7 +119,6 @@ fn a_bad_name_or_expression_leaves_the_writer_usable() -> Result<()> {
     Ok(())
 }
 
-#[test]
 fn a_dropped_writer_leaves_the_old_file_and_no_other() -> Result<()> {
     let (folder, path, dev) = place();
     fs::write(&path, "old").unwrap();
@@ -123,7 +133,6 @@ fn a_dropped_writer_leaves_the_old_file_and_no_other() -> Result<()> {
     Ok(())
 }
 
-#[test]
 fn a_missing_name_lists_the_arrays_and_the_last_of_a_name_counts() {
     let (_folder, path, dev) = place();
     let [one, two] = [1, 2].map(|value| npy("'|u1'", "()", &[value]));
@@ -137,7 +146,32 @@ fn a_missing_name_lists_the_arrays_and_the_last_of_a_name_counts() {
     says(&GpuArray::<f32, 0>::load_npz(&dev, &path, "x").unwrap_err(), &["`x`", "a.npz", "`u8`", "`f32`"]);
 }
 
-#[test]
+fn a_member_with_no_suffix_is_an_array_if_it_starts_as_one() {
+    let (_folder, path, dev) = place();
+    let [one, two] = [1, 2].map(|value| npy("'|u1'", "()", &[value]));
+    fs::write(&path, zip(&[("weights", &one), ("README", b"text"), ("empty", b""), ("bias.1", &two)])).unwrap();
+    assert_eq!(npz_names(&path).unwrap(), ["weights", "bias.1"]);
+    holds(GpuArray::load_npz(&dev, &path, "weights"), [], &[1u8]);
+    holds(GpuArray::load_npz(&dev, &path, "bias.1"), [], &[2u8]);
+}
+
+fn an_archive_that_is_rewritten_in_place_is_read_afresh() {
+    let (_folder, path, dev) = place();
+    let [one, two] = [1, 2].map(|value| npy("'|u1'", "()", &[value]));
+    let versions = [
+        [("a.npy", &one[..]), ("b.npy", &two)],
+        [("b.npy", &one), ("a.npy", &two)],
+        [("c.npy", &one), ("a.npy", &one)],
+    ];
+    for (files, value) in versions.iter().zip([1u8, 2, 1]) {
+        // Each has the same length and time of writing.
+        fs::write(&path, zip(files)).unwrap();
+        fs::File::options().write(true).open(&path).unwrap().set_modified(std::time::UNIX_EPOCH).unwrap();
+        holds(GpuArray::load_npz(&dev, &path, "a"), [], &[value]);
+    }
+    holds(GpuArray::load_npz(&dev, &path, "c"), [], &[1u8]);
+}
+
 fn a_wrong_checksum_is_an_error() -> Result<()> {
     let (_folder, path, dev) = place();
     for (create, len) in CREATORS.into_iter().flat_map(|create| [(create, 0), (create, 10_000)]) {
@@ -152,7 +186,6 @@ fn a_wrong_checksum_is_an_error() -> Result<()> {
     Ok(())
 }
 
-#[test]
 fn an_archive_damaged_at_any_byte_gives_the_same_array_or_an_error() -> Result<()> {
     let (_folder, path, dev) = place();
     for create in CREATORS {
@@ -173,7 +206,6 @@ fn an_archive_damaged_at_any_byte_gives_the_same_array_or_an_error() -> Result<(
     Ok(())
 }
 
-#[test]
 fn a_size_that_the_archive_cannot_hold_is_refused_before_allocating() {
     let (_folder, path, dev) = place();
     let (file, huge) = (npy("'|u1'", "(100000000,)", &[1, 2, 3]), 200_000_000u32.to_le_bytes());
@@ -190,7 +222,6 @@ fn a_size_that_the_archive_cannot_hold_is_refused_before_allocating() {
     }
 }
 
-#[test]
 fn what_numpy_does_not_write_is_refused_by_name() {
     let (_folder, path, dev) = place();
     let (file, error) = (npy("'|u1'", "()", &[1]), || GpuArray::<u8, 0>::load_npz(&dev, &path, "x").unwrap_err());

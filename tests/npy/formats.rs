@@ -3,7 +3,23 @@
 use gpuarray::prelude::*;
 
 use crate::files::{cpu, header, holds, load_on, loads, npy, with_header};
-use crate::optional::or_skip;
+
+gpuarray_tests::trials! {
+    versions_one_to_three_load;
+    every_number_loads_in_both_byte_orders;
+    a_type_with_no_stated_byte_order_has_this_machines;
+    any_byte_but_zero_is_true;
+    headers_of_python_2_and_of_other_writers_load;
+    rank_0_rank_8_and_empty_arrays_load_in_both_memory_orders;
+    bytes_after_the_data_are_ignored;
+    fortran_order_loads_at_every_rank_and_around_axes_of_length_1;
+    fortran_files_larger_than_one_relay_load_whichever_axis_is_cut;
+    the_items_of_an_array_element_are_the_last_axes;
+    fortran_order_combines_with_swapped_bytes_and_records;
+    #[cfg(unix)]
+    a_pipe_loads_and_one_that_ends_early_is_an_error;
+    opencl_loads_fortran_order_and_reads_back_what_it_saved;
+}
 
 /// A Fortran file in which each element is `value` of its row-major position.
 fn fortran<const K: usize>(descr: &str, shape: &[usize], value: impl Fn(usize) -> [u8; K]) -> Vec<u8> {
@@ -23,14 +39,12 @@ fn counts_up_from_fortran<const N: usize>(dev: &Device, shape: [usize; N]) {
     holds(load_on(dev, &file), shape, &(0..shape.iter().product()).collect::<Vec<usize>>());
 }
 
-#[test]
 fn versions_one_to_three_load() {
     for version in 1..=3 {
         loads(&with_header(version, header("'<i2'", "False", "(2,)"), &[1, 0, 0, 1]), [2], &[1i16, 256]);
     }
 }
 
-#[test]
 fn every_number_loads_in_both_byte_orders() {
     macro_rules! check {
         ($($code:literal: $value:expr),+) => {$(
@@ -48,7 +62,6 @@ fn every_number_loads_in_both_byte_orders() {
     loads(&npy("'<V2'", "()", &[0xc0, 0x3f]), [], &[bf16::from_f32(1.5)]);
 }
 
-#[test]
 fn a_type_with_no_stated_byte_order_has_this_machines() {
     for descr in ["'=i2'", "'|i2'", "'i2'"] {
         loads(&npy(descr, "(1,)", &[1, 2]), [1], &[513i16]);
@@ -56,13 +69,11 @@ fn a_type_with_no_stated_byte_order_has_this_machines() {
     loads(&npy("'u1'", "(1,)", &[7]), [1], &[7u8]);
 }
 
-#[test]
 fn any_byte_but_zero_is_true() {
     let flags = load_on::<bool, 1>(&cpu(), &npy("'|b1'", "(4,)", &[0, 1, 2, 255])).unwrap();
     assert_eq!(flags.cast::<u8>().to_vec().unwrap(), [0, 1, 1, 1]);
 }
 
-#[test]
 fn headers_of_python_2_and_of_other_writers_load() {
     for text in [
         "{'descr': '|u1', 'fortran_order': False, 'shape': (1L, 2L), }",
@@ -74,7 +85,6 @@ fn headers_of_python_2_and_of_other_writers_load() {
     }
 }
 
-#[test]
 fn rank_0_rank_8_and_empty_arrays_load_in_both_memory_orders() {
     for order in ["False", "True"] {
         let file = |shape, data| with_header(1, header("'|u1'", order, shape), data);
@@ -86,12 +96,10 @@ fn rank_0_rank_8_and_empty_arrays_load_in_both_memory_orders() {
     }
 }
 
-#[test]
 fn bytes_after_the_data_are_ignored() {
     loads(&npy("'|u1'", "(2,)", &[1, 2, 3, 4, 5]), [2], &[1u8, 2]);
 }
 
-#[test]
 fn fortran_order_loads_at_every_rank_and_around_axes_of_length_1() {
     let dev = cpu();
     counts_up_from_fortran(&dev, [5]);
@@ -101,7 +109,6 @@ fn fortran_order_loads_at_every_rank_and_around_axes_of_length_1() {
     counts_up_from_fortran(&dev, [2, 3, 2, 2, 3, 2, 2, 3]);
 }
 
-#[test]
 fn fortran_files_larger_than_one_relay_load_whichever_axis_is_cut() {
     // 2^21 of these elements are relayed at a time.
     let dev = cpu();
@@ -111,7 +118,6 @@ fn fortran_files_larger_than_one_relay_load_whichever_axis_is_cut() {
     counts_up_from_fortran(&dev, [3, 700_001]);
 }
 
-#[test]
 fn the_items_of_an_array_element_are_the_last_axes() {
     loads(&npy("'|u1'", "(2, 3)", &[1, 2, 3, 4, 5, 6]), [2], &[[1u8, 2, 3], [4, 5, 6]]);
     loads(&npy("'|u1'", "(3, 2)", &[1, 2, 3, 4, 5, 6]), [], &[[[1u8, 2], [3, 4], [5, 6]]]);
@@ -122,14 +128,12 @@ fn the_items_of_an_array_element_are_the_last_axes() {
     }
 }
 
-#[test]
 fn fortran_order_combines_with_swapped_bytes_and_records() {
     let file = fortran("[('a', '|b1'), ('b', '>u2')]", &[2, 3], |k| [k as u8, 1, k as u8]);
     loads(&file, [2, 3], &[0, 1, 2, 3, 4, 5].map(|k: u16| (k != 0, 256 + k)));
 }
 
 #[cfg(unix)]
-#[test]
 fn a_pipe_loads_and_one_that_ends_early_is_an_error() {
     use std::io::Write;
     use std::os::fd::AsRawFd;
@@ -144,9 +148,8 @@ fn a_pipe_loads_and_one_that_ends_early_is_an_error() {
     crate::files::says(&load(&[1, 2]).unwrap_err(), &["cut short"]);
 }
 
-#[test]
 fn opencl_loads_fortran_order_and_reads_back_what_it_saved() {
-    let Some(dev) = or_skip("opencl", gpuarray::open_device("opencl")) else { return };
+    let dev = gpuarray_tests::optional::device("opencl");
     counts_up_from_fortran(&dev, [1031, 2053, 2]);
     let (folder, values) = (tempfile::tempdir().unwrap(), [(1u8, 0.5f32, 2u16), (3, -1.5, 4)]);
     GpuArray::from_slice(&dev, [2], &values).unwrap().save_npy(folder.path().join("a.npy")).unwrap();

@@ -1,12 +1,23 @@
 //! `.npy` and `.npz` files, with no Python: public files, and ones that are built here byte by byte.
-#![cfg(all(feature = "npy", feature = "cpu"))]
 
 mod archives;
 mod files;
 mod formats;
-#[path = "../support/optional.rs"]
-mod optional;
 mod public;
 mod records;
 mod refusals;
 mod saving;
+
+fn main() {
+    let modules = [
+        archives::trials,
+        formats::trials,
+        public::trials,
+        records::trials,
+        refusals::trials,
+        saving::trials,
+        #[cfg(unix)]
+        saving::unix::trials,
+    ];
+    gpuarray_tests::optional::run(modules.map(|trials| trials()))
+}

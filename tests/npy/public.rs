@@ -1,25 +1,23 @@
 //! The test files of NumPy, xtensor, npyz and ndarray-npy, under `GPUARRAY_TEST_DATA`. The values are NumPy's.
 
-use std::path::PathBuf;
-
 use gpuarray::prelude::*;
+use gpuarray_tests::optional::data;
 
 use crate::files::{cpu, holds, says};
-use crate::optional::or_skip;
 
-fn folder(project: &str) -> Option<PathBuf> {
-    let root = std::env::var_os("GPUARRAY_TEST_DATA").map(PathBuf::from).ok_or("GPUARRAY_TEST_DATA is not set");
-    let exists = |folder: PathBuf| folder.is_dir().then_some(folder).ok_or("GPUARRAY_TEST_DATA has no `npy` folder");
-    or_skip("data", root.and_then(|root| exists(root.join("npy")))).map(|folder| folder.join(project))
+gpuarray_tests::trials! {
+    files_of_ndarray_npy_load_in_both_byte_and_memory_orders;
+    files_of_npyz_load_unless_they_hold_text;
+    files_of_numpy_load_from_both_pythons;
+    files_of_xtensor_load_in_both_memory_orders;
 }
 
 fn bools(digits: &str) -> Vec<bool> {
     digits.chars().map(|digit| digit == '1').collect()
 }
 
-#[test]
 fn files_of_ndarray_npy_load_in_both_byte_and_memory_orders() {
-    let (Some(folder), dev) = (folder("ndarray-npy"), cpu()) else { return };
+    let (folder, dev) = (data("npy/ndarray-npy"), cpu());
     holds(GpuArray::load_npy(&dev, folder.join("array.npy")), [2, 3], &[0i32, 1, 2, 3, 4, 5]);
     let reals: Vec<f64> = (0..24).map(f64::from).collect();
     let complex: Vec<_> = reals.iter().map(|&x| Complex::new(x, -x)).collect();
@@ -32,7 +30,6 @@ fn files_of_ndarray_npy_load_in_both_byte_and_memory_orders() {
     holds(load("example_bool_bad_value.npy"), [2, 3, 4], &bools("101011110110101101011010"));
 }
 
-#[test]
 fn files_of_npyz_load_unless_they_hold_text() {
     #[derive(Clone, Copy, Debug, PartialEq, Element)]
     struct Row {
@@ -40,7 +37,7 @@ fn files_of_npyz_load_unless_they_hold_text() {
         b: f32,
         c: i64,
     }
-    let (Some(folder), dev) = (folder("npyz"), cpu()) else { return };
+    let (folder, dev) = (data("npy/npyz"), cpu());
     let rows: Vec<i64> = (1..=6).flat_map(|row| [row; 4]).collect();
     for name in ["c-order.npy", "f-order.npy"] {
         holds(GpuArray::load_npy(&dev, folder.join(name)), [2, 3, 4], &rows);
@@ -58,15 +55,13 @@ fn files_of_npyz_load_unless_they_hold_text() {
     }
 }
 
-#[test]
 fn files_of_numpy_load_from_both_pythons() {
-    let Some(folder) = folder("numpy-npy") else { return };
+    let folder = data("npy/numpy-npy");
     for name in ["python3.npy", "win64python2.npy"] {
         holds(GpuArray::load_npy(&cpu(), folder.join(name)), [2], &[1.0f64, 1.0]);
     }
 }
 
-#[test]
 fn files_of_xtensor_load_in_both_memory_orders() {
     #[rustfmt::skip]
     let doubles: [f64; 27] = [
@@ -77,7 +72,7 @@ fn files_of_xtensor_load_in_both_memory_orders() {
         0.9405942634163791, 0.7994180851587701, 0.5124431994624011, 0.5136479575134278, 0.25721979162081987,
         0.4160885847722037, 0.06255319041636886,
     ];
-    let (Some(folder), dev) = (folder("xtensor"), cpu()) else { return };
+    let (folder, dev) = (data("npy/xtensor"), cpu());
     for order in ["", "_fortran"] {
         let path = |name: &str| folder.join(format!("{name}{order}.le.npy"));
         holds(GpuArray::load_npy(&dev, path("bool")), [3, 3, 3], &bools("001110101110010010001111000"));

@@ -5,6 +5,19 @@ use gpuarray::prelude::*;
 
 use crate::files::{cpu, header, holds, loads, npy, refusal, says, with_header};
 
+gpuarray_tests::trials! {
+    packed_aligned_and_padded_records_load;
+    a_structs_fields_are_found_by_name_and_a_tuples_by_position;
+    titles_are_ignored_at_every_depth;
+    nested_records_load_with_their_subarrays;
+    field_names_are_latin_1_before_version_3_and_then_utf_8;
+    a_field_name_may_hold_quotes_and_brackets;
+    an_error_spells_the_files_field_names_as_python_would_read_them;
+    a_broken_escape_in_a_name_is_refused;
+    a_missing_extra_or_different_field_is_an_error_naming_both_records;
+    the_deepest_records_that_save_also_load;
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Element)]
 struct Pair {
     tag: u8,
@@ -13,7 +26,6 @@ struct Pair {
 
 const PAIRS: [Pair; 2] = [Pair { tag: 1, count: 2 }, Pair { tag: 3, count: 4 }];
 
-#[test]
 fn packed_aligned_and_padded_records_load() {
     loads(&npy("[('tag', '|u1'), ('count', '<u4')]", "(2,)", &[1, 2, 0, 0, 0, 3, 4, 0, 0, 0]), [2], &PAIRS);
     let aligned = [1, 9, 9, 9, 2, 0, 0, 0, 3, 9, 9, 9, 4, 0, 0, 0];
@@ -22,7 +34,6 @@ fn packed_aligned_and_padded_records_load() {
     loads(&npy("[('', '|V1'), ('tag', '|u1'), ('count', '<u4'), ('', '|V2')]", "(2,)", &padded), [2], &PAIRS);
 }
 
-#[test]
 fn a_structs_fields_are_found_by_name_and_a_tuples_by_position() {
     let file = npy("[('count', '>u4'), ('tag', '|u1')]", "(2,)", &[0, 0, 0, 2, 1, 0, 0, 0, 4, 3]);
     loads(&file, [2], &PAIRS);
@@ -30,7 +41,6 @@ fn a_structs_fields_are_found_by_name_and_a_tuples_by_position() {
     assert!(matches!(refusal::<(u8, u32), 1>(&file), Error::ElementMismatch { .. }));
 }
 
-#[test]
 fn titles_are_ignored_at_every_depth() {
     let pair = "[(('The tag', 'tag'), '|u1'), ((7, 'count'), '<u4')]";
     loads(&npy(pair, "()", &[1, 2, 0, 0, 0]), [], &PAIRS[..1]);
@@ -39,7 +49,6 @@ fn titles_are_ignored_at_every_depth() {
     }
 }
 
-#[test]
 fn nested_records_load_with_their_subarrays() {
     let descr = "[('grid', '>i2', (2, 2)), ('pairs', [('count', '<u4'), ('tag', '|u1')], (2,)), ('on', '|b1')]";
     let data = [0, 1, 0, 2, 0, 3, 1, 0, 2, 0, 0, 0, 1, 4, 0, 0, 0, 3, 77];
@@ -50,7 +59,6 @@ fn nested_records_load_with_their_subarrays() {
     ));
 }
 
-#[test]
 fn field_names_are_latin_1_before_version_3_and_then_utf_8() {
     #[derive(Clone, Copy, Debug, PartialEq, Element)]
     struct Accented {
@@ -65,27 +73,23 @@ fn field_names_are_latin_1_before_version_3_and_then_utf_8() {
     says(&refusal::<Accented, 0>(&with_header(3, &latin1, &[7])), &["UTF-8"]);
 }
 
-#[test]
 fn a_field_name_may_hold_quotes_and_brackets() {
     let descr = r#"[("it's (a", '|u1'), ('2L u\'] \\', '|u1')]"#;
     loads(&npy(descr, "()", &[1, 2]), [], &[(1u8, 2u8)]);
 }
 
-#[test]
 fn an_error_spells_the_files_field_names_as_python_would_read_them() {
     let descr = r#"[("it's", '|u1'), ('a\\b\"', '|u1', (2, 1)), ('\t\x41\u00e9\U00020000', '|u1', (3,))]"#;
     let spelt = r#"[('it\'s', '|u1'), ('a\\b"', '|u1', (2, 1)), ('\x09Aé𠀀', '|u1', (3,))]"#;
     says(&refusal::<Pair, 0>(&npy(descr, "()", &[0; 6])), &[spelt]);
 }
 
-#[test]
 fn a_broken_escape_in_a_name_is_refused() {
     for name in [r"\x4", r"\xzz", r"\ud800", r"\Uffffffff", r"\q", "\\"] {
         says(&refusal::<(u8,), 0>(&npy(&format!("[('{name}', '|u1')]"), "()", &[0])), &["header"]);
     }
 }
 
-#[test]
 fn a_missing_extra_or_different_field_is_an_error_naming_both_records() {
     for descr in [
         "[('tag', '|u1')]",
@@ -100,7 +104,6 @@ fn a_missing_extra_or_different_field_is_an_error_naming_both_records() {
     }
 }
 
-#[test]
 fn the_deepest_records_that_save_also_load() {
     let (folder, dev) = (tempfile::tempdir().unwrap(), cpu());
     let (path, eight) = (folder.path().join("a.npy"), (((((((([1u8, 2],),),),),),),),));

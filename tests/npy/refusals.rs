@@ -7,6 +7,21 @@ use gpuarray::prelude::*;
 
 use crate::files::{cpu, header, kind, load_on, npy, refusal, says, with_header};
 
+gpuarray_tests::trials! {
+    another_type_is_an_error_naming_both;
+    another_rank_is_an_error_naming_both;
+    pickles_are_refused;
+    a_file_cut_at_any_byte_is_refused;
+    huge_shapes_and_elements_are_refused;
+    a_shape_that_is_not_lengths_is_refused;
+    other_formats_and_versions_are_named;
+    a_header_that_is_not_the_three_entries_is_refused;
+    a_header_of_any_depth_is_refused_without_exhausting_the_stack;
+    a_mistake_deep_in_a_long_header_is_refused;
+    a_header_with_any_byte_changed_loads_the_same_data_or_is_refused;
+    a_path_that_is_no_file_is_an_error_with_the_systems_reason;
+}
+
 #[track_caller]
 fn is_invalid(bytes: &[u8], reason: &str) {
     let error = refusal::<u8, 1>(bytes);
@@ -14,7 +29,6 @@ fn is_invalid(bytes: &[u8], reason: &str) {
     says(&error, &[reason]);
 }
 
-#[test]
 fn another_type_is_an_error_naming_both() {
     for (descr, found) in [
         ("'<f8'", "`f64`"),
@@ -34,7 +48,6 @@ fn another_type_is_an_error_naming_both() {
     says(&refusal::<bf16, 0>(&npy("'<f2'", "()", &[0; 2])), &["`f16`", "not `bf16`"]);
 }
 
-#[test]
 fn another_rank_is_an_error_naming_both() {
     let file = npy("'|u1'", "(2, 3)", &[0; 6]);
     for (error, wanted) in [
@@ -49,7 +62,6 @@ fn another_rank_is_an_error_naming_both() {
     says(&refusal::<u8, 8>(&npy("'|u1'", "(1, 1, 1, 1, 1, 1, 1, 1, 1)", &[0])), &["rank 9", "rank 8"]);
 }
 
-#[test]
 fn pickles_are_refused() {
     is_invalid(b"\x80\x04\x95\x09\0\0\0\0\0\0\0]\x94(K\x01K\x02e.", "pickle");
     is_invalid(b"\x80\x04K\x01.", "pickle");
@@ -58,7 +70,6 @@ fn pickles_are_refused() {
     }
 }
 
-#[test]
 fn a_file_cut_at_any_byte_is_refused() {
     for version in 1..=3 {
         let file = with_header(version, header("'|u1'", "False", "(4,)"), &[1, 2, 3, 4]);
@@ -67,7 +78,6 @@ fn a_file_cut_at_any_byte_is_refused() {
     is_invalid(&npy("'|u1'", "(4,)", &[1, 2, 3]), "takes 4 bytes, and only 3");
 }
 
-#[test]
 fn huge_shapes_and_elements_are_refused() {
     is_invalid(&npy("'|u1'", "(1099511627776,)", &[0; 8]), "cut short");
     says(&refusal::<f64, 1>(&npy("'<f8'", "(4611686018427387904,)", &[0; 8])), &["cut short"]);
@@ -78,14 +88,12 @@ fn huge_shapes_and_elements_are_refused() {
     says(&refusal::<([u8; 2],), 1>(&npy("[('a', '|u1', (4294967296, 4294967296))]", "(0,)", &[])), &["4294967296"]);
 }
 
-#[test]
 fn a_shape_that_is_not_lengths_is_refused() {
     for shape in ["(-1,)", "(18446744073709551616,)", "(1.0,)", "('1',)", "((1,),)", "None", "1", "(1 2,)", "(,)"] {
         is_invalid(&npy("'|u1'", shape, &[0; 16]), "header");
     }
 }
 
-#[test]
 fn other_formats_and_versions_are_named() {
     is_invalid(b"1.0, 2.0, 3.0\n", "not an .npy file");
     is_invalid(b"PK\x03\x04\x14\0\0\0\0\0", "load_npz");
@@ -93,7 +101,6 @@ fn other_formats_and_versions_are_named() {
     is_invalid(b"\x93NUMPY\x02\0\xff\xff\xff\xff{", "4294967295 bytes");
 }
 
-#[test]
 fn a_header_that_is_not_the_three_entries_is_refused() {
     for text in ["", "[]", "{}", "{1: 2}", "{'descr': '|u1', 'shape': (1,)}", "{'descr': '|u1", "}", "open('a')"] {
         is_invalid(&with_header(1, text, &[0]), "header");
@@ -107,7 +114,6 @@ fn a_header_that_is_not_the_three_entries_is_refused() {
     }
 }
 
-#[test]
 fn a_header_of_any_depth_is_refused_without_exhausting_the_stack() {
     let deep = "[".repeat(30_000);
     is_invalid(&npy(&deep, "(1,)", &[0]), "limit");
@@ -115,7 +121,6 @@ fn a_header_of_any_depth_is_refused_without_exhausting_the_stack() {
     is_invalid(&npy(&format!("[('a', '|u1', ({}))]", "1,".repeat(30_000)), "(1,)", &[0]), "limit");
 }
 
-#[test]
 fn a_mistake_deep_in_a_long_header_is_refused() {
     // A parser that backtracks reads the items once for each combination of the brackets around them.
     for open in ["[", "(", "{"] {
@@ -123,7 +128,6 @@ fn a_mistake_deep_in_a_long_header_is_refused() {
     }
 }
 
-#[test]
 fn a_header_with_any_byte_changed_loads_the_same_data_or_is_refused() {
     let file = npy("[('a', '|u1', (2,))]", "(2,)", &[1, 2, 3, 4]);
     // With a lower length in byte 8 it is a sound file whose data start earlier, in NumPy too.
@@ -137,7 +141,6 @@ fn a_header_with_any_byte_changed_loads_the_same_data_or_is_refused() {
     }
 }
 
-#[test]
 fn a_path_that_is_no_file_is_an_error_with_the_systems_reason() {
     let folder = tempfile::tempdir().unwrap();
     let error = GpuArray::<u8, 1>::load_npy(&cpu(), folder.path().join("absent.npy")).unwrap_err();

@@ -9,6 +9,16 @@ use gpuarray::{Error, NpzWriter, Result};
 
 use crate::files::{cpu, faulting, holds, kind, names_in, says};
 
+gpuarray_tests::trials! {
+    a_file_is_an_aligned_header_and_then_packed_little_endian_elements;
+    views_and_expressions_save_as_their_values;
+    padded_elements_survive_the_seam_between_two_relays;
+    a_failed_expression_leaves_the_old_file_and_no_other;
+    an_unwritable_target_is_an_error_that_changes_nothing;
+    a_bare_name_is_saved_in_the_current_folder;
+    the_path_is_used_exactly_as_given;
+}
+
 fn save(path: impl AsRef<Path>) -> Result<()> {
     GpuArray::from_slice(&cpu(), [2], &[7u8, 8])?.save_npy(path)
 }
@@ -18,7 +28,6 @@ fn was_saved(path: impl AsRef<Path>) {
     holds(GpuArray::load_npy(&cpu(), path), [2], &[7u8, 8]);
 }
 
-#[test]
 fn a_file_is_an_aligned_header_and_then_packed_little_endian_elements() {
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join("a.npy");
@@ -29,7 +38,6 @@ fn a_file_is_an_aligned_header_and_then_packed_little_endian_elements() {
     assert_eq!(data, [1, 3, 2, 4, 5, 0]);
 }
 
-#[test]
 fn views_and_expressions_save_as_their_values() -> Result<()> {
     let (folder, dev) = (tempfile::tempdir().unwrap(), cpu());
     let (path, x) = (folder.path().join("a.npy"), GpuArray::<i32, 1>::arange(&dev, 6)?.reshape([3, 2]));
@@ -49,7 +57,6 @@ fn views_and_expressions_save_as_their_values() -> Result<()> {
     Ok(())
 }
 
-#[test]
 fn padded_elements_survive_the_seam_between_two_relays() -> Result<()> {
     let (folder, dev) = (tempfile::tempdir().unwrap(), cpu());
     let values: Vec<_> = (0..700_001u32).map(|k| (k as u8, f64::from(k), k as u16)).collect();
@@ -58,7 +65,6 @@ fn padded_elements_survive_the_seam_between_two_relays() -> Result<()> {
     Ok(())
 }
 
-#[test]
 fn a_failed_expression_leaves_the_old_file_and_no_other() {
     let (folder, dev) = (tempfile::tempdir().unwrap(), cpu());
     save(folder.path().join("old.npy")).unwrap();
@@ -71,7 +77,6 @@ fn a_failed_expression_leaves_the_old_file_and_no_other() {
     assert_eq!(names_in(folder.path()), ["old.npy"]);
 }
 
-#[test]
 fn an_unwritable_target_is_an_error_that_changes_nothing() {
     let folder = tempfile::tempdir().unwrap();
     let locked = folder.path().join("locked.npy");
@@ -91,7 +96,6 @@ fn an_unwritable_target_is_an_error_that_changes_nothing() {
     assert_eq!(names_in(folder.path()), ["locked.npy"]);
 }
 
-#[test]
 fn a_bare_name_is_saved_in_the_current_folder() {
     // The other tests of this program use absolute paths only.
     let (folder, before) = (tempfile::tempdir().unwrap(), std::env::current_dir().unwrap());
@@ -103,7 +107,6 @@ fn a_bare_name_is_saved_in_the_current_folder() {
     assert_eq!(names_in(folder.path()), ["a.npy"]);
 }
 
-#[test]
 fn the_path_is_used_exactly_as_given() {
     for name in ["no suffix", "it's {a} $b; %c.npy", "-größe 配列.npy", ".hidden", &"n".repeat(255)] {
         let folder = tempfile::tempdir().unwrap();
@@ -114,17 +117,24 @@ fn the_path_is_used_exactly_as_given() {
 }
 
 #[cfg(unix)]
-mod unix {
+pub mod unix {
     use std::io::Read;
     use std::os::unix::fs::{PermissionsExt, symlink};
 
     use super::*;
 
+    gpuarray_tests::trials! {
+        an_old_file_keeps_its_permissions_and_a_new_one_gets_the_usual;
+        a_reader_of_the_old_file_still_sees_all_of_it;
+        links_are_followed_whether_or_not_their_target_exists;
+        a_loop_of_links_is_an_error;
+        a_path_need_not_be_utf_8;
+    }
+
     fn mode(path: &Path) -> u32 {
         fs::metadata(path).unwrap().permissions().mode() & 0o777
     }
 
-    #[test]
     fn an_old_file_keeps_its_permissions_and_a_new_one_gets_the_usual() {
         let folder = tempfile::tempdir().unwrap();
         let (path, usual) = (folder.path().join("a.npy"), folder.path().join("usual"));
@@ -138,7 +148,6 @@ mod unix {
         }
     }
 
-    #[test]
     fn a_reader_of_the_old_file_still_sees_all_of_it() {
         let folder = tempfile::tempdir().unwrap();
         let (path, mut seen) = (folder.path().join("a.npy"), String::new());
@@ -149,7 +158,6 @@ mod unix {
         assert_eq!(seen, "old");
     }
 
-    #[test]
     fn links_are_followed_whether_or_not_their_target_exists() {
         let folder = tempfile::tempdir().unwrap();
         let [first, second, target] = ["first", "inner/second", "inner/target"].map(|name| folder.path().join(name));
@@ -165,7 +173,6 @@ mod unix {
         assert_eq!(names_in(&folder.path().join("inner")), ["second", "target"]);
     }
 
-    #[test]
     fn a_loop_of_links_is_an_error() {
         let folder = tempfile::tempdir().unwrap();
         symlink("loop", folder.path().join("loop")).unwrap();
@@ -174,7 +181,6 @@ mod unix {
     }
 
     #[cfg(target_os = "linux")]
-    #[test]
     fn a_path_need_not_be_utf_8() {
         let folder = tempfile::tempdir().unwrap();
         let path = folder.path().join(<std::ffi::OsStr as std::os::unix::ffi::OsStrExt>::from_bytes(b"\xff\n\\.npy"));

@@ -27,20 +27,25 @@ impl Clock {
     }
 }
 
+/// What the device has seen.
 #[derive(Default)]
 pub struct Log {
     host: Clock,
     queues: Vec<Clock>,
     /// What was not ordered.
     pub races: Vec<&'static str>,
-    /// How often a queue has been held for another, and how often the host has waited.
+    /// How often a queue has been held for another.
     pub holds: usize,
+    /// How often the host has waited.
     pub waits: usize,
+    /// How often memory has been allocated.
     pub allocations: usize,
 }
 
+/// A test's view of the device.
 #[derive(Default)]
 pub struct Watch {
+    /// What it has seen so far.
     pub log: Mutex<Log>,
     /// While a test holds this, no wait ends.
     pub gate: Mutex<()>,
@@ -90,6 +95,7 @@ struct Clocked {
     launcher: Launcher<()>,
 }
 
+/// A new such device.
 pub fn open() -> (Device, Arc<Watch>) {
     let watch = Arc::new(Watch::default());
     lock(&watch.log).queues.push(Clock::default());

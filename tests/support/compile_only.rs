@@ -5,15 +5,20 @@ use gpuarray_core::__backend::{Argument, GroupLaunch, Groups, Launch, Queue, Sto
 use gpuarray_cuda::Compiler;
 use gpuarray_kernels::{Compiled, Driver, Grid, Launcher, Source, Target};
 
-#[path = "watched_cpu.rs"]
-mod watched_cpu;
-use watched_cpu::Call;
+use crate::watched_cpu::{self, Call};
 
 struct CompileOnly(Compiler);
 
+/// `GPUARRAY_TEST_CUDA=12:61` asks for what a driver with CUDA 12 would be given for a card of sm_61. The default is
+/// the newest compiler that is installed, and an H100.
 pub fn open() -> Result<Device, String> {
-    let (hopper, any_driver, multiprocessors) = (90, (u32::MAX, 0), 132);
-    let compiler = Compiler::find(hopper, any_driver).map_err(|_| "neither NVRTC nor nvcc is installed")?;
+    let asked = std::env::var("GPUARRAY_TEST_CUDA").ok().map(|text| {
+        let parse = |(driver, card): (&str, &str)| Some((driver.parse().ok()?, card.parse().ok()?));
+        text.split_once(':').and_then(parse).expect("GPUARRAY_TEST_CUDA looks like `12:61`")
+    });
+    let ((driver, card), multiprocessors) = (asked.unwrap_or((u32::MAX, 90)), 132);
+    let compiler = Compiler::find(card, (driver, u32::MAX)).map_err(|_| "no NVRTC or nvcc that suits is installed")?;
+    assert!(asked.is_none() || compiler.to_string().contains(&format!(" {driver}.")), "the compiler is {compiler}");
     let (driver, launcher) = (CompileOnly(compiler), Launcher::new(Target::cuda(multiprocessors)));
     // Takes the launcher's counts, so that the suite sees each launch once.
     let uncounted = Device::new(gpuarray_cpu::Cpu::default());
@@ -38,7 +43,8 @@ impl Driver for CompileOnly {
 
     fn compile(&self, source: &Source, _: Option<&mut Vec<u8>>) -> Result<Compiled<()>> {
         let image = self.0.compile(source)?;
-        assert!(image.starts_with(b"\x7fELF"), "the compiler gave no machine code");
+        let is_code = image.starts_with(b"\x7fELF") || String::from_utf8_lossy(&image).contains(".entry");
+        assert!(is_code, "the compiler gave neither machine code nor PTX");
         Ok(Compiled { program: (), max_group: 1024, required_group: None })
     }
 

@@ -6,13 +6,17 @@ use gpuarray_core::__backend::{
 };
 use gpuarray_cpu::Cpu;
 
-#[allow(dead_code, reason = "not every test looks at the launch")]
+/// A call to the backend.
 pub enum Call<'a, 'b> {
+    /// A step of a plan.
     Step(&'a Launch<'b>),
+    /// A `#[kernel]`.
     Groups(&'a GroupLaunch<'a>),
+    /// Anything else.
     Other,
 }
 
+/// A CPU device that says `info` of itself, and fails any call that `before` does.
 pub fn open(info: DeviceInfo, before: impl Fn(Call) -> Result<()> + Send + Sync + 'static) -> Device {
     Device::new(Watched { cpu: Cpu::default(), info, before })
 }

@@ -1,6 +1,6 @@
 //! Python's side of DLPack: tensors travel in capsules, which their consumer renames.
 
-use std::ffi::CStr;
+use std::ffi::{CStr, c_void};
 use std::ptr::NonNull;
 
 use gpuarray::Device;
@@ -10,8 +10,24 @@ use pyo3::ffi;
 use pyo3::prelude::*;
 use pyo3::types::{PyCapsule, PyDict};
 
-const FRESH: &CStr = c"dltensor_versioned";
-const USED: &CStr = c"used_dltensor_versioned";
+/// One of DLPack's two kinds of capsule.
+pub struct Kind {
+    fresh: &'static CStr,
+    used: &'static CStr,
+    from_raw: unsafe fn(*mut c_void) -> gpuarray::Result<Tensor>,
+    into_raw: fn(Tensor) -> *mut c_void,
+}
+
+pub const VERSIONED: Kind =
+    Kind { fresh: c"dltensor_versioned", used: c"used_dltensor_versioned", from_raw: Tensor::from_raw, into_raw: Tensor::into_raw };
+
+/// That of DLPack 0.x, which JAX uses.
+pub const UNVERSIONED: Kind = Kind {
+    fresh: c"dltensor",
+    used: c"used_dltensor",
+    from_raw: Tensor::from_raw_unversioned,
+    into_raw: Tensor::into_raw_unversioned,
+};
 
 pub fn raise(error: gpuarray::Error) -> PyErr {
     PyBufferError::new_err(error.to_string())
@@ -29,31 +45,34 @@ pub fn take(object: &Bound<PyAny>) -> PyResult<(Device, Tensor)> {
     options.set_item("max_version", (1, 0))?;
     options.set_item("copy", false)?;
     let capsule = object.call_method("__dlpack__", (), Some(&options))?.cast_into::<PyCapsule>()?;
-    let too_old = |_| PyBufferError::new_err("`__dlpack__` gave no unused DLPack 1.x capsule; upgrade its library");
-    let managed = capsule.pointer_checked(Some(FRESH)).map_err(too_old)?;
+    let unused = |kind: Kind| Some((capsule.pointer_checked(Some(kind.fresh)).ok()?, kind));
+    let found = unused(VERSIONED).or_else(|| unused(UNVERSIONED));
+    let (managed, kind) = found.ok_or_else(|| PyBufferError::new_err("`__dlpack__` gave no unused DLPack capsule"))?;
     // SAFETY: under its new name, which is static, the capsule no longer deletes its tensor.
     let tensor = unsafe {
-        ffi::PyCapsule_SetName(capsule.as_ptr(), USED.as_ptr());
-        Tensor::from_raw(managed.as_ptr())
+        ffi::PyCapsule_SetName(capsule.as_ptr(), kind.used.as_ptr());
+        (kind.from_raw)(managed.as_ptr())
     };
     Ok((device, tensor.map_err(raise)?))
 }
 
 /// A capsule that deletes `tensor` unless a consumer takes it.
-pub fn give(py: Python, tensor: Tensor) -> PyResult<Bound<PyCapsule>> {
+pub fn give(py: Python, tensor: Tensor, kind: Kind) -> PyResult<Bound<PyCapsule>> {
     unsafe extern "C" fn delete_unused(capsule: *mut ffi::PyObject) {
-        // SAFETY: a capsule that still has its first name still owns its tensor.
-        unsafe {
-            if ffi::PyCapsule_IsValid(capsule, FRESH.as_ptr()) == 1 {
-                drop(Tensor::from_raw(ffi::PyCapsule_GetPointer(capsule, FRESH.as_ptr())));
+        for kind in [VERSIONED, UNVERSIONED] {
+            // SAFETY: a capsule that still has its first name still owns its tensor.
+            unsafe {
+                if ffi::PyCapsule_IsValid(capsule, kind.fresh.as_ptr()) == 1 {
+                    drop((kind.from_raw)(ffi::PyCapsule_GetPointer(capsule, kind.fresh.as_ptr())));
+                }
             }
         }
     }
 
-    let managed = NonNull::new(tensor.into_raw()).expect("a tensor is not null");
+    let managed = NonNull::new((kind.into_raw)(tensor)).expect("a tensor is not null");
     // SAFETY: the tensor is valid until the destructor or a consumer deletes it, and on a failure is still ours.
     unsafe {
-        PyCapsule::new_with_pointer_and_destructor(py, managed, FRESH, Some(delete_unused))
-            .inspect_err(|_| drop(Tensor::from_raw(managed.as_ptr())))
+        PyCapsule::new_with_pointer_and_destructor(py, managed, kind.fresh, Some(delete_unused))
+            .inspect_err(|_| drop((kind.from_raw)(managed.as_ptr())))
     }
 }

@@ -1,4 +1,4 @@
-//! A Python extension that runs a Rust closure on the `float32` matrices of NumPy, PyTorch or CuPy, where they lie.
+//! A Python extension that runs a Rust closure on the `float32` matrices of NumPy, PyTorch, CuPy or JAX, where they lie.
 //!
 //! ```python
 //! y = torch.from_dlpack(softclip.apply(x, 2.0))
@@ -55,9 +55,7 @@ impl Output {
         dl_device: Option<(i32, i32)>,
         copy: Option<bool>,
     ) -> PyResult<Bound<'py, PyCapsule>> {
-        if max_version.is_none_or(|(major, _)| major < 1) {
-            return Err(PyBufferError::new_err("the consumer must take DLPack 1.x; upgrade its library"));
-        }
+        let kind = if max_version.is_some_and(|(major, _)| major >= 1) { capsule::VERSIONED } else { capsule::UNVERSIONED };
         let own = self.__dlpack_device__()?;
         if copy == Some(true) || dl_device.is_some_and(|asked| asked != own) {
             return Err(PyBufferError::new_err("a result is only shared where it lies; copy it afterwards"));
@@ -68,7 +66,7 @@ impl Output {
             // SAFETY: as above, and not to write is the caller's part.
             Value::ReadOnly(view) => unsafe { view.to_dlpack(stream) },
         };
-        capsule::give(py, tensor.map_err(raise)?)
+        capsule::give(py, tensor.map_err(raise)?, kind)
     }
 }
 

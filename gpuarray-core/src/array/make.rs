@@ -12,7 +12,7 @@ use crate::graph::{Node, check_element};
 use crate::layout::Shape;
 use crate::runtime::Storage;
 use crate::trace::{Closure, Sym};
-use crate::{Buffer, Context, Element, Error, Expr, Float, Number, Result};
+use crate::{Buffer, Context, Element, Error, Expr, Number, Result};
 
 /// Checks that a host slice has exactly the elements of `shape`.
 pub(super) fn check_length(shape: &Shape, len: usize, at: Caller) -> Result<()> {
@@ -61,7 +61,7 @@ impl<T: Element, const N: usize, B: Buffer, C: Context<Buffer = B>> GpuArray<T, 
 
     /// An array whose elements follow from their indices.
     #[track_caller]
-    fn tabulate(context: &C, shape: [usize; N], element: impl FnOnce(&[Sym]) -> Sym) -> Result<Self> {
+    pub(super) fn tabulate(context: &C, shape: [usize; N], element: impl FnOnce(&[Sym]) -> Sym) -> Result<Self> {
         let at = Location::caller();
         let indices = Node::indices(Shape::new(&shape, at)?);
         Expr::new(context.clone(), Node::map(Closure::trace(&[Type::U64; N], at, element)?, indices, at)).eval()
@@ -97,21 +97,6 @@ impl<T: Number, B: Buffer, C: Context<Buffer = B>> GpuArray<T, 1, B, C> {
     #[track_caller]
     pub fn arange(context: &C, n: usize) -> Result<Self> {
         Self::tabulate(context, [n], |index| index[0].cast_to::<T>())
-    }
-}
-
-impl<T: Float, B: Buffer, C: Context<Buffer = B>> GpuArray<T, 1, B, C> {
-    /// `n` evenly spaced values, of which the first is exactly `start` and the last exactly `end`.
-    #[track_caller]
-    pub fn linspace(context: &C, start: T, end: T, n: usize) -> Result<Self> {
-        let gaps = n.saturating_sub(1).max(1);
-        // Halving first keeps the widest ranges from overflowing, and is exact for all but denormals.
-        let half_step = (end.cast::<f64>() / 2.0 - start.cast::<f64>() / 2.0) / gaps as f64;
-        Self::tabulate(context, [n], |index| {
-            let [start, end] = [start, end].map(|bound| Sym::capture(&bound, None).widen());
-            let between = (index[0].cast(start.scalar()) * Sym::argument(half_step, start) + start * 0.5) * 2;
-            index[0].eq(0).select(start, index[0].eq(Sym::capture(&gaps, None)).select(end, between)).cast_to::<T>()
-        })
     }
 }
 

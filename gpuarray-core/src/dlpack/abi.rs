@@ -1,4 +1,4 @@
-//! The structs of DLPack 1.x, as `dlpack.h` lays them out.
+//! The structs of DLPack, as `dlpack.h` lays them out.
 
 use std::ffi::c_void;
 use std::fmt;
@@ -21,8 +21,17 @@ pub struct Managed {
     pub tensor: Description,
 }
 
+/// `DLManagedTensor`, of DLPack 0.x.
+#[repr(C)]
+pub struct Unversioned {
+    pub tensor: Description,
+    pub manager: *mut c_void,
+    pub deleter: Option<unsafe extern "C" fn(*mut Unversioned)>,
+}
+
 /// `DLTensor`.
 #[repr(C)]
+#[derive(Clone, Copy)]
 pub struct Description {
     pub data: *mut c_void,
     pub device: Place,

@@ -1,4 +1,4 @@
-//! Arrays in and out as DLPack 1.x tensors, with no copy, on CUDA or the CPU.
+//! Arrays in and out as DLPack tensors, with no copy, on CUDA or the CPU.
 //!
 //! [`Expr::from_dlpack`](crate::Expr::from_dlpack) and [`GpuArray::from_dlpack`](crate::GpuArray::from_dlpack)
 //! take a [`Tensor`] to read or to write. [`Expr::to_dlpack`](crate::Expr::to_dlpack) and
@@ -7,6 +7,7 @@
 mod abi;
 mod export;
 mod import;
+mod unversioned;
 
 use std::ffi::c_void;
 use std::fmt;

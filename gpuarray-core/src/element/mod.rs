@@ -14,7 +14,7 @@ use half::{bf16, f16};
 use num_complex::Complex;
 
 pub use number::{Float, Integer, Number};
-pub(crate) use number::{cast_bits, float_bits};
+pub(crate) use number::{cast_bits, float_bits, odd_f32};
 pub use scalar::Scalar;
 pub use signature::{Signature, SignatureField};
 pub use types::{Field, Kind, Leaf, Type, TypeInfo};

@@ -1,5 +1,6 @@
 //! The traits that generic numeric code is bounded by.
 
+use std::cmp::Ordering;
 use std::fmt::{Debug, Display};
 use std::ops::{BitAndAssign, BitOrAssign, BitXorAssign};
 
@@ -17,8 +18,7 @@ pub trait Number: Element + Sealed + NumAssign + NumCast + PartialOrd + Default 
     /// `value as Self`, for constants in generic code. Works in closures too.
     fn from_f64(value: f64) -> Self;
 
-    /// `self as U`, for generic code and the half types, which convert by way of `f32`. Works in
-    /// closures too.
+    /// `self as U`, for generic code and the half types. It rounds once. Works in closures too.
     fn cast<U: Number>(self) -> U {
         let scalar = |ty: super::Type| ty.scalar().expect("numbers are scalars");
         pack::from_bits(cast_bits(pack::to_bits(self), scalar(Self::TYPE), scalar(U::TYPE)))
@@ -51,33 +51,47 @@ integers!(u8, u16, u32, u64, usize => u64);
 
 /// The four floats. They share one `Number` impl, so that rustc knows `Sum` even for an array made from
 /// literals, whose type stays open until the end of the function.
-pub trait AnyFloat: Element + Sealed + NumAssign + NumCast + PartialOrd + Default + Debug + Display {
-    fn nearest(value: f64) -> Self;
-}
+pub trait AnyFloat: Element + Sealed + NumAssign + NumCast + PartialOrd + Default + Debug + Display {}
 
 impl<T: AnyFloat> Number for T {
     type Sum = T;
 
     #[inline]
     fn from_f64(value: f64) -> T {
-        T::nearest(value)
+        value.cast()
     }
 }
 
 macro_rules! floats {
-    ($($ty:ty: $nearest:expr),*) => {$(
+    ($($ty:ty),*) => {$(
         impl Sealed for $ty {}
         impl Float for $ty {}
-        impl AnyFloat for $ty {
-            #[inline]
-            fn nearest(value: f64) -> Self {
-                $nearest(value)
-            }
-        }
+        impl AnyFloat for $ty {}
     )*};
 }
 
-floats!(f16: f64::cast, bf16: bf16::from_f64, f32: f64::cast, f64: f64::cast);
+floats!(f16, bf16, f32, f64);
+
+/// An `f64` or an integer as the nearest `f32` towards zero, with its last bit set unless it is exact. Rounding that
+/// to a half gives what rounding the number itself would.
+#[inline]
+pub(crate) fn odd_f32(bits: u64, from: Scalar) -> f32 {
+    let (nearest, order) = match from {
+        Scalar::F64 => {
+            let value = f64::from_bits(bits);
+            (value as f32, (value as f32 as f64).abs().partial_cmp(&value.abs()))
+        }
+        _ => {
+            let value = from.integer(bits);
+            (value as f32, (value as f32 as i128).abs().partial_cmp(&value.abs()))
+        }
+    };
+    match order {
+        Some(Ordering::Greater) => f32::from_bits((nearest.to_bits() - 1) | 1),
+        Some(Ordering::Less) => f32::from_bits(nearest.to_bits() | 1),
+        _ => nearest,
+    }
+}
 
 /// The bits of `value as ty`.
 #[inline]
@@ -85,8 +99,8 @@ pub(crate) fn float_bits(value: f64, ty: Scalar) -> u64 {
     match ty {
         Scalar::F64 => value.to_bits(),
         Scalar::F32 => (value as f32).to_bits().into(),
-        Scalar::F16 => f16::from_f32(value as f32).to_bits().into(),
-        Scalar::BF16 => bf16::from_f32(value as f32).to_bits().into(),
+        Scalar::F16 => f16::from_f32(odd_f32(value.to_bits(), Scalar::F64)).to_bits().into(),
+        Scalar::BF16 => bf16::from_f32(odd_f32(value.to_bits(), Scalar::F64)).to_bits().into(),
         _ => {
             let (least, greatest) = ty.range();
             ty.unsigned().integer((value as i128).clamp(least, greatest) as u64) as u64
@@ -104,6 +118,7 @@ pub(crate) fn cast_bits(bits: u64, from: Scalar, to: Scalar) -> u64 {
         Scalar::F16 => f16::from_bits(bits as u16).into(),
         Scalar::BF16 => bf16::from_bits(bits as u16).into(),
         _ if to == Scalar::F64 => from.integer(bits) as f64,
+        _ if to.is_half() => odd_f32(bits, from).into(),
         // Straight to `f32`: rounding to `f64` first could round twice.
         _ if to.is_float() => (from.integer(bits) as f32).into(),
         _ => return to.unsigned().integer(from.integer(bits) as u64) as u64,

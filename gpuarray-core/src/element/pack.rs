@@ -128,11 +128,20 @@ impl<'a, T: Element> Room<'a, T> {
     }
 }
 
-/// `len` elements from `fill`, which writes all of its room unless it fails.
-pub(crate) fn filled<T: Element>(len: usize, fill: impl FnOnce(Room<T>) -> Result<()>) -> Result<Vec<T>> {
+/// An empty vector with room for `len` elements.
+pub(crate) fn with_capacity<T>(len: usize) -> Result<Vec<T>> {
     let mut out = Vec::new();
     out.try_reserve_exact(len)
-        .map_err(|_| Error::out_of_memory(len.saturating_mul(size_of::<T>()), "the host has no room for the `Vec`"))?;
+        .map_err(|_| Error::out_of_memory(len.saturating_mul(size_of::<T>()), "the host has no room"))?;
+    Ok(out)
+}
+
+/// Gives `out`, which is empty, `len` elements from `fill`, which writes all of its room unless it fails.
+pub(crate) fn filled<T: Element>(
+    mut out: Vec<T>,
+    len: usize,
+    fill: impl FnOnce(Room<T>) -> Result<()>,
+) -> Result<Vec<T>> {
     fill(Room(&mut out.spare_capacity_mut()[..len]))?;
     // SAFETY: `fill` succeeded, so it wrote `len` elements.
     unsafe { out.set_len(len) };

@@ -41,6 +41,11 @@ impl Scalar {
         matches!(self, Scalar::F16 | Scalar::BF16)
     }
 
+    /// Whether some of its values are not those of an `f32`.
+    pub const fn may_round_in_f32(self) -> bool {
+        self.size() >= 4 && !matches!(self, Scalar::F32)
+    }
+
     /// Whether this is a signed integer.
     pub const fn is_signed(self) -> bool {
         matches!(self, Scalar::I8 | Scalar::I16 | Scalar::I32 | Scalar::I64)

@@ -1,6 +1,5 @@
-//! Counting elements into bins.
+//! Counting integers, each in the bin of its own number.
 
-use std::ops::{Bound, RangeBounds};
 use std::panic::Location;
 use std::sync::Arc;
 
@@ -17,86 +16,14 @@ use crate::trace::{Closure, Handle, Source, Sym, element};
 use crate::{Context, Element, Error, Expr, Integer, Number, Result};
 
 /// The bin of an element that is in none.
-const SKIPPED: u64 = u32::MAX as u64;
+pub(super) const SKIPPED: u64 = u32::MAX as u64;
 
-fn check_bins(bins: usize, least: usize, at: Caller) -> Result<()> {
+pub(super) fn check_bins(bins: usize, least: usize, at: Caller) -> Result<()> {
     let refusal = |why| format!("cannot count into {bins} bins ({}): {why}", place(at));
     match bins {
         _ if bins < least => Err(Error::shape(refusal("there must be at least one"))),
         _ if bins as u64 > SKIPPED => Err(Error::limit(refusal("the limit is 2^32 - 1"))),
         _ => Ok(()),
-    }
-}
-
-/// `floor(offset * bins / span)` exactly, for an `offset` under `span`, with no division on the device.
-fn share_of(offset: Sym, bins: usize, span: u128) -> Sym {
-    let Ok(span) = u64::try_from(span) else { return offset.binary(Binary::MulHigh, Sym::capture(&bins, None)) };
-    let (whole, rest) = (bins as u64 / span, bins as u64 % span);
-    let [whole, rest, span, fraction] = [whole, rest, span, ((u128::from(rest) << 64) / u128::from(span)) as u64]
-        .map(|number| Sym::capture(&number, None));
-    // The fraction was rounded down, so this is the quotient or one less. One more must not pass the product.
-    let guess = offset.binary(Binary::MulHigh, fraction);
-    let [high, limit] = [(guess + 1, span), (offset, rest)].map(|(a, b)| a.binary(Binary::MulHigh, b));
-    let is_short = high.lt(limit) | (high.eq(limit) & ((guess + 1) * span).le(offset * rest));
-    offset * whole + guess + is_short.cast(Scalar::U64)
-}
-
-/// The bin of a float in `low..high`. The edges are those of `linspace`, and settle what rounding leaves open.
-fn bin_of_float(x: Sym, bins: usize, [low, high]: [f64; 2]) -> Sym {
-    // Halving first keeps the widest ranges from overflowing.
-    let halved = if (high - low).is_finite() && (x.scalar() == Scalar::F64 || ((high - low) as f32).is_finite()) {
-        1.0
-    } else {
-        0.5
-    };
-    let [factor, start, step] =
-        [halved, low * halved, (high * halved - low * halved) / bins as f64].map(|number| Sym::argument(number, x));
-    let (x, last) = (x * factor, Sym::capture(&(bins as u32 - 1), None));
-    let guess = ((x - start) / step).cast(Scalar::U32).binary(Binary::Min, last);
-    let edge = |bin: Sym| bin.cast(x.scalar()) * step + start;
-    guess - (x.lt(edge(guess)) & guess.ne(0)).cast(Scalar::U32)
-        + (x.ge(edge(guess + 1)) & guess.ne(last)).cast(Scalar::U32)
-}
-
-impl<T: Number, const N: usize, C: Context> Expr<T, N, C> {
-    /// How many elements lie in each of `bins` equal parts of `range`. Those outside it, and NaN, are left out.
-    ///
-    /// The range is `lo..hi`, or `lo..=hi`, whose last bin takes `hi` too. It is an error if there are no bins, or if
-    /// the range is empty or not finite.
-    #[track_caller]
-    pub fn histogram(&self, bins: usize, range: impl RangeBounds<T>) -> Expr<u64, 1, C> {
-        let at = Location::caller();
-        self.derive(self.node.check().and_then(|()| {
-            check_bins(bins, 1, at)?;
-            let (Bound::Included(&start), Bound::Included(&end) | Bound::Excluded(&end)) =
-                (range.start_bound(), range.end_bound())
-            else {
-                return Err(Error::shape(format!(
-                    "cannot take a histogram ({}): its range must be `lo..hi` or `lo..=hi`",
-                    place(at)
-                )));
-            };
-            let (bounds, is_closed) =
-                ([start, end].map(|bound| bound.cast::<f64>()), matches!(range.end_bound(), Bound::Included(_)));
-            let is_one_integer = is_closed && start == end && T::TYPE.scalar().is_some_and(|scalar| !scalar.is_float());
-            if !((start < end || is_one_integer) && bounds.iter().all(|bound| bound.is_finite())) {
-                let what = format!("a histogram from {start} to {end} ({})", place(at));
-                return Err(Error::shape(format!("cannot take {what}: the range must be finite, and not empty")));
-            }
-            let bin = Closure::trace(&[T::TYPE], at, |args| {
-                let (x, [low, high]) = (args[0], [start, end].map(|bound| Sym::capture(&bound, None)));
-                let bin = match x.scalar().is_float() {
-                    true => bin_of_float(x.widen(), bins, bounds),
-                    false => {
-                        let span =
-                            (end.to_i128().unwrap_or(0) - start.to_i128().unwrap_or(0)) as u128 + u128::from(is_closed);
-                        share_of((x - low).unsigned().cast(Scalar::U64), bins, span).cast(Scalar::U32)
-                    }
-                };
-                (x.ge(low) & if is_closed { x.le(high) } else { x.lt(high) }).select(bin, SKIPPED)
-            })?;
-            Ok(Node::count(Node::map(bin, [self.node.clone()], at)?, bins))
-        }))
     }
 }
 

@@ -21,7 +21,7 @@ fn binary<O: 'static, L: Element + DeviceOp<O, R>, R: Element>(
     at: Caller,
 ) -> Result<Arc<Node>> {
     let closure = Closure::builtin::<(O, L, R)>("", &[L::TYPE, R::TYPE], at, |args| {
-        L::trace(Val::new(args[0]), Val::new(args[1])).0.sym()
+        L::trace_for_arrays(Val::new(args[0]), Val::new(args[1])).0.sym()
     })?;
     Node::map(closure, [left, right], at)
 }

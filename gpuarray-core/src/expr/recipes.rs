@@ -6,6 +6,7 @@ use std::sync::Arc;
 use num_complex::Complex;
 
 use super::elementwise::{maximum, minimum};
+use super::products;
 use crate::element::{Scalar, Type, pack};
 use crate::error::{Caller, place};
 use crate::graph::{Nature, Node, NodeKind, Reduction, packed};
@@ -59,13 +60,35 @@ fn merge_moments(a: Sym, b: Sym) -> Sym {
     Sym::tuple([count, pivot, offset_a + shift, (gap * count_a).fma(shift, squares_a + squares_b)])
 }
 
-/// The parts of a built-in reduction.
-struct Recipe<'a> {
+/// The parts of a built-in reduction or scan.
+pub(super) struct Recipe<'a> {
     /// From one element of each operand to an accumulator.
-    lift: &'a dyn Fn(&[Sym]) -> Sym,
-    combine: &'a dyn Fn(Sym, Sym) -> Sym,
-    nature: Nature,
-    finish: &'a dyn Fn(Sym) -> Sym,
+    pub lift: &'a dyn Fn(&[Sym]) -> Sym,
+    pub combine: &'a dyn Fn(Sym, Sym) -> Sym,
+    pub nature: Nature,
+    pub finish: &'a dyn Fn(Sym) -> Sym,
+}
+
+impl Recipe<'_> {
+    /// The reduction of all the elements of `operands`, and its result's type. The closures are traced once for each
+    /// name and type `K`.
+    pub fn trace<'a, K: 'static>(
+        &self,
+        name: &'static str,
+        operands: impl Iterator<Item = &'a Arc<Node>> + Clone,
+        at: Caller,
+    ) -> Result<(Reduction, Type)> {
+        struct Lift;
+        struct Combine;
+        struct Finish;
+
+        let params: Few<Type> = operands.clone().map(|operand| operand.ty).collect();
+        let input = Node::map(Closure::builtin::<(K, Lift)>(name, &params, at, self.lift)?, operands.cloned(), at)?;
+        let combine = Closure::builtin::<(K, Combine)>(name, &[input.ty; 2], at, |ab| (self.combine)(ab[0], ab[1]))?;
+        let finish = Closure::builtin::<(K, Finish)>(name, &[input.ty], at, |args| (self.finish)(args[0]))?;
+        let ty = finish.result_type();
+        Ok((Reduction { input, axis: None, combine, nature: self.nature, init: None, finish: Some(finish) }, ty))
+    }
 }
 
 /// What a reduction runs along.
@@ -120,19 +143,9 @@ impl<'a> Reducing<'a> {
         Node::new(self.shape, ty, NodeKind::Reduce(Box::new(reduction)))
     }
 
-    /// Follows a recipe, whose closures are traced once for each name and type `K`.
     fn follow<K: 'static>(&self, recipe: &Recipe, other: Option<&Arc<Node>>) -> Result<Arc<Node>> {
-        struct Lift;
-        struct Combine;
-        struct Finish;
-
-        let (name, at, operands) = (self.name, self.at, || [self.input].into_iter().chain(other));
-        let params: Few<Type> = operands().map(|operand| operand.ty).collect();
-        let input = Node::map(Closure::builtin::<(K, Lift)>(name, &params, at, recipe.lift)?, operands().cloned(), at)?;
-        let combine = Closure::builtin::<(K, Combine)>(name, &[input.ty; 2], at, |ab| (recipe.combine)(ab[0], ab[1]))?;
-        let finish = Closure::builtin::<(K, Finish)>(name, &[input.ty], at, |args| (recipe.finish)(args[0]))?;
-        let (ty, nature) = (finish.result_type(), recipe.nature);
-        Ok(self.node(ty, Reduction { input, axis: self.axis, combine, nature, init: None, finish: Some(finish) }))
+        let (reduction, ty) = recipe.trace::<K>(self.name, [self.input].into_iter().chain(other), self.at)?;
+        Ok(self.node(ty, Reduction { axis: self.axis, ..reduction }))
     }
 
     /// Folds any `init` and the elements with the user's own operator.
@@ -157,6 +170,23 @@ impl<'a> Reducing<'a> {
         self.unless_empty(Some(empty), || match narrow {
             Some(_) => self.follow::<(T, u32)>(&recipe, None),
             None => self.follow::<T>(&recipe, None),
+        })
+    }
+
+    /// The product of the elements, converted from `T` to `U`.
+    pub fn product<T: Element, U: Element>(&self, one: U) -> Result<Arc<Node>> {
+        let Some(exponent) = products::exponent_type(accumulator(U::TYPE), self.len) else {
+            return self.total::<T, U>(Binary::Mul, one);
+        };
+        let recipe = Recipe {
+            lift: &|args| products::factor(convert(args[0], accumulator(U::TYPE)), exponent),
+            combine: &products::multiply,
+            nature: Nature::Commutes,
+            finish: &|product| convert(products::value(product), U::TYPE),
+        };
+        self.unless_empty(Some(one), || match exponent {
+            Scalar::I32 => self.follow::<(T, i32)>(&recipe, None),
+            _ => self.follow::<(T, i64)>(&recipe, None),
         })
     }
 

@@ -75,8 +75,9 @@ impl<T: Number, const N: usize, C: Context> Expr<T, N, C> {
     reductions! {
         /// The sum, taken in tree order. Integers give `i64` or `u64`; halves are added in `f32`.
         sum, sum_axis, sum_keep() -> T::Sum = |_, it| it.total::<T, T::Sum>(Binary::Add, zero());
-        /// The product. Integers give `i64` or `u64`, and wrap; halves are multiplied in `f32`.
-        product, product_axis, product_keep() -> T::Sum = |_, it| it.total::<T, T::Sum>(Binary::Mul, one());
+        /// The product. Integers give `i64` or `u64`, and wrap. That of floats overflows only if the whole product does;
+        /// halves are multiplied in `f32`.
+        product, product_axis, product_keep() -> T::Sum = |_, it| it.product::<T, T::Sum>(one());
         /// The least element, or NaN if there is one. It is an error if there are none.
         min, min_axis, min_keep() -> T = |_, it| it.extreme::<T>(Binary::Min);
         /// The greatest element, or NaN if there is one. It is an error if there are none.
@@ -109,7 +110,7 @@ impl<T: Float, const N: usize, C: Context> Expr<Complex<T>, N, C> {
         sum, sum_axis, sum_keep() -> Complex<T> = |_, it| it.total::<Complex<T>, Complex<T>>(Binary::Add, zero());
         /// The product.
         product, product_axis, product_keep() -> Complex<T> =
-            |_, it| it.total::<Complex<T>, Complex<T>>(Binary::Mul, one());
+            |_, it| it.product::<Complex<T>, Complex<T>>(one());
         /// The mean, which is NaN for an empty array.
         mean, mean_axis, mean_keep() -> Complex<T> = |_, it| it.average(Complex::new(T::nan(), T::nan()));
     }

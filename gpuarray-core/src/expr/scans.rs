@@ -5,14 +5,14 @@ use std::sync::Arc;
 
 use num_complex::Complex;
 
-use super::check_captures;
-use super::recipes::{accumulator, convert};
-use crate::element::Type;
+use super::recipes::{Recipe, accumulator, convert};
+use super::{check_captures, products};
+use crate::element::{Scalar, Type};
 use crate::error::Caller;
 use crate::graph::{Nature, Node, Reduction, packed};
 use crate::ir::Binary;
+use crate::trace::Func;
 use crate::trace::op::arithmetic;
-use crate::trace::{Closure, Func};
 use crate::{Context, Element, Expr, Float, Number, Result};
 
 /// The running results of `op`, converted to `ty`. Each instance is traced once for each name and type `K`.
@@ -23,23 +23,24 @@ fn running<K: 'static>(
     (op, ty): (Binary, Type),
     at: Caller,
 ) -> Result<Arc<Node>> {
-    struct Lift;
-    struct Combine;
-    struct Finish;
-
     input.check()?;
     input.shape.check_axis(axis, name, at)?;
-    let total = accumulator(ty);
-    let lift = Closure::builtin::<(K, Lift)>(name, &[input.ty], at, |args| convert(args[0], total))?;
-    let combine = Closure::builtin::<(K, Combine)>(name, &[total; 2], at, |args| arithmetic(op, args[0], args[1]))?;
-    let finish = Some(Closure::builtin::<(K, Finish)>(name, &[total], at, |args| convert(args[0], ty))?);
-    let input = Node::map(lift, [input.clone()], at)?;
-    Ok(Node::scan(
-        Reduction { input, axis: None, combine, nature: Nature::Commutes, init: None, finish },
-        axis,
-        false,
-        ty,
-    ))
+    let (total, operands) = (accumulator(ty), [input].into_iter());
+    let exponent = products::exponent_type(total, input.shape[axis]).filter(|_| op == Binary::Mul);
+    let recipe = Recipe {
+        lift: &|args| {
+            let x = convert(args[0], total);
+            exponent.map_or(x, |exponent| products::factor(x, exponent))
+        },
+        combine: &|a, b| if exponent.is_some() { products::multiply(a, b) } else { arithmetic(op, a, b) },
+        nature: Nature::Commutes,
+        finish: &|prefix| convert(if exponent.is_some() { products::value(prefix) } else { prefix }, ty),
+    };
+    let (reduction, ty) = match exponent {
+        Some(Scalar::I64) => recipe.trace::<(K, i64)>(name, operands, at)?,
+        _ => recipe.trace::<K>(name, operands, at)?,
+    };
+    Ok(Node::scan(reduction, axis, false, ty))
 }
 
 impl<T: Element, const N: usize, C: Context> Expr<T, N, C> {
@@ -74,7 +75,7 @@ impl<T: Element, const N: usize, C: Context> Expr<T, N, C> {
 macro_rules! running {
     ($([$($generics:tt)*] $element:ty => $total:ty, $note:literal;)*) => {$(
         impl<$($generics)* const N: usize, C: Context> Expr<$element, N, C> {
-            /// The running sum along `axis`, taken in tree order.
+            /// The running sum along `axis`, taken in tree order. It stays level at a zero, and falls only at a negative number.
             #[doc = $note]
             #[track_caller]
             pub fn cumsum(&self, axis: usize) -> Expr<$total, N, C> {

@@ -241,6 +241,8 @@ pub struct Summary {
     pub may_fault: bool,
     pub has_loops: bool,
     pub uses_f64: bool,
+    /// The bytes of all its values that are structs or arrays.
+    pub aggregate_bytes: usize,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]

@@ -8,7 +8,8 @@ pub(super) fn prune(function: &mut Function) {
     for result in &function.results {
         read[result.0 as usize] = true;
     }
-    function.summary = Summary::default();
+    let aggregates = function.vars.iter().filter(|ty| ty.scalar().is_none());
+    function.summary = Summary { aggregate_bytes: aggregates.map(|ty| ty.size()).sum(), ..Summary::default() };
     prune_block(&mut function.body, &function.values, &mut read, &mut function.summary);
 }
 
@@ -23,6 +24,7 @@ fn prune_block(block: &mut Vec<Stmt>, types: &[Type], read: &mut [bool], summary
                 }
                 let ty = types[value.0 as usize];
                 summary.uses_f64 |= ty.contains(Scalar::F64);
+                summary.aggregate_bytes += if ty.scalar().is_none() { ty.size() } else { 0 };
                 summary.routines += usize::from(ty.scalar().is_some_and(Scalar::is_float) && is_routine(op));
             }
             Stmt::Check { .. } => summary.may_fault = true,

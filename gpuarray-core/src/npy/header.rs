@@ -6,7 +6,7 @@ use super::descr::{DType, Field, Plain};
 use super::invalid;
 use super::literal::{self, Value};
 
-const MAGIC: &[u8] = b"\x93NUMPY";
+pub const MAGIC: &[u8] = b"\x93NUMPY";
 /// Version 1 can hold this. NumPy itself reads 10,000 unless it is told to trust the file.
 pub const MAX_HEADER_BYTES: usize = 65_000;
 /// NumPy's own limit. Each axis of a field is a level of recursion in its type.

@@ -1,6 +1,7 @@
 //! NumPy's `.npy` and `.npz` files. Arrays stream between the file and the device a few megabytes at a time.
 
-mod archive;
+mod archive_reader;
+mod archive_writer;
 mod descr;
 mod dtype;
 mod header;
@@ -14,9 +15,13 @@ use std::io::{self, BufReader, ErrorKind};
 use std::panic::Location;
 use std::path::Path;
 
-pub use archive::{NpzWriter, npz_names};
+pub use archive_reader::npz_names;
+pub use archive_writer::NpzWriter;
 
 use crate::{Buffer, Context, Element, Error, Expr, GpuArray, Result};
+
+/// What NumPy puts after an array's name in an archive.
+const SUFFIX: &str = ".npy";
 
 /// What is being done to which file, for errors: "load `a.npy`".
 struct Task(String);
@@ -32,6 +37,13 @@ impl Task {
 
     fn failed(&self, error: io::Error) -> Error {
         Error::File { kind: error.kind(), message: self.message(error) }
+    }
+
+    fn zip_failed(&self, error: rawzip::Error) -> Error {
+        self.failed(match error.kind() {
+            rawzip::ErrorKind::IO(error) => io::Error::new(error.kind(), error.to_string()),
+            _ => invalid(format!("it is not a whole .npz archive: {error}")),
+        })
     }
 }
 
@@ -60,7 +72,7 @@ impl<T: Element, const N: usize, B: Buffer, C: Context<Buffer = B>> GpuArray<T, 
     pub fn load_npz(context: &C, path: impl AsRef<Path>, name: &str) -> Result<Self> {
         let (task, at) = (Task::new(&format!("load `{name}` from"), path.as_ref()), Location::caller());
         let load = |source: load::Source| source.load(context.device(), (T::TYPE, N), &task, at);
-        let (shape, storage) = archive::with_entry(path.as_ref(), name, &task, load)?;
+        let (shape, storage) = archive_reader::with_entry(path.as_ref(), name, &task, load)?;
         Ok(GpuArray::from_storage(context.clone(), shape, storage))
     }
 }

@@ -262,6 +262,7 @@ impl Kernel {
         let mut add = |part: Summary| {
             total.operations += part.operations;
             total.routines += part.routines;
+            total.aggregate_bytes += part.aggregate_bytes;
             total.may_fault |= part.may_fault;
             total.has_loops |= part.has_loops;
             total.uses_f64 |= part.uses_f64;

@@ -32,36 +32,7 @@ fn round((counter, key): ([u32; 4], [u32; 2])) -> ([u32; 4], [u32; 2]) {
 
 /// The rounds are written out, since a compiler would not share a loop among the elements of one block.
 #[device]
-pub(super) fn philox(counter: [u32; 4], key: [u32; 2]) -> [u32; 4] {
+pub fn philox(counter: [u32; 4], key: [u32; 2]) -> [u32; 4] {
     let halfway = round(round(round(round(round((counter, key))))));
     round(round(round(round(round(halfway))))).0
-}
-
-#[cfg(test)]
-#[path = "../../../tests/support/optional.rs"]
-mod optional;
-
-#[cfg(test)]
-mod tests {
-    use std::path::Path;
-
-    use super::optional::or_skip;
-    use super::philox;
-
-    fn known_answers() -> Result<String, String> {
-        let root = std::env::var_os("GPUARRAY_TEST_DATA").ok_or("GPUARRAY_TEST_DATA is not set")?;
-        let path = Path::new(&root).join("random123/kat_vectors");
-        std::fs::read_to_string(&path).map_err(|error| format!("cannot read {}: {error}", path.display()))
-    }
-
-    #[test]
-    fn blocks_are_the_known_answers_of_random123() {
-        let Some(text) = or_skip("data", known_answers()) else { return };
-        let lines: Vec<&str> = text.lines().filter_map(|line| line.strip_prefix("philox4x32 10 ")).collect();
-        assert!(!lines.is_empty(), "the file has no answers for ten rounds of philox4x32");
-        for line in lines {
-            let words: Vec<u32> = line.split_whitespace().map(|word| u32::from_str_radix(word, 16).unwrap()).collect();
-            assert_eq!(philox(words[..4].try_into().unwrap(), [words[4], words[5]]), words[6..], "{line}");
-        }
-    }
 }

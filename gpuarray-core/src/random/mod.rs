@@ -4,7 +4,7 @@
 //! them. All three are `#[device]` code, so the host and every backend share one definition. `docs/random.md`
 //! gives the mapping, which may never change.
 
-mod block;
+pub(crate) mod block;
 mod box_muller;
 mod draws;
 mod twins;

@@ -1,18 +1,19 @@
 //! `Device`, and the `Context` trait that it and the backends' own handles implement.
 
 use std::any::Any;
-use std::cell::RefCell;
+use std::cell::Cell;
 use std::collections::BTreeMap;
 use std::fmt;
 use std::panic::Location;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, OnceLock};
 
+use super::fork::Process;
 use super::order::Block;
 use super::pool::{Pool, Spares};
 use super::stream::Queues;
 use super::transfer::Staging;
-use super::{Backend, Buffer, DeviceBuffer, DeviceInfo, Queue, Stats, Storage, Typed, Usage};
+use super::{Backend, BackendKind, Buffer, DeviceBuffer, DeviceInfo, Queue, Stats, Storage, Typed, Usage};
 use crate::graph::check_element;
 use crate::plan::{Explained, Step};
 use crate::{Element, Error, Result, lock};
@@ -76,6 +77,7 @@ pub(super) struct State {
     #[allow(clippy::vec_box, reason = "a block keeps its box for life")]
     pub spare_mailboxes: Mutex<Vec<Box<Block>>>,
     lost: OnceLock<Error>,
+    opened_in: Process,
     launches: AtomicU64,
     compiles: AtomicU64,
     cache_hits: AtomicU64,
@@ -83,12 +85,15 @@ pub(super) struct State {
 }
 
 thread_local! {
-    static CURRENT: RefCell<Option<Device>> = const { RefCell::new(None) };
+    static CURRENT: Cell<Option<&'static State>> = const { Cell::new(None) };
 }
+
+/// The devices that have a name to be opened by.
+static OPEN: Mutex<Vec<Device>> = Mutex::new(Vec::new());
 
 /// The device that this thread last made current.
 pub fn current_device() -> Option<Device> {
-    CURRENT.with_borrow(Clone::clone)
+    CURRENT.get().map(Device)
 }
 
 impl Device {
@@ -99,7 +104,7 @@ impl Device {
 
     /// Makes this the device that `gpuarray::device()` gives on this thread.
     pub fn make_current(&self) {
-        CURRENT.set(Some(self.clone()));
+        CURRENT.set(Some(self.0));
     }
 
     /// The device's counters of launches, compiles and memory.
@@ -130,7 +135,21 @@ impl Device {
         self.call(|backend| backend.explain(step))
     }
 
+    /// Whether this is a forked child of the process that opened the device, whose driver must then be left alone.
+    #[inline]
+    pub(super) fn is_left_behind(&self) -> bool {
+        self.0.opened_in.has_forked() && self.info().backend != BackendKind::Cpu
+    }
+
+    /// The open devices whose memory is the host's.
+    pub(super) fn on_host() -> Vec<Device> {
+        lock(&OPEN).iter().filter(|device| !device.info().is_gpu).cloned().collect()
+    }
+
     pub(crate) fn check_not_lost(&self) -> Result<()> {
+        if self.is_left_behind() {
+            self.0.opened_in.check_driver(&self.to_string()).map_err(Error::device_lost)?;
+        }
         self.0.lost.get().map_or(Ok(()), |error| Err(error.clone()))
     }
 }
@@ -150,6 +169,7 @@ impl Device {
             spare_records: Mutex::default(),
             spare_mailboxes: Mutex::default(),
             lost: OnceLock::new(),
+            opened_in: Process::current(),
             launches: AtomicU64::new(0),
             compiles: AtomicU64::new(0),
             cache_hits: AtomicU64::new(0),
@@ -159,15 +179,15 @@ impl Device {
 
     /// The process's one device called `name`, opened on first use, so that all who ask for it share
     /// its arrays, pool and kernels.
-    pub fn shared<B: Backend>(name: &str, open: impl FnOnce() -> Result<B>) -> Result<Device> {
-        static OPEN: Mutex<Vec<Device>> = Mutex::new(Vec::new());
-        let mut devices = lock(&OPEN);
-        if let Some(device) = devices.iter().find(|device| device.info().name == name) {
-            return Ok(device.clone());
+    pub fn shared(name: &str, open: impl FnOnce() -> Result<Device>) -> Result<Device> {
+        // Opening may run work on the device, and so must not hold up those that only look at the list.
+        static OPENING: Mutex<()> = Mutex::new(());
+        let find = || lock(&OPEN).iter().find(|device| device.info().name == name).cloned();
+        if let Some(device) = find() {
+            return Ok(device);
         }
-        let device = Device::new(open()?);
-        devices.push(device.clone());
-        Ok(device)
+        let _turn = lock(&OPENING);
+        find().map_or_else(|| open().inspect(|device| lock(&OPEN).push(device.clone())), Ok)
     }
 
     pub fn backend<B: Backend>(&self) -> Option<&B> {

@@ -8,6 +8,7 @@ mod execute;
 mod fault;
 #[allow(missing_docs, reason = "public only to our own crates")]
 mod foreign;
+pub(crate) mod fork;
 mod info;
 #[allow(missing_docs, reason = "public only to our own crates")]
 mod kernels;
@@ -24,6 +25,7 @@ pub(crate) mod site;
 mod storage;
 mod stream;
 pub(crate) mod transfer;
+mod waking;
 
 pub use backend::{Backend, Handle, Launch, Marker, Pinned};
 pub use buffer::{Buffer, DeviceBuffer, Typed, Usage};
@@ -36,6 +38,7 @@ pub(crate) use kernels::Bound;
 pub use kernels::{Argument, GroupKernel, GroupLaunch, KernelWork, Language, SourceLaunch, SourceText, Space};
 pub use pending::{Pending, is_reading_thread};
 pub use pinned::PinnedVec;
+pub use pool::Reservation;
 pub use queue::Queue;
 pub use recent::Recent;
 pub use storage::Storage;

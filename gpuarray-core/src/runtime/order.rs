@@ -137,6 +137,10 @@ impl Device {
     /// Gives blocks back to the driver, once the device has finished with them.
     pub(super) fn release(&self, blocks: impl IntoIterator<Item = Box<Block>>) {
         for block in blocks {
+            if self.is_left_behind() {
+                std::mem::forget(block);
+                continue;
+            }
             // A failure means that the device is lost, which the next call reports.
             block.outstanding(Access::Write, Queue::has_completed).iter().for_each(|queue| drop(self.finish(queue)));
         }

@@ -2,7 +2,7 @@
 //!
 //! Each queue has a thread that makes its reads one after another, as ordinary blocking ones on a stream of
 //! the thread's own. So the queue's later kernels run beside the copy, and filling the host's memory takes
-//! none of the caller's time.
+//! none of the caller's time. A forked child has lost those threads, and makes its reads at once.
 
 use std::cell::RefCell;
 use std::panic::{self, AssertUnwindSafe};
@@ -13,6 +13,8 @@ use std::task::{Context, Poll, Waker};
 use std::{fmt, thread};
 
 use super::fault::pending_marks;
+use super::fork::is_forked_child;
+use super::waking::wake_elsewhere;
 use super::{Device, Storage};
 use crate::{Error, Result, lock};
 
@@ -40,16 +42,20 @@ impl Reader {
     }
 
     pub fn has_finished(&self, reads: u64) -> bool {
-        *lock(&self.finished) >= reads
+        is_forked_child() || *lock(&self.finished) >= reads
     }
 
     pub fn wait_for(&self, reads: u64) {
-        let waited = self.progress.wait_while(lock(&self.finished), |finished| *finished < reads);
+        let waited = self.progress.wait_while(lock(&self.finished), |finished| *finished < reads && !is_forked_child());
         drop(waited.unwrap_or_else(PoisonError::into_inner));
     }
 
     /// Sends a job, and gives its number.
     fn start(&'static self, device: &Device, job: Job) -> Result<u64> {
+        if is_forked_child() {
+            job();
+            return Ok(0);
+        }
         let mut jobs = lock(&self.jobs);
         let sender = match &jobs.0 {
             Some(sender) => sender,
@@ -69,7 +75,7 @@ impl Reader {
             *lock(&self.finished) += 1;
             self.progress.notify_all();
             if let Ok(Some(waiter)) = waiter {
-                panic::catch_unwind(AssertUnwindSafe(|| waiter.wake())).ok();
+                waiter.wake();
             }
         };
         let thread = thread::Builder::new().name(THREAD_NAME.to_owned());
@@ -115,7 +121,7 @@ trait Wake {
 impl<T> Wake for Mutex<Slot<T>> {
     fn wake(&self) {
         let waker = lock(self).waker.take();
-        waker.into_iter().for_each(Waker::wake);
+        waker.into_iter().for_each(wake_elsewhere);
     }
 }
 
@@ -143,8 +149,8 @@ impl<T: Send + 'static> Pending<T> {
         };
         let number = reader.start(device, Box::new(job))?;
         // Windows drops a thread's locals under a lock that new threads need, and stops all others before it exits.
-        if !cfg!(windows) {
-            FINISH_AT_EXIT.try_with(|pending| pending.add(reader, number)).ok();
+        if !cfg!(windows) && FINISH_AT_EXIT.try_with(|pending| pending.add(reader, number)).is_err() {
+            reader.wait_for(number);
         }
         Ok(Pending { slot, reader, number })
     }
@@ -175,7 +181,13 @@ impl<T> Pending<T> {
 
 impl<T> Slot<T> {
     fn take(&mut self) -> Result<T> {
-        self.outcome.take().expect("a `Pending` gives its value once").unwrap_or_else(|why| panic::resume_unwind(why))
+        match self.outcome.take() {
+            Some(outcome) => outcome.unwrap_or_else(|why| panic::resume_unwind(why)),
+            None if is_forked_child() => {
+                Err(Error::usage("this read was under way when the process forked; start it again"))
+            }
+            None => panic!("a `Pending` gives its value once"),
+        }
     }
 }
 

@@ -6,7 +6,7 @@ use std::ops::{Deref, DerefMut};
 use std::{fmt, slice};
 
 use super::{Context, Device, Pinned};
-use crate::element::pack::Bytes;
+use crate::element::pack::{self, Bytes};
 use crate::{Element, Error, Result, lock};
 
 /// Ordinary memory, which stands in where pinning gains nothing or is refused.
@@ -14,8 +14,7 @@ pub(super) struct Unpinned(Vec<MaybeUninit<u8>>);
 
 impl Unpinned {
     pub fn new(bytes: usize) -> Result<Unpinned> {
-        let mut room = Vec::new();
-        room.try_reserve_exact(bytes).map_err(|_| Error::out_of_memory(bytes, "the host has no room"))?;
+        let mut room = pack::with_capacity(bytes)?;
         // SAFETY: the room was just reserved, and may stay uninitialised.
         unsafe { room.set_len(bytes) };
         Ok(Unpinned(room))
@@ -119,6 +118,9 @@ impl<T> AsMut<[T]> for PinnedVec<T> {
 impl<T> Drop for PinnedVec<T> {
     fn drop(&mut self) {
         lock(&self.device.0.pinned).remove(&self.memory.bytes().as_ptr().addr());
+        if self.device.is_left_behind() {
+            std::mem::forget(std::mem::replace(&mut self.memory, Box::new(Unpinned(Vec::new()))));
+        }
     }
 }
 

@@ -54,6 +54,25 @@ impl Pool {
     fn room(&self) -> usize {
         self.limit.saturating_sub(self.in_use)
     }
+
+    /// Fails unless `size` more bytes, which a request for `requested` takes, are within the limit.
+    #[inline]
+    fn check_room(&self, size: usize, requested: usize) -> Result<()> {
+        if size > self.room() {
+            let detail = format!("the limit set by `set_memory_limit` is {}", self.limit);
+            return Err(Error::OutOfMemory { requested, in_use: self.in_use, detail });
+        }
+        Ok(())
+    }
+}
+
+/// Bytes that count as in use.
+pub struct Reservation(Device, usize);
+
+impl Drop for Reservation {
+    fn drop(&mut self) {
+        lock(&self.0.0.pool).in_use -= self.1;
+    }
 }
 
 impl Device {
@@ -85,10 +104,10 @@ impl Device {
         spares.remove(free.or((spares.len() >= MAX_BUSY).then_some(0))?)
     }
 
-    /// Makes a call that may need device memory, and again with the pool trimmed if that ran out. OpenCL may
+    /// Makes a call that may need memory, and again with the pool trimmed if that ran out. OpenCL may
     /// find a buffer's memory only when it is first used. The error names `bytes`, unless the backend knows better.
     #[inline]
-    pub(super) fn needing_memory<R>(
+    pub(crate) fn needing_memory<R>(
         &self,
         bytes: impl FnOnce() -> usize,
         mut call: impl FnMut(&dyn Backend) -> Result<R>,
@@ -101,7 +120,8 @@ impl Device {
 
     #[cold]
     fn trim_and_retry<R>(&self, bytes: usize, call: &mut dyn FnMut(&dyn Backend) -> Result<R>) -> Result<R> {
-        self.trim();
+        // What ran out may be the host's memory, which other devices' pools hold too.
+        [self].into_iter().chain(&Device::on_host()).for_each(Device::trim);
         self.call(call).map_err(|error| match error {
             Error::OutOfMemory { requested, detail, .. } => {
                 let requested = if requested == 0 { bytes } else { requested };
@@ -119,9 +139,7 @@ impl Device {
         let mut pool = lock(&self.0.pool);
         let in_use = pool.in_use;
         let refuse = |detail| Error::OutOfMemory { requested: bytes, in_use, detail };
-        if size > pool.room() {
-            return Err(refuse(format!("the limit set by `set_memory_limit` is {}", pool.limit)));
-        }
+        pool.check_room(size, bytes)?;
         pool.in_use += size;
         if let Some((_, block)) = pool.free.get_mut(&(size, usage)).and_then(|blocks| self.take_spare(blocks)) {
             pool.pooled -= size;
@@ -146,6 +164,20 @@ impl Device {
             pool.peak = pool.peak.max(pool.in_use);
         }
         outcome.map_err(|error| if let Error::OutOfMemory { detail, .. } = error { refuse(detail) } else { error })
+    }
+
+    /// Counts memory that a backend finds for itself, against the limit too, until the result is dropped.
+    #[doc(hidden)]
+    pub fn reserve(&self, bytes: usize) -> Result<Reservation> {
+        let mut pool = lock(&self.0.pool);
+        pool.check_room(bytes, bytes)?;
+        pool.in_use += bytes;
+        pool.peak = pool.peak.max(pool.in_use);
+        let room = pool.room();
+        let evicted = pool.evict(room);
+        drop(pool);
+        self.release(evicted);
+        Ok(Reservation(self.clone(), bytes))
     }
 
     pub(super) fn return_block(&self, bytes: usize, usage: Usage, block: Box<Block>) {

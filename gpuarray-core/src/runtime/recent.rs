@@ -1,4 +1,4 @@
-//! A small cache, for the plans of Fourier transforms.
+//! A small cache, for the plans of Fourier transforms and the directories of archives.
 
 use crate::Result;
 
@@ -19,15 +19,26 @@ impl<K: PartialEq, V> Recent<K, V> {
         self.0.len() == CAPACITY && self.0.iter().all(|(known, _)| known != key)
     }
 
-    pub fn get_or_make(&mut self, key: K, make: impl FnOnce() -> Result<V>) -> Result<&V> {
-        if self.would_evict(&key) {
+    pub fn get(&mut self, key: &K) -> Option<&V> {
+        let place = self.0.iter().position(|(known, _)| known == key)?;
+        self.0[place..].rotate_left(1);
+        self.0.last().map(|(_, value)| value)
+    }
+
+    pub fn insert(&mut self, key: K, value: V) {
+        self.0.retain(|(known, _)| *known != key);
+        if self.0.len() == CAPACITY {
             self.0.remove(0);
         }
-        let entry = match self.0.iter().position(|(known, _)| *known == key) {
-            Some(place) => self.0.remove(place),
-            None => (key, make()?),
-        };
-        self.0.push(entry);
+        self.0.push((key, value));
+    }
+
+    /// What is evicted is dropped before `make` is called, which may need its memory.
+    pub fn get_or_make(&mut self, key: K, make: impl FnOnce() -> Result<V>) -> Result<&V> {
+        if self.get(&key).is_none() {
+            self.0.drain(..usize::from(self.would_evict(&key)));
+            self.insert(key, make()?);
+        }
         Ok(&self.0[self.0.len() - 1].1)
     }
 }

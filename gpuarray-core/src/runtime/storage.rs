@@ -137,9 +137,10 @@ impl Device {
         if self.info().has_f64 {
             return Ok(());
         }
-        Err(Error::unsupported(format!(
-            "{self} has no `f64`: compute in `f32`, and give a type to literals that default to `f64`"
-        )))
+        Err(Error::missing(
+            crate::Capability::F64,
+            format!("{self} has no `f64`: compute in `f32`, and give a type to literals that default to `f64`"),
+        ))
     }
 }
 

@@ -63,7 +63,7 @@ impl Device {
         let threads = (bytes / piece_bytes(bytes)).clamp(1, MAX_THREADS.min(*CORES));
         let mut buffers = if bytes >= LEAST_STAGED { self.borrow_staging(threads) } else { Vec::new() };
         let Some((own, others)) = buffers.split_first_mut() else {
-            let mut buffer = Unpinned::new(bytes.min(piece_bytes(bytes)))?;
+            let mut buffer = self.needing_memory(|| bytes, |_| Unpinned::new(bytes.min(piece_bytes(bytes))))?;
             return pieces.try_for_each(|piece| each(piece, buffer.bytes_mut()));
         };
         let (pieces, outcome) = (Mutex::new(pieces), Mutex::new(Ok(())));
@@ -179,6 +179,7 @@ impl Storage {
 
     pub(crate) fn read_vec<T: Element>(&self, first: usize, len: usize) -> Result<Vec<T>> {
         self.check_marks()?;
-        pack::filled(len, |room| self.fetch(first, room))
+        let empty = self.device.needing_memory(|| 0, |_| pack::with_capacity(len))?;
+        pack::filled(empty, len, |room| self.fetch(first, room))
     }
 }

@@ -127,6 +127,13 @@ impl Sym {
         body();
         end();
     }
+
+    /// `if self { instead() } else { usual }`, for an `instead` that is too slow to compute every time.
+    pub(crate) fn replace(self, usual: Sym, instead: impl FnOnce() -> Sym) -> Sym {
+        let result = Handle::variable(usual);
+        self.when(|| result.store(instead()));
+        result.sym()
+    }
 }
 
 /// The order of the sides of `place += value`. Its first round traces neither, and only learns which is first.

@@ -57,12 +57,13 @@ impl Closure {
             static TRACED: RefCell<FxHashMap<(&'static str, TypeId), Interned>> = RefCell::default();
         }
         let key = (name, TypeId::of::<K>());
-        if let Some(function) = TRACED.with_borrow(|traced| traced.get(&key).copied()) {
+        // A thread that is ending may have lost the table.
+        if let Ok(Some(function)) = TRACED.try_with(|traced| traced.borrow().get(&key).copied()) {
             return Ok(Closure { function, captures: Vec::new(), arrays: Vec::new() });
         }
         let closure = Closure::trace(params, at, body)?;
         if closure.captures.is_empty() {
-            TRACED.with_borrow_mut(|traced| traced.insert(key, closure.function));
+            TRACED.try_with(|traced| traced.borrow_mut().insert(key, closure.function)).ok();
         }
         Ok(closure)
     }

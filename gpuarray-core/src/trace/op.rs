@@ -24,6 +24,14 @@ pub trait DeviceOp<O, R, Forms = (ByValue, ByValue)> {
     fn trace(left: Val<Self>, right: Val<R>) -> Val<Self::Output>
     where
         Self: Sized;
+
+    /// The operator between whole arrays.
+    fn trace_for_arrays(left: Val<Self>, right: Val<R>) -> Val<Self::Output>
+    where
+        Self: Sized,
+    {
+        Self::trace(left, right)
+    }
 }
 
 /// Applies the operator `O`. One with a single operand takes `()` as its second.
@@ -51,6 +59,11 @@ pub(crate) fn arithmetic(op: Binary, a: Sym, b: Sym) -> Sym {
         },
         _ => complex::arithmetic(op, a, b),
     }
+}
+
+/// The same between whole arrays, which need not copy the overflow in `num-complex`'s division.
+fn array_arithmetic(op: Binary, a: Sym, b: Sym) -> Sym {
+    if op == Binary::Div && b.ty().scalar().is_none() { complex::scaled_quotient(a, b) } else { arithmetic(op, a, b) }
 }
 
 /// Defines the marker of an operator, given the bound under which Rust has it for `L` and `R`.
@@ -84,6 +97,10 @@ macro_rules! binary {
 
                 fn trace(left: Val<Self>, right: Val<$right>) -> Val<$output> {
                     Val::new(arithmetic(Binary::$op, left.0.sym(), right.0.sym()))
+                }
+
+                fn trace_for_arrays(left: Val<Self>, right: Val<$right>) -> Val<$output> {
+                    Val::new(array_arithmetic(Binary::$op, left.0.sym(), right.0.sym()))
                 }
             }
 

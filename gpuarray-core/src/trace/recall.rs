@@ -69,7 +69,8 @@ impl Tracer {
             known.setting == setting
                 && consulted.all(|bytes| known.captures[bytes.clone()] == self.captures[bytes.clone()])
         };
-        let known = LATEST.with_borrow(|latest| latest.get(&body)?.iter().find(serves).cloned());
+        // A thread that is ending may have lost the table.
+        let known = LATEST.try_with(|latest| latest.borrow().get(&body)?.iter().find(serves).cloned()).ok().flatten();
         let (is_known, own_captures) = (known.is_some(), self.captures.len());
         group.start =
             Some(known.map_or_else(|| Start::Anew { body, setting: Box::new(setting), own_captures }, Start::Recalled));
@@ -92,7 +93,8 @@ impl Start {
                 let (captures, function, needs) = (closure.captures.clone(), closure.function, Rc::new(needs));
                 let traced =
                     Traced { setting: *setting, consulted, captures, own_captures, function, needs: needs.clone() };
-                LATEST.with_borrow_mut(|latest| {
+                let _ = LATEST.try_with(|latest| {
+                    let mut latest = latest.borrow_mut();
                     let kept = latest.entry(body).or_default();
                     kept.truncate(KEPT - 1);
                     kept.push_front(Rc::new(traced));

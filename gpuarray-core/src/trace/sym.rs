@@ -3,7 +3,7 @@
 use std::ops;
 
 use super::tracer::with;
-use crate::element::{Kind, Scalar, Type, float_bits};
+use crate::element::{Kind, Scalar, Type, float_bits, odd_f32};
 use crate::ir::{Binary, Compare, Math, Op, Unary, Value};
 use crate::runtime::site::Cause;
 
@@ -82,9 +82,25 @@ impl Sym {
     /// Rust's `as`.
     pub fn cast(self, to: Scalar) -> Sym {
         let from = self.scalar();
-        let by_way_of_f32 = from != to && (from.is_half() || to.is_half());
-        let value = if by_way_of_f32 { Sym::define(Scalar::F32.ty(), Op::Cast(self.0)) } else { self };
+        let value = match from != to && (from.is_half() || to.is_half()) {
+            true if to.is_half() && from.may_round_in_f32() => self.to_odd_f32(),
+            true => Sym::define(Scalar::F32.ty(), Op::Cast(self.0)),
+            false => self,
+        };
         Sym::define(to.ty(), Op::Cast(value.0))
+    }
+
+    /// The nearest `f32` towards zero, with its last bit set unless it is exact. Rounding that to a half gives what
+    /// rounding this value would.
+    fn to_odd_f32(self) -> Sym {
+        if let Some(bits) = with(|tracer| tracer.builder.bits(self.0)) {
+            return Sym::bits(Scalar::F32, odd_f32(bits, self.scalar()).to_bits().into());
+        }
+        let nearest = self.cast(Scalar::F32);
+        let (back, bits) = (nearest.cast(self.scalar()), nearest.unsigned());
+        let (is_above, is_below) = (back.gt(self), back.lt(self));
+        let is_further = nearest.lt(0).select(is_below, is_above & nearest.ne(0));
+        ((bits - is_further.cast(Scalar::U32)) | (is_above | is_below).cast(Scalar::U32)).bitcast(Scalar::F32)
     }
 
     pub fn bitcast(self, to: Scalar) -> Sym {

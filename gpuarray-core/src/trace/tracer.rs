@@ -1,6 +1,7 @@
 //! The state of the recording in progress on this thread.
 
 use std::cell::{Cell, RefCell};
+use std::mem::ManuallyDrop;
 use std::ops::Range;
 use std::panic::Location;
 
@@ -56,11 +57,12 @@ pub(super) struct Tracer {
 }
 
 thread_local! {
-    static OPEN: RefCell<Vec<Tracer>> = const { RefCell::new(Vec::new()) };
+    /// The innermost recording. With no destructor of its own, it still works in those of other thread-locals.
+    static OPEN: RefCell<ManuallyDrop<Option<Tracer>>> = const { RefCell::new(ManuallyDrop::new(None)) };
 }
 
 pub(super) fn with<R>(action: impl FnOnce(&mut Tracer) -> R) -> R {
-    OPEN.with_borrow_mut(|open| action(open.last_mut().expect("a closure is being traced")))
+    OPEN.with_borrow_mut(|open| action(open.as_mut().expect("a closure is being traced")))
 }
 
 /// Notes the user's line, for the checks that follow.
@@ -72,18 +74,17 @@ pub fn here() {
 
 /// Records `body` as a function of `params`.
 pub(super) fn record(params: &[Type], at: Caller, body: impl FnOnce(&[Sym]) -> Few<Sym>) -> Result<Closure> {
-    /// Closes the recording even if an expression that the closure captures panics.
-    struct Close;
+    /// Goes back to the recording outside this one, even if an expression that the closure captures panics.
+    struct Close(Option<Tracer>);
     impl Drop for Close {
         fn drop(&mut self) {
-            OPEN.with_borrow_mut(Vec::pop);
+            OPEN.with_borrow_mut(|open| std::mem::swap(&mut **open, &mut self.0));
         }
     }
 
     let mut builder = Builder::with_room();
     let args: Few<Sym> = params.iter().map(|&ty| Sym(builder.param(ty))).collect();
-    OPEN.with_borrow_mut(|open| open.push(Tracer::new(builder, at)));
-    let _close = Close;
+    let _close = Close(OPEN.with_borrow_mut(|open| open.replace(Tracer::new(builder, at))));
     let result = body(&args);
     with(|tracer| tracer.finish(result, at))
 }

@@ -1,14 +1,12 @@
 //! Scans lines by cutting each into parts, and giving each lane a part to walk along.
-//!
-//! A first walk takes the total of each part. Those totals are scanned in the same way, and a second walk then puts
-//! the total of the parts before in front of each prefix.
 
+use std::iter::successors;
 use std::ops::Range;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-use gpuarray_core::__backend::{Leaf, Type};
+use gpuarray_core::__backend::{Leaf, Lines, Type};
 
-use super::store_init;
+use super::{carries, levels, store_init};
 use crate::blocks::are_neighbours;
 use crate::columns::Columns;
 use crate::job::Job;
@@ -45,28 +43,39 @@ impl Table {
 struct Scan<'a> {
     job: &'a Job<'a>,
     stage: &'a Stage,
-    exclusive: bool,
+    /// How many places further on each result is stored.
+    shift: usize,
     result: Type,
     leaves: Vec<Leaf>,
+    /// The totals of each level, and how many of them a line has.
+    levels: Vec<(Table, usize)>,
 }
 
-/// One walk along lines of `length`: of the step's own elements, or of a table of totals, which it scans in place.
+/// One walk along the step's own elements, or along a level of totals, whose parts it scans in place.
 #[derive(Clone, Copy)]
 struct Walk<'a> {
+    /// The elements of a line that are walked, and all that it has.
     length: usize,
+    whole: usize,
     table: Option<&'a Table>,
-    /// The totals of the parts.
-    totals: Option<&'a Table>,
-    /// Whether it gives prefixes, and not those totals.
-    concludes: bool,
+    /// Where the totals of the parts go. With neither this nor `table`, the walk gives the results.
+    totals: Option<&'a (Table, usize)>,
+}
+
+/// Where a lane is.
+#[derive(Clone, Copy)]
+struct Place {
+    line: usize,
+    part: usize,
+    column: usize,
 }
 
 struct Machines<'a> {
     lift: Machine<'a>,
     /// Its left operands hold the prefix of the part so far.
     own: Machine<'a>,
-    /// Its left operands hold the total of the parts before.
-    carry: Machine<'a>,
+    /// The left operands of each hold one level's carry.
+    carries: Vec<Machine<'a>>,
     finish: Machine<'a>,
     spare: Columns<'a>,
 }
@@ -75,84 +84,84 @@ fn copy(from: (&Machine, &[Register]), to: (&mut Machine, &[Register])) {
     from.1.iter().zip(to.1).for_each(|(&source, &target)| to.0.bytes_mut(target).copy_from_slice(from.0.bytes(source)));
 }
 
-pub fn scan(job: &Job, stage: &Stage, exclusive: bool) -> Result<(), Fault> {
+/// The totals that a scan keeps of its parts.
+pub fn totals(lines: usize, length: usize) -> usize {
+    lines * levels(length.div_ceil(PART), PART).sum::<usize>()
+}
+
+/// Scans the first `length` elements of each line, and stores each result `shift` places further on.
+pub fn scan(job: &Job, stage: &Stage, length: usize, shift: usize) -> Result<(), Fault> {
     let result = job.step.kernel.result_types().next().expect("a scan has a result");
-    Scan { job, stage, exclusive, result, leaves: result.leaves() }.level(job.step.lines.length, None)
+    let (Lines { length: whole, inner }, scalars) = (job.step.lines, stage.combine.program.results.len());
+    let (lines, parts) = (job.step.shape.count() / whole, length.div_ceil(PART));
+    let table = |length| Table((0..lines * length * scalars).map(|_| AtomicU64::new(0)).collect(), scalars);
+    let levels = levels(parts, PART).map(|length| (table(length), length)).collect();
+    let scan = Scan { job, stage, shift, result, leaves: result.leaves(), levels };
+
+    let elements = Walk { length, whole, table: None, totals: None };
+    scan.walk(Walk { totals: scan.levels.first(), ..elements }, 0..parts.saturating_sub(1))?;
+    for (level, &(ref table, length)) in scan.levels.iter().enumerate() {
+        let (walk, last) = (Walk { length, whole: length, table: Some(table), totals: None }, (length - 1) / PART);
+        scan.walk(Walk { totals: scan.levels.get(level + 1), ..walk }, 0..last)?;
+        scan.walk(walk, last..last + 1)?;
+    }
+    store_init(job, (0..lines * shift).map(|line| line / inner * whole * inner + line % inner));
+    // A part has one more carry from each of these on.
+    let deeper = successors(Some(1), |part| Some(1 + PART * part)).take_while(|&part| part + 1 < parts);
+    let cuts: Vec<usize> = [0].into_iter().chain(deeper).chain([parts.saturating_sub(1), parts]).collect();
+    cuts.windows(2).try_for_each(|ends| scan.walk(elements, ends[0]..ends[1]))
 }
 
 impl<'a> Scan<'a> {
-    fn lines(&self) -> usize {
-        self.job.step.shape.count() / self.job.step.lines.length
-    }
-
-    fn level(&self, length: usize, table: Option<&Table>) -> Result<(), Fault> {
-        let (parts, scalars) = (length.div_ceil(PART), self.stage.combine.program.results.len());
-        let mut walk = Walk { length, table, totals: None, concludes: true };
-        if parts == 1 {
-            return self.walk(walk, 0..1);
-        }
-        // The last part's total is in no prefix.
-        let totals = Table((0..self.lines() * (parts - 1) * scalars).map(|_| AtomicU64::new(0)).collect(), scalars);
-        walk.totals = Some(&totals);
-        self.walk(Walk { concludes: false, ..walk }, 0..parts - 1)?;
-        self.level(parts - 1, Some(&totals))?;
-        [0..1, 1..parts - 1, parts - 1..parts].into_iter().try_for_each(|parts| self.walk(walk, parts))
-    }
-
-    /// Walks some parts of every line. They have one length, and all or none have a part before them.
+    /// Walks some parts of every line. They have one length, and as many carries as each other.
     fn walk(&self, walk: Walk, parts: Range<usize>) -> Result<(), Fault> {
+        if parts.is_empty() {
+            return Ok(());
+        }
         let (job, stage, inner) = (self.job, self.stage, self.job.step.lines.inner);
+        let depth = if walk.table.is_none() && walk.totals.is_none() { carries(parts.start, PART).count() } else { 0 };
         let machine = |program| job.machine(program, LANES);
         let start = || Machines {
             lift: machine(&stage.lift.program),
             own: machine(&stage.combine.program),
-            carry: machine(&stage.combine.program),
+            carries: (0..depth).map(|_| machine(&stage.combine.program)).collect(),
             finish: machine(&stage.finish.program),
             spare: Columns::new(&stage.combine.program.results, LANES),
         };
-        let (steps, kept) = (PART.min(walk.length - parts.start * PART), walk.length.div_ceil(PART) - 1);
-        let least = job.least_work.div_ceil(steps);
-        let done = Job::in_chunks((self.lines() * parts.len(), least), start, |machines, lanes| {
-            let most = [&machines.lift, &machines.own, &machines.finish]
-                .map(|machine| machine.capacity())
-                .into_iter()
-                .min()
-                .unwrap_or(1);
-            for first in lanes.clone().step_by(most) {
-                let places = (first..lanes.end.min(first + most)).map(|lane| {
-                    let (line, part, column) =
-                        (lane / inner / parts.len(), parts.start + lane / inner % parts.len(), lane % inner);
-                    ((line * walk.length + part * PART) * inner + column, (line * kept + part) * inner + column)
-                });
-                let (positions, own_totals): (Vec<_>, Vec<_>) = places.unzip();
-                self.block(walk, machines, (positions, &own_totals), steps, parts.start > 0)?;
-            }
-            Ok(())
+        let (steps, lines) =
+            (PART.min(walk.length - parts.start * PART), job.step.shape.count() / job.step.lines.length);
+        let done = Job::in_chunks((lines * parts.len(), job.least_work.div_ceil(steps)), start, |machines, lanes| {
+            let most = machines.lift.capacity().min(machines.own.capacity()).min(machines.finish.capacity());
+            let place = |lane: usize| Place {
+                line: lane / inner / parts.len(),
+                part: parts.start + lane / inner % parts.len(),
+                column: lane % inner,
+            };
+            lanes.clone().step_by(most).try_for_each(|first| {
+                self.block(walk, machines, &(first..lanes.end.min(first + most)).map(place).collect::<Vec<_>>(), steps)
+            })
         });
         done.map(drop)
     }
 
-    fn block(
-        &self,
-        walk: Walk,
-        machines: &mut Machines,
-        (mut positions, own_totals): (Vec<usize>, &[usize]),
-        steps: usize,
-        has_carry: bool,
-    ) -> Result<(), Fault> {
-        let (Machines { lift, own, carry, finish, spare }, stage, inner) =
-            (machines, self.stage, self.job.step.lines.inner);
+    fn block(&self, walk: Walk, machines: &mut Machines, places: &[Place], steps: usize) -> Result<(), Fault> {
+        let (Machines { lift, own, carries: carrying, finish, spare }, stage) = (machines, self.stage);
         let (both, lifted) = (&stage.combine.program.results[..], &stage.lift.program.results[..]);
-        let (left, right) = stage.combine.program.params.split_at(both.len());
-        [&mut *own, carry, finish].into_iter().for_each(|machine| machine.begin(positions.len()));
-        let (has_carry, lags) = (has_carry && walk.concludes, self.exclusive && walk.concludes && walk.table.is_none());
-        if let (true, Some(totals)) = (has_carry, walk.totals) {
-            totals.read(carry, left, &own_totals.iter().map(|own| own - inner).collect::<Vec<_>>());
+        let ((left, right), inner) = (stage.combine.program.params.split_at(both.len()), self.job.step.lines.inner);
+        // For each lane, where one element of its line lies, if lines have `length`.
+        let locate = |length: usize, along: &dyn Fn(usize) -> usize| -> Vec<usize> {
+            places.iter().map(|place| (place.line * length + along(place.part)) * inner + place.column).collect()
+        };
+        [&mut *own, finish].into_iter().chain(carrying.iter_mut()).for_each(|machine| machine.begin(places.len()));
+        for (level, (carry, (table, length))) in carrying.iter_mut().zip(&self.levels).enumerate() {
+            table.read(
+                carry,
+                left,
+                &locate(*length, &|part| carries(part, PART).nth(level).expect("each has so many")),
+            );
         }
-        if lags {
-            self.give(has_carry.then_some((&*carry, left)), finish, &positions)?;
-        }
-        for step in 0..steps - usize::from(lags) {
+        let mut positions = locate(walk.whole, &|part| part * PART);
+        for step in 0..steps {
             let operands = if step == 0 { left } else { right };
             match walk.table {
                 Some(table) => table.read(own, operands, &positions),
@@ -166,46 +175,33 @@ impl<'a> Scan<'a> {
                 own.run_into(spare.renew(positions.len()))?;
                 own.set(left, std::slice::from_ref(spare));
             }
-            if lags {
-                positions.iter_mut().for_each(|position| *position += inner);
-            }
-            if has_carry {
-                copy((own, left), (carry, right));
+            let mut prefix = (&*own, left);
+            for carry in carrying.iter_mut() {
+                copy(prefix, (carry, right));
                 carry.run()?;
+                prefix = (carry, both);
             }
-            let prefix = if has_carry { (&*carry, both) } else { (&*own, left) };
-            match walk.table {
-                _ if !walk.concludes => {}
-                Some(table) => table.write(prefix.0, prefix.1, &positions),
-                None => self.give(Some(prefix), finish, &positions)?,
+            match (walk.table, walk.totals) {
+                (Some(table), _) => table.write(prefix.0, prefix.1, &positions),
+                (None, Some(_)) => {}
+                (None, None) => self.give(prefix, finish, &positions)?,
             }
-            if !lags {
-                positions.iter_mut().for_each(|position| *position += inner);
-            }
+            positions.iter_mut().for_each(|position| *position += inner);
         }
-        if let (false, Some(totals)) = (walk.concludes, walk.totals) {
-            totals.write(own, left, own_totals);
+        if let Some((totals, length)) = walk.totals {
+            totals.write(own, left, &locate(*length, &|part| part));
         }
         Ok(())
     }
 
-    /// Stores the results for some prefixes, or for empty ones.
-    fn give(
-        &self,
-        prefix: Option<(&Machine, &[Register])>,
-        finish: &mut Machine,
-        positions: &[usize],
-    ) -> Result<(), Fault> {
-        let (job, program) = (self.job, &self.stage.finish.program);
-        let Some(prefix) = prefix else {
-            store_init(job, positions.iter().copied());
-            return Ok(());
-        };
+    /// Stores the results for some prefixes.
+    fn give(&self, prefix: (&Machine, &[Register]), finish: &mut Machine, positions: &[usize]) -> Result<(), Fault> {
+        let (job, program, shift) = (self.job, &self.stage.finish.program, self.shift * self.job.step.lines.inner);
         copy(prefix, (finish, &program.params));
         finish.run()?;
         let ty = self.result;
         for (leaf, &register) in self.leaves.iter().zip(&program.results) {
-            let (output, offset) = (job.outputs[0], |position: usize| position * ty.size() + leaf.offset);
+            let (output, offset) = (job.outputs[0], |position: usize| (position + shift) * ty.size() + leaf.offset);
             by_size!(register.size, W => match finish.get::<W>(register) {
                 lanes if are_neighbours(positions) => output.write(offset(positions[0]), ty.size() as isize, lanes),
                 lanes => lanes.iter().zip(positions).for_each(|(&bits, &at)| output.store(offset(at), size_of::<W>(), bits.into())),

@@ -1,151 +1,179 @@
 //! Scans lines that lie along memory, a part of some thousands of elements at a time.
 //!
-//! A first pass takes the total of each part, and those are scanned. The second joins the total of the parts before to a
-//! part's first element, and scans it. A scan joins neighbours in pairs, scans those, and fills in the places between.
+//! A part is cut into runs, and each lane walks along one. The runs' totals are then scanned in turn, and each is put in
+//! front of the next run. A first pass does that to find the total of each part, and a second to give the results.
 
 use std::ops::Range;
 
-use super::store_init;
+use super::{carries, levels, store_init};
 use crate::blocks::Lanes;
-use crate::columns::{Columns, copy, deal, interleave};
-use crate::fold::Tree;
+use crate::columns::{Columns, copy, repeat_each, stride_from, stride_into};
 use crate::job::Job;
 use crate::machine::{Fault, Machine};
 use crate::rows::Stage;
 
-/// The most elements in a part.
-const PART: usize = 4096;
+/// The most elements in a run, and runs in a part.
+const RUN: usize = 64;
+const PART: usize = RUN * RUN;
 
-pub fn scan(job: &Job, stage: &Stage, exclusive: bool) -> Result<(), Fault> {
+/// The totals that a scan keeps of its parts.
+pub fn totals(lines: usize, length: usize) -> usize {
+    lines * levels(length.div_ceil(PART), RUN).sum::<usize>()
+}
+
+/// Scans the first `length` elements of each line, and stores each result `shift` places further on.
+pub fn scan(job: &Job, stage: &Stage, length: usize, shift: usize) -> Result<(), Fault> {
     let (whole, scalars) = (job.step.lines.length, &stage.combine.program.results);
-    // An exclusive scan is the inclusive one of all but the last element, moved up by one place.
-    let (lines, length) = (job.step.shape.count() / whole, whole - usize::from(exclusive));
-    let (parts, most) = (length.div_ceil(PART), PART.min(length));
-    let span = |line: usize, part: usize| (line * whole + part * PART, PART.min(length - part * PART));
-    let lanes = |(first, count)| (Lanes { axes: 0..job.step.shape.len(), first, at: 0 }, count);
-    let machine = |program| job.machine(program, most);
+    let (lines, parts, most) = (job.step.shape.count() / whole, length.div_ceil(PART), PART.min(length));
     let least = job.least_work.div_ceil(most);
+    let start = || (job.machine(&stage.lift.program, most), Part::new(job.machine(&stage.combine.program, most), most));
+    let load = |(lift, own): &mut (Machine, Part), line: usize, part: usize| {
+        let lanes = Lanes { axes: 0..job.step.shape.len(), first: line * whole + part * PART, at: 0 };
+        own.elements.len = 0;
+        job.collect((&stage.lift, lift), (lanes, PART.min(length - part * PART)), &[], &mut own.elements)?;
+        own.scan_runs()
+    };
 
-    // The last part's total is in no prefix.
-    let (kept, start) =
-        (parts - 1, || (machine(&stage.lift.program), Tree::new(&stage.combine, machine(&stage.combine.program))));
-    let mut before = Columns::new(scalars, lines * kept);
-    if kept > 0 {
-        let totals = Job::in_chunks((lines * kept, least), start, |(lift, tree), numbers| {
-            let mut totals = Columns::new(scalars, numbers.len());
-            for part in numbers.map(|number| lanes(span(number / kept, number % kept))) {
-                job.each_block((&stage.lift, lift), part, &[], |lift, _| tree.push(lift.lanes(), lift.results()))?;
-                totals.append(1, tree.total()?);
+    let lengths: Vec<usize> = levels(parts, RUN).collect();
+    let mut totals: Vec<Columns> = lengths.iter().map(|length| Columns::new(scalars, lines * length)).collect();
+    if let Some(&kept) = lengths.first() {
+        let found = Job::in_chunks((lines * kept, least), start, |state, numbers| {
+            let mut found = Columns::new(scalars, numbers.len());
+            for number in numbers {
+                load(state, number / kept, number % kept)?;
+                found.append(1, state.1.totals.get(RUN - 1..RUN));
             }
-            Ok(totals)
+            Ok(found)
         })?;
-        totals.iter().for_each(|some| before.append(some.len, some.all()));
-        let mut prefixes = Prefixes::new(machine(&stage.combine.program), kept);
-        (0..lines).try_for_each(|line| prefixes.scan(&mut before, line * kept..(line + 1) * kept))?;
+        found.iter().for_each(|some| totals[0].append(some.len, some.all()));
+        let mut runs = Runs::new(job.machine(&stage.combine.program, kept), kept.div_ceil(RUN));
+        for (level, line) in (0..lengths.len()).flat_map(|level| (0..lines).map(move |line| (level, line))) {
+            let ([.., own], next) = totals.split_at_mut(level + 1) else { unreachable!("the level is there") };
+            let first = line * lengths[level];
+            runs.scan(own, first..first + lengths[level], RUN)?;
+            if let Some(next) = next.first_mut() {
+                stride_from(scalars, own.get(first + RUN - 1..own.len), RUN, next.grow(lengths[level + 1]));
+            }
+        }
     }
 
-    let start = || {
-        let machines = (machine(&stage.lift.program), machine(&stage.finish.program));
-        (machines, Prefixes::new(machine(&stage.combine.program), most), Columns::new(scalars, most))
-    };
-    let done = Job::in_chunks((lines * parts, least), start, |((lift, finish), prefixes, own), numbers| {
+    let start = || (start(), job.machine(&stage.finish.program, most));
+    let done = Job::in_chunks((lines * parts, least), start, |(state, finish), numbers| {
         for (line, part) in numbers.map(|number| (number / parts, number % parts)) {
-            let (first, count) = span(line, part);
-            own.len = 0;
-            job.collect((&stage.lift, lift), lanes((first, count)), &[], own)?;
-            if part > 0 {
-                prefixes.prepend((&before, line * kept + part - 1), own)?;
-            } else if exclusive {
-                store_init(job, first..first + 1);
+            load(state, line, part)?;
+            let own = &mut state.1;
+            own.join_runs()?;
+            for (level, place) in carries(part, RUN).enumerate() {
+                own.prepend(&totals[level], line * lengths[level] + place)?;
             }
-            prefixes.scan(own, 0..count)?;
-            job.map_columns((&stage.finish, finish), first + usize::from(exclusive), own)?;
+            if part == 0 {
+                store_init(job, line * whole..line * whole + shift);
+            }
+            job.map_columns((&stage.finish, finish), line * whole + part * PART + shift, &own.elements)?;
         }
         Ok(())
     });
     done.map(drop)
 }
 
-/// What halving some elements leaves.
-struct Level<'a> {
-    evens: Columns<'a>,
-    /// The odd ones, and later the prefixes that end at the even ones.
-    others: Columns<'a>,
-    pairs: Columns<'a>,
+/// One thread's part.
+struct Part<'a> {
+    runs: Runs<'a>,
+    run: usize,
+    elements: Columns<'a>,
+    /// For each whole run, its total and that of those before it.
+    totals: Columns<'a>,
+    carries: Columns<'a>,
+    joined: Columns<'a>,
 }
 
-struct Prefixes<'a> {
-    combine: Machine<'a>,
-    levels: Vec<Level<'a>>,
-}
-
-impl<'a> Prefixes<'a> {
-    fn new(combine: Machine<'a>, most: usize) -> Prefixes<'a> {
-        let columns = |level: u32| Columns::new(&combine.program.results, most.div_ceil(2 << level));
-        let level = |level| Level { evens: columns(level), others: columns(level), pairs: columns(level) };
-        Prefixes { levels: (0..=most.ilog2()).map(level).collect(), combine }
+impl<'a> Part<'a> {
+    fn new(combine: Machine<'a>, most: usize) -> Part<'a> {
+        let columns = |room| Columns::new(&combine.program.results, room);
+        let (elements, totals, carries, joined) = (columns(most), columns(RUN), columns(most), columns(most));
+        // Each step along the runs costs a call, and so does each of their totals.
+        Part {
+            run: most.isqrt().next_power_of_two(),
+            runs: Runs::new(combine, 2 * RUN),
+            elements,
+            totals,
+            carries,
+            joined,
+        }
     }
 
-    /// Joins one of some other elements to the left of the first of `all`.
-    fn prepend(&mut self, (others, k): (&Columns, usize), all: &mut Columns) -> Result<(), Fault> {
-        let spare = &mut self.levels[0].pairs;
-        join(&mut self.combine, 1, (others, k), (all, 0), (spare, 0))?;
-        copy(spare.get(0..1), all.get_mut(0..1));
+    fn scan_runs(&mut self) -> Result<(), Fault> {
+        let (len, run, scalars) = (self.elements.len, self.run, &self.runs.combine.program.results);
+        self.runs.scan(&mut self.elements, 0..len, run)?;
+        stride_from(scalars, self.elements.get(len.min(run - 1)..len), run, self.totals.renew(len / run));
+        self.runs.scan(&mut self.totals, 0..len / run, usize::MAX)
+    }
+
+    /// Puts the total of the runs before in front of each element.
+    fn join_runs(&mut self) -> Result<(), Fault> {
+        let (len, run, scalars) = (self.elements.len, self.run, &self.runs.combine.program.results);
+        let later = len.saturating_sub(run);
+        repeat_each(scalars, self.totals.all(), run, self.carries.renew(later));
+        join(&mut self.runs.combine, later, (&self.carries, 0), (&self.elements, run), &mut self.joined)?;
+        copy(self.joined.all(), self.elements.get_mut(len - later..len));
         Ok(())
     }
 
-    /// Replaces some elements with their inclusive prefixes.
-    fn scan(&mut self, all: &mut Columns, range: Range<usize>) -> Result<(), Fault> {
-        scan_by_pairs(&mut self.combine, &mut self.levels, all, range)
+    /// Puts one of some other elements in front of each element.
+    fn prepend(&mut self, others: &Columns, k: usize) -> Result<(), Fault> {
+        let (len, scalars) = (self.elements.len, &self.runs.combine.program.results);
+        repeat_each(scalars, others.get(k..k + 1), len, self.carries.renew(len));
+        join(&mut self.runs.combine, len, (&self.carries, 0), (&self.elements, 0), &mut self.joined)?;
+        std::mem::swap(&mut self.elements, &mut self.joined);
+        Ok(())
     }
 }
 
-fn scan_by_pairs(
-    combine: &mut Machine,
-    levels: &mut [Level],
-    all: &mut Columns,
-    range: Range<usize>,
-) -> Result<(), Fault> {
-    let (half, rest, scalars) = (range.len() / 2, range.len().div_ceil(2), &combine.program.results);
-    if half == 0 {
-        return Ok(());
-    }
-    let (Level { evens, others, pairs }, deeper) = levels.split_first_mut().expect("there is a level for each halving");
-    let hands = evens.get_mut(0..half).zip(others.get_mut(0..half));
-    all.get(range.clone())
-        .zip(hands)
-        .zip(scalars)
-        .for_each(|((all, (evens, odds)), scalar)| deal(scalar.size, all, evens, odds));
-    let last = range.start + 2 * half..range.end;
-    if !last.is_empty() {
-        copy(all.get(last.clone()), evens.get_mut(half..rest));
-    }
-    join(combine, half, (evens, 0), (others, 0), (pairs, 0))?;
-    scan_by_pairs(combine, deeper, pairs, 0..half)?;
-    copy(evens.get(0..1), others.get_mut(0..1));
-    join(combine, rest - 1, (pairs, 0), (evens, 1), (others, 1))?;
-    let hands = others.get(0..half).zip(pairs.get(0..half));
-    all.get_mut(range)
-        .zip(hands)
-        .zip(scalars)
-        .for_each(|((all, (evens, odds)), scalar)| interleave(scalar.size, all, evens, odds));
-    if !last.is_empty() {
-        copy(others.get(half..rest), all.get_mut(last));
-    }
-    Ok(())
+/// Scans runs side by side, one to a lane.
+struct Runs<'a> {
+    combine: Machine<'a>,
+    so_far: Columns<'a>,
+    next: Columns<'a>,
+    joined: Columns<'a>,
 }
 
-/// Joins `count` elements of `left` and `right` into `to`. Each comes with the number of its first.
+impl<'a> Runs<'a> {
+    fn new(combine: Machine<'a>, most: usize) -> Runs<'a> {
+        let [so_far, next, joined] = [(); 3].map(|()| Columns::new(&combine.program.results, most));
+        Runs { combine, so_far, next, joined }
+    }
+
+    /// Replaces each run of `run` elements in `range` with its inclusive prefixes. The last run may be shorter.
+    fn scan(&mut self, all: &mut Columns, range: Range<usize>, run: usize) -> Result<(), Fault> {
+        let (scalars, run) = (&self.combine.program.results, run.min(range.len()));
+        for step in 0..run {
+            let (rest, lanes) = (range.start + step..range.end, (range.len() - step).div_ceil(run));
+            stride_from(scalars, all.get(rest.clone()), run, self.next.renew(lanes));
+            if step == 0 {
+                std::mem::swap(&mut self.so_far, &mut self.next);
+                continue;
+            }
+            join(&mut self.combine, lanes, (&self.so_far, 0), (&self.next, 0), &mut self.joined)?;
+            stride_into(scalars, self.joined.all(), all.get_mut(rest), run);
+            std::mem::swap(&mut self.so_far, &mut self.joined);
+        }
+        Ok(())
+    }
+}
+
+/// Makes `to` the joins of `count` elements of `left` and `right`. Each comes with the number of its first.
 fn join(
     combine: &mut Machine,
     count: usize,
     left: (&Columns, usize),
     right: (&Columns, usize),
-    to: (&mut Columns, usize),
+    to: &mut Columns,
 ) -> Result<(), Fault> {
-    (0..count).step_by(combine.capacity()).try_for_each(|done| {
-        let lanes = combine.capacity().min(count - done);
+    to.len = 0;
+    while to.len < count {
+        let (done, lanes) = (to.len, combine.capacity().min(count - to.len));
         let block = |first: usize| first + done..first + done + lanes;
-        combine.apply(lanes, left.0.get(block(left.1)).chain(right.0.get(block(right.1))), to.0.get_mut(block(to.1)))
-    })
+        combine.apply(lanes, left.0.get(block(left.1)).chain(right.0.get(block(right.1))), to.grow(lanes))?;
+    }
+    Ok(())
 }

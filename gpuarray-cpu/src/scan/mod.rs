@@ -1,23 +1,56 @@
 //! Scans. The lanes either lie along one line, or each takes a part of a line.
+//!
+//! Either way a line is cut into parts, whose totals are lines in their turn, and shorter. Each level is scanned from
+//! left to right within its parts. A result is then its prefix within its own part, with one carry from each level put
+//! in front of it, the nearest first. So what follows a part starts from exactly its last result, and a running sum of
+//! floats neither falls nor moves at a zero.
 
 mod across;
 mod along;
 
-use gpuarray_core::__backend::Step;
+use std::iter::successors;
+
+use gpuarray_core::__backend::{Lines, Step};
 
 use crate::job::Job;
 use crate::machine::Fault;
 use crate::rows::Stage;
 
+fn is_along_memory(lines: Lines) -> bool {
+    lines.inner == 1 && lines.length >= 64
+}
+
+/// The bytes that a scan takes for the totals of its parts, at the most.
+pub fn working_bytes(step: &Step, stage: &Stage) -> usize {
+    let (lines, length) = (step.shape.count() / step.lines.length, step.lines.length);
+    let totals = if is_along_memory(step.lines) { along::totals } else { across::totals };
+    8 * stage.combine.program.results.len() * totals(lines, length)
+}
+
+/// An exclusive scan is the inclusive one of all but the last element, moved up by one place.
 pub fn scan(job: &Job, stage: &Stage, exclusive: bool) -> Result<(), Fault> {
-    match job.step.lines.inner == 1 && job.step.lines.length >= 64 {
-        true => along::scan(job, stage, exclusive),
-        false => across::scan(job, stage, exclusive),
+    let (lines, shift) = (job.step.lines, usize::from(exclusive));
+    match is_along_memory(lines) {
+        true => along::scan(job, stage, lines.length - shift, shift),
+        false => across::scan(job, stage, lines.length - shift, shift),
     }
+}
+
+/// How many totals a line of `parts` parts has at each level, if `radix` of them make a part. A last part has none.
+fn levels(parts: usize, radix: usize) -> impl Iterator<Item = usize> {
+    carries(parts.saturating_sub(1), radix).map(|last| last + 1)
+}
+
+/// Which total of each level is a carry of part number `part`.
+fn carries(part: usize, radix: usize) -> impl Iterator<Item = usize> {
+    successors(part.checked_sub(1), move |place| (place / radix).checked_sub(1))
 }
 
 /// Stores what an exclusive scan gives for an empty prefix.
 fn store_init(job: &Job, positions: impl Iterator<Item = usize> + Clone) {
+    if positions.clone().next().is_none() {
+        return;
+    }
     let Step { kernel, captures, .. } = job.step;
     let ty = kernel.result_types().next().expect("a scan has a result");
     for leaf in ty.leaves() {

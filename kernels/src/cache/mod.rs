@@ -23,6 +23,7 @@ const DRAFT_PREFIX: &str = "draft-";
 /// A draft this old belongs to a process that was killed. An entry this old is dated again when it is used.
 const STALE: Duration = Duration::from_secs(60 * 60);
 
+/// The folder of compiled kernels.
 pub struct Cache {
     folder: PathBuf,
     shard_bytes: u64,
@@ -43,6 +44,7 @@ impl Cache {
         Cache { folder: root.join(private::folder_name()), shard_bytes: bytes / u64::from(SHARDS) }
     }
 
+    /// The entry for whatever depends on `key`, and on nothing else.
     pub fn entry(&self, key: &[&str]) -> Entry<'_> {
         let hash = XxHash3_128::oneshot(key.join("\0").as_bytes());
         let shard = self.folder.join(format!("{:x}", hash as u8 % SHARDS));

@@ -23,7 +23,7 @@ KERNEL compact(BUFFER_PARAMETERS PARAMS_ARGUMENT) {
             keeps[lane] = out.m1.lane[lane] && (is_whole || first + k * LINE + lane < p->count);
             own += keeps[lane];
         }
-        const u32 through = so_far + (u32)scan_lanes(IN_SCOPE, own, LANE, 31);
+        const u32 through = so_far + (u32)count_through(own);
         u32 to = through - own;
         EACH(lane, WIDTH) if (keeps[lane]) kept[WARP][to++] = out.m0.lane[lane];
         so_far = read_lane(through, 31);
@@ -36,7 +36,10 @@ KERNEL compact(BUFFER_PARAMETERS PARAMS_ARGUMENT) {
         earlier_warps += warp < WARP ? of_warp[warp] : 0;
         total += of_warp[warp];
     }
-    const Sum earlier_tiles = look_back(IN_SCOPE, of_level, tile, tile, total, false), before = tile == 0 ? 0 : earlier_tiles;
+    look_back(IN_SCOPE, of_level, tile, tile, total, false);
+    Sum before = 0;
+    _Pragma("unroll 1") for (u32 level = 0; level < p->depth; level++)
+        if (entries_in_prefix(tile, level, tile) > 0) before += of_level[level];
     // Each store of the warp starts at a multiple of 32 elements.
     const u32 skew = (u32)(before + earlier_warps) % 32;
     GLOBAL Value *to = output0 + (before + earlier_warps);

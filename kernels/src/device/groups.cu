@@ -8,13 +8,16 @@
 // On a CPU the group is one thread, and the body itself goes over the user's THREADS between barriers.
 
 // THREAD_ID is 0. But PoCL 7.1 puts barriers into a loop that it knows every thread runs alike, and then runs it twice.
-#define EACH_THREAD for (u32 t = THREAD_ID; t < THREADS; t++)
+#define EACH_THREAD for (u32 t = THREAD_ID; t < THREADS; t++, END_BLOCK())
 
 typedef struct {
     Captures captures;
     u32 tag, earlier_tag;
     u32 first_group[2];            // a launch of very many groups is made in parts
     u32 bounds[SIZED_ARRAYS + 1];  // of the arrays in the arena, in chunks of 16 bytes
+#if SIZED_ARRAYS % 2 == 0
+    u32 padding;
+#endif
 } Params;
 
 #ifdef __CUDACC__

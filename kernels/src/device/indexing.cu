@@ -19,6 +19,9 @@ typedef struct {
     Divisor extent[RANK];
     index_t offset[INPUTS + 1];
     index_t stride[INPUTS + 1][RANK];
+#if !WIDE && (5 + RANK + (INPUTS + 1) * (1 + RANK)) % 2
+    index_t padding;
+#endif
 } Params;
 
 // Everything that a traced function may need, as parameters and as arguments.

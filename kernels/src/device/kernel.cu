@@ -76,4 +76,4 @@ DEVICE void report(const Fault *fault, GLOBAL Status *status, u32 tag) {
 
 #define END_KERNEL() if (!was_reported) { REPORT(fault); }
 
-#define EACH(k, count) _Pragma("unroll") for (int k = 0; k < (int)(count); k++)
+#define EACH(k, count) _Pragma("unroll") for (int k = 0; k < (int)(count); k++, END_BLOCK())

@@ -3,7 +3,7 @@
 // Each tile publishes its total. Every 32nd also publishes the total of those 32, every 1,024th that of 32 such, and so
 // on. A tile's prefix is then at most 31 entries from each level, which its warps fetch side by side. No tile waits
 // for another's prefix, so there is no chain; and which entries are joined never depends on timing, so float sums
-// repeat exactly, and are a tree.
+// repeat exactly. A level's entries are joined from left to right, so a tile's carry is exactly where the one before ends.
 //
 // A tile waits only for earlier ones. They have started, since tiles are numbered as their groups start, and a group
 // that has started is never set aside.
@@ -30,13 +30,29 @@ DEVICE Sum read_sum(Sum own, u32 from_lane) {
     return parts.sum;
 }
 
-// Joins the sums of the `behind` lanes before this one to its own. No lane has more than `most`.
-DEVICE Sum scan_lanes(SCOPE, Sum own, u32 behind, int most) {
-    EACH(step, 5) if (1 << step <= most) {
+#if COMPACTS
+// Adds the counts of the lanes before this one to its own.
+DEVICE Sum count_through(Sum own) {
+    EACH(step, 5) {
         const Sum earlier = read_sum(own, LANE - (1 << step));
-        if (behind >= 1 << step) own = JOIN(earlier, own);
+        if (LANE >= 1 << step) own += earlier;
     }
     return own;
+}
+#endif
+
+// The total of the first `count` lanes. Counts are exact in any order.
+DEVICE Sum total_of_lanes(SCOPE, Sum own, u32 count) {
+#if COMPACTS
+    return read_sum(count_through(own), count - 1);
+#else
+    Sum total = read_sum(own, 0);
+    for (u32 lane = 1; lane < 32; lane++) {
+        const Sum next = read_sum(own, lane);
+        if (lane < count) total = JOIN(total, next);
+    }
+    return total;
+#endif
 }
 
 DEVICE index_t next_tile(GLOBAL void *partials, IN_LOCAL u32 *ticket) {
@@ -79,12 +95,12 @@ DEVICE Sum total_of_level(SCOPE, u32 tile, u32 level, u32 entries) {
             }
         }
     }
-    return read_sum(scan_lanes(IN_SCOPE, parts.sum, LANE < entries ? LANE : 0, 31), entries - 1);
+    return total_of_lanes(IN_SCOPE, parts.sum, entries);
 }
 
-// Gives the total of the `reach` tiles before this one, unless that is 0. The whole group calls it with the tile's own
-// `total`, which the prefixes of later tiles take alone if `is_last_part`.
-DEVICE Sum look_back(SCOPE, IN_LOCAL Sum *levels, u32 tile, u32 reach, Sum total, bool is_last_part) {
+// Finds each level's share of the total of the `reach` tiles before this one, if it has entries in that. The whole group
+// calls it with the tile's own `total`, which the prefixes of later tiles take alone if `is_last_part`.
+DEVICE void look_back(SCOPE, IN_LOCAL Sum *levels, u32 tile, u32 reach, Sum total, bool is_last_part) {
     const u32 level = WARP;
     if (level == WARPS - 1) publish(IN_SCOPE, 0, tile, total);
     if (level < p->depth) {
@@ -99,15 +115,6 @@ DEVICE Sum look_back(SCOPE, IN_LOCAL Sum *levels, u32 tile, u32 reach, Sum total
         if (ends_run) publish(IN_SCOPE, level + 1, tile >> 5 * (level + 1), total);
     }
     GROUP_BARRIER();
-    Sum prefix = total;
-    bool has_prefix = false;
-    _Pragma("unroll 1") for (u32 lower = 0; lower < p->depth; lower++) {
-        if (entries_in_prefix(tile, lower, reach) == 0) continue;
-        if (has_prefix) prefix = JOIN(levels[lower], prefix);
-        else prefix = levels[lower];
-        has_prefix = true;
-    }
-    return prefix;
 }
 
 // Loads the vectors of a thread whose first is at `first`. Past the end, it repeats the last element.

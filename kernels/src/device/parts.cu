@@ -1,12 +1,18 @@
 // Scans and compaction in which no thread waits for another, for any device and for lines that run across memory.
 //
 // A line is cut into parts, and each thread walks along one; neighbouring threads take neighbouring lines. One launch
-// takes the totals of the parts, which are lines in their turn, and shorter. Once those are scanned in place, another
-// launch walks the parts again, and puts the total of the parts before in front of each prefix.
+// takes the totals of the parts. Those are lines in their turn, and shorter, so further launches scan each of their
+// parts in place and take its total, level by level. The last launch walks the elements again, and puts one carry from
+// each level in front of each prefix, the nearest first. So what follows a part starts from exactly its last result,
+// and a running sum of floats neither falls nor moves at a zero.
 //
-// The lines have `length` elements that lie `across` apart, in `parts` parts of `rounds`. `count` threads have work.
-// If `depth` is not 0, the elements are totals, from `vectors` on in `partials`. The totals of this launch's parts
-// are from `rows` on; a line's last part has none.
+// There are `vectors` lines, which have `length` elements that lie `across` apart, in `parts` parts of `team`. `count`
+// threads have work. If `depth` is not 0, the elements are totals, from `rounds` on in `partials`. The totals of this
+// launch's parts are from `rows` on; a line's last part has none.
+
+typedef struct {
+    index_t line, part, column;
+} Part;
 
 #if COMPACTS
 DEVICE Sum take(SCOPE, Inputs *in, Outputs *out) {
@@ -14,59 +20,77 @@ DEVICE Sum take(SCOPE, Inputs *in, Outputs *out) {
     return out->m1.lane[0];
 }
 
-DEVICE void give(SCOPE, Outputs *out, index_t position, Sum before, Sum through, bool is_first) {
+DEVICE void give(SCOPE, Outputs *out, index_t position, index_t step, Sum through) {
     if (out->m1.lane[0]) output0[through - 1] = out->m0.lane[0];
-    if (position == p->length - 1) *(GLOBAL u64 *)output1 = through;
+    if (step == p->length - 1) *(GLOBAL u64 *)output1 = through;
 }
 #else
 DEVICE Sum take(SCOPE, Inputs *in, Outputs *out) {
     return lift(IN_SCOPE, 0, in, 0, 0);
 }
 
-DEVICE void give(SCOPE, Outputs *out, index_t position, Sum before, Sum through, bool is_first) {
+// An exclusive scan is the inclusive one, moved up by one place.
+DEVICE void give(SCOPE, Outputs *out, index_t position, index_t step, Sum through) {
     Given given;
     Inputs unread;
 #if EXCLUSIVE
     out->m0.lane[0] = INIT;
-    if (!is_first)
+    if (step == 0) store_lane(IN_SCOPE, out, 0, position);
+    if (step == p->length - 1) return;
+    position += p->across.value;
 #endif
-    {
-        finish(IN_SCOPE, 0, EXCLUSIVE ? before : through, &given);
-        element(IN_SCOPE, out, &unread, 0, &given);
-    }
+    finish(IN_SCOPE, 0, through, &given);
+    element(IN_SCOPE, out, &unread, 0, &given);
     store_lane(IN_SCOPE, out, 0, position);
 }
 #endif
 
+// Puts the parts before this one in front of the first `count` prefixes.
+DEVICE void prepend_carries(SCOPE, Part of, Sum *prefixes, u32 count) {
+    GLOBAL const Sum *level = (GLOBAL const Sum *)partials;
+    index_t length = p->parts.value - 1;
+    _Pragma("unroll 1") for (index_t before = of.part; before > 0; before = divide(before - 1, p->team)) {
+        const Sum carry = level[(of.line * length + before - 1) * p->across.value + of.column];
+        EACH(k, UNROLL) if (k < count) prefixes[k] = JOIN(carry, prefixes[k]);
+        level += p->vectors * length;
+        length = divide(length - 1, p->team);
+    }
+}
+
 // Loads UNROLL elements at a time, which keeps that many loads in flight.
-DEVICE Sum walk_elements(SCOPE, index_t first, u32 steps, bool has_carry, Sum carry) {
-    Sum own = carry, through = carry;
+DEVICE Sum walk_elements(SCOPE, Part of, index_t first, u32 steps) {
+    Sum own = {0};
     _Pragma("unroll 1") for (u32 done = 0; done < steps; done += UNROLL) {
         Inputs in[UNROLL];
+        Outputs out[UNROLL];
+        Sum prefixes[UNROLL];
         EACH(k, UNROLL) {
             const At at = within(p, origin(p), first + least(done + k, steps - 1) * p->across.value);
             load_lane(IN_SCOPE, &in[k], 0, &at, ANY_ROUTE);
         }
+        EACH(k, UNROLL) {
+            if (done + k < steps) {
+                const Sum next = take(IN_SCOPE, &in[k], &out[k]);
+                if (done + k > 0) own = JOIN(own, next);
+                else own = next;
+            }
+            prefixes[k] = own;
+        }
+        if (!p->concludes) continue;
+        prepend_carries(IN_SCOPE, of, prefixes, steps - done);
         EACH(k, UNROLL) if (done + k < steps) {
-            Outputs out;
-            const Sum next = take(IN_SCOPE, &in[k], &out), before = through;
-            if (done + k > 0) own = JOIN(own, next);
-            else own = next;
-            if (!p->concludes) continue;
-            if (has_carry) through = JOIN(carry, own);
-            else through = own;
-            give(IN_SCOPE, &out, first + (done + k) * p->across.value, before, through, done + k == 0 && !has_carry);
+            const index_t step = of.part * p->team.value + done + k;
+            give(IN_SCOPE, &out[k], first + (done + k) * p->across.value, step, prefixes[k]);
         }
     }
     return own;
 }
 
-DEVICE Sum walk_totals(SCOPE, GLOBAL Sum *totals, u32 steps, bool has_carry, Sum carry) {
+DEVICE Sum walk_totals(SCOPE, GLOBAL Sum *totals, u32 steps) {
     Sum own = totals[0];
-    _Pragma("unroll 1") for (u32 done = 0; done < steps; done++, totals += p->across.value) {
-        if (done > 0) own = JOIN(own, *totals);
-        if (p->concludes && has_carry) *totals = JOIN(carry, own);
-        else if (p->concludes) *totals = own;
+    _Pragma("unroll 1") for (u32 done = 1; done < steps; done++) {
+        totals += p->across.value;
+        *totals = own = JOIN(own, *totals);
     }
     return own;
 }
@@ -76,18 +100,15 @@ KERNEL parts(BUFFER_PARAMETERS PARAMS_ARGUMENT) {
     GLOBAL Sum *totals = (GLOBAL Sum *)partials;
     const index_t all = (index_t)GROUP_COUNT * GROUP_SIZE, inner = p->across.value;
     for (index_t thread = (index_t)GROUP_ID * GROUP_SIZE + THREAD_ID; thread < p->count; thread += all) {
-        const index_t across = divide(thread, p->across), column = thread - across * inner;
-        const index_t line = divide(across, p->parts), part = across - line * p->parts.value;
-        const index_t first = (line * p->length + part * p->rounds) * inner + column;
-        const index_t own_total = p->rows + (line * (p->parts.value - 1) + part) * inner + column;
-        const u32 steps = (u32)least(p->rounds, p->length - part * p->rounds);
-        const bool has_carry = p->concludes && part > 0;
-        if (!p->concludes && part == p->parts.value - 1) continue;
-        Sum carry = {0}, total;
-        if (has_carry) carry = totals[own_total - inner];
-        if (p->depth == 0) total = walk_elements(IN_SCOPE, first, steps, has_carry, carry);
-        else total = walk_totals(IN_SCOPE, totals + p->vectors + first, steps, has_carry, carry);
-        if (!p->concludes) totals[own_total] = total;
+        const index_t across = divide(thread, p->across), line = divide(across, p->parts);
+        const Part of = {line, across - line * p->parts.value, thread - across * inner};
+        const index_t first = (line * p->length + of.part * p->team.value) * inner + of.column;
+        const u32 steps = (u32)least(p->team.value, p->length - of.part * p->team.value);
+        const bool has_total = !p->concludes && of.part < p->parts.value - 1;
+        Sum total;
+        if (p->depth > 0) total = walk_totals(IN_SCOPE, totals + p->rounds + first, steps);
+        else if (p->concludes || has_total) total = walk_elements(IN_SCOPE, of, first, steps);
+        if (has_total) totals[p->rows + (line * (p->parts.value - 1) + of.part) * inner + of.column] = total;
     }
     END_KERNEL();
 }

@@ -24,6 +24,14 @@ typedef ulong f64;
 #define DEVICE static inline __attribute__((always_inline))
 #define GLOBAL __global
 
+// Mesa drops a store to a field that the same basic block stores to again, even if the struct was copied in between.
+// So a branch that is never taken parts any two such stores.
+#ifdef MESA
+#define END_BLOCK() (get_num_groups(0) == 0 ? mem_fence(CLK_GLOBAL_MEM_FENCE) : (void)0)
+#else
+#define END_BLOCK() ((void)0)
+#endif
+
 #define KERNEL __kernel void
 #define LOCAL __local
 #define IN_LOCAL __local

@@ -20,6 +20,7 @@ typedef double f64;
 
 #define KERNEL extern "C" __global__ BOUNDS void
 #define DEVICE static __device__ __forceinline__
+#define END_BLOCK() ((void)0)
 #define GLOBAL
 #define LOCAL __shared__
 #define IN_LOCAL

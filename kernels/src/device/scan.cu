@@ -5,6 +5,10 @@
 // vector to a thread, and scans them in registers and by shuffles. The warps' totals meet in local memory, and
 // `lookback.cu` gives the total of the row's earlier tiles.
 //
+// Carries are never merged: those of the lanes, the line, the warp and each level of tiles are put in front of an
+// element one by one, the nearest first. So what follows a part starts from exactly its last result, and a running sum
+// of floats neither falls nor moves at a zero.
+//
 // A row has `team` elements. Unless SEGMENTED, there is only one.
 
 #if SEGMENTED
@@ -13,18 +17,21 @@
 #define PLACE_IN_ROW(position) (position)
 #endif
 
-// How many of the `most` runs of `unit` elements before the one that ends at `last` share a row with that element.
-DEVICE u32 runs_behind(PARAMS p, index_t last, u32 unit, u32 most) {
-    // What lies past the end is not joined to anything, if that could fault.
-    if (MAY_FAULT && last >= p->count) return 0;
-    return SEGMENTED ? (u32)least(PLACE_IN_ROW(last) / unit, most) : most;
-}
-
 // How many elements from `position` on continue a row that started before it, up to `most`.
 DEVICE u32 continuing(PARAMS p, index_t position, u32 most) {
     const index_t place = PLACE_IN_ROW(position);
     const index_t left = place == 0 ? 0 : SEGMENTED ? p->team.value - place : most;
     return (u32)least(MAY_FAULT ? least(left, excess(p->count, position)) : left, most);
+}
+
+// Puts a carry in front of the first `open` elements of a vector. Where there is one row, that is all of them.
+DEVICE void prepend(SCOPE, Totals carry, Totals *sums, u32 open) {
+    EACH(lane, WIDTH) if (SEGMENTED || MAY_FAULT ? lane < open : true) sums[lane] = JOIN(carry, sums[lane]);
+}
+
+// The same for a thread's vectors, of whose warp's stretch the first `open` elements take the carry.
+DEVICE void prepend_to_stretch(SCOPE, Totals carry, Totals sums[UNROLL][WIDTH], u32 open) {
+    EACH(k, UNROLL) prepend(IN_SCOPE, carry, sums[k], excess(open, k * LINE + LANE * WIDTH));
 }
 
 DEVICE void conclude(SCOPE, Outputs *out, int lane, Totals prefix) {
@@ -57,35 +64,43 @@ KERNEL scan(BUFFER_PARAMETERS PARAMS_ARGUMENT) {
             if (lane > 0 && !is_head) sums[k][lane] = JOIN(sums[k][lane - 1], sums[k][lane]);
             place = place + 1 == p->team.value ? 0 : place + 1;
         }
-        const index_t last = position + WIDTH - 1;
-        Totals through = scan_lanes(IN_SCOPE, sums[k][WIDTH - 1], runs_behind(p, last, WIDTH, LANE), 31);
-        if (k > 0 && runs_behind(p, last, WIDTH, LANE + 1) > LANE) through = JOIN(so_far, through);
-        Totals before = read_sum(through, LANE - 1);
-        if (k > 0 && LANE == 0) before = so_far;
-        const u32 open = k > 0 || LANE > 0 ? continuing(p, position, WIDTH) : 0;
-        EACH(lane, WIDTH - 1) if (lane < open) sums[k][lane] = JOIN(before, sums[k][lane]);
-        sums[k][WIDTH - 1] = through;
-        so_far = read_sum(through, 31);
+        // In each step, the second half of each block of lanes takes the total of the first half.
+        const index_t behind = PLACE_IN_ROW(position);
+        const u32 open = continuing(p, position, WIDTH);
+        EACH(step, 5) {
+            const u32 into_half = LANE % (1 << step);
+            const Totals carry = read_sum(sums[k][WIDTH - 1], LANE - into_half - 1);
+            if (LANE >> step & 1 && (!SEGMENTED || behind > into_half * WIDTH)) prepend(IN_SCOPE, carry, sums[k], open);
+        }
+        if (k > 0 && (!SEGMENTED || behind > LANE * WIDTH)) prepend(IN_SCOPE, so_far, sums[k], open);
+        so_far = read_sum(sums[k][WIDTH - 1], 31);
     }
     if (LANE == 0) of_warp[WARP] = so_far;
     GROUP_BARRIER();
 
-    const u32 warp = LANE % WARPS, warps_behind = runs_behind(p, start + (warp + 1) * STRETCH - 1, STRETCH, warp);
-    const Totals through = scan_lanes(IN_SCOPE, of_warp[warp], warps_behind, WARPS - 1);
+    // `before` is the result for the element before the warp's stretch, if that is of the same row.
+    Totals total = of_warp[0], before = total;
+    for (u32 warp = 1; warp < WARPS; warp++) {
+        if (warp == WARP) before = total;
+        if (continuing(p, start + warp * STRETCH, STRETCH) == STRETCH) total = JOIN(total, of_warp[warp]);
+        else total = of_warp[warp];
+    }
     const u32 from_earlier = continuing(p, start, TILE), reach = (u32)((PLACE_IN_ROW(start) + TILE - 1) / TILE);
-    const Totals earlier_warps = read_sum(through, WARP - 1);
-    Totals before = look_back(IN_SCOPE, of_level, tile, reach, read_sum(through, WARPS - 1), from_earlier < TILE);
-    if (WARP > 0 && from_earlier > WARP * STRETCH) before = JOIN(before, earlier_warps);
-    else if (WARP > 0) before = earlier_warps;
+    look_back(IN_SCOPE, of_level, tile, reach, total, from_earlier < TILE);
+    if (WARP > 0) prepend_to_stretch(IN_SCOPE, before, sums, continuing(p, stretch, STRETCH));
+    bool has_before = WARP > 0;
+    _Pragma("unroll 1") for (u32 level = 0; level < p->depth; level++) {
+        if (entries_in_prefix(tile, level, reach) == 0 || from_earlier <= WARP * STRETCH) continue;
+        const Totals carry = of_level[level];
+        prepend_to_stretch(IN_SCOPE, carry, sums, from_earlier - WARP * STRETCH);
+        if (EXCLUSIVE && has_before) before = JOIN(carry, before);
+        else before = carry;
+        has_before = true;
+    }
 
-    const u32 open = continuing(p, stretch, STRETCH);
     EACH(k, UNROLL) {
         const index_t position = first + k * LINE;
         Outputs out;
-        EACH(lane, WIDTH) {
-            if (SEGMENTED || MAY_FAULT ? k * LINE + LANE * WIDTH + lane < open : open > 0)
-                sums[k][lane] = JOIN(before, sums[k][lane]);
-        }
 #if EXCLUSIVE
         Totals previous = read_sum(sums[k][WIDTH - 1], LANE - 1);
         if (LANE == 0) previous = k == 0 ? before : so_far;

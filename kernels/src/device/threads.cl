@@ -51,3 +51,10 @@ DEVICE f32 nvidia_atomic_add(GLOBAL f32 *place, f32 x) {
 
 // Compilers turn the plain form into an intrinsic that Oclgrind lacks.
 #define excess(a, b) sub_sat((index_t)(a), (index_t)(b))
+
+// Mesa takes `x * 0` to be 0 and `x + 0` to be `x`, whatever `x` is, so it must not see that a float is zero.
+#ifdef MESA
+#define FLOAT_ZERO(zero) (get_num_groups(0) ? (zero) : 1)
+#else
+#define FLOAT_ZERO(zero) (zero)
+#endif

@@ -64,6 +64,7 @@ impl Exporter<'_> {
             if function.summary.has_loops { " || fault->site != 0" } else { "" }
         ));
         writer.last = if let Some(Stmt::Scope(label, _)) = function.body.last() { Some(*label) } else { None };
+        writer.parts_stores = par_for.function.summary.aggregate_bytes > 0;
         writer.statements(&function.body);
 
         let about = format!("// The `par_for` at {}.", literal(&place));

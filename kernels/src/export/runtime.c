@@ -45,10 +45,15 @@ done:
 /* Builds the program. If that fails, `error` gets as much of the compiler's log as fits. */
 static int build($_state *state, cl_device_id device) {
     cl_device_fp_config floats = 0;
+    cl_platform_id platform = NULL;
+    char name[1024], options[64];
     size_t size = 0;
     cl_int status;
     CALL(clGetDeviceInfo, device, CL_DEVICE_SINGLE_FP_CONFIG, sizeof floats, &floats, NULL);
-    const char *options = floats & CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT ? "-w -cl-fp32-correctly-rounded-divide-sqrt" : "-w";
+    CALL(clGetDeviceInfo, device, CL_DEVICE_PLATFORM, sizeof platform, &platform, NULL);
+    CALL(clGetPlatformInfo, platform, CL_PLATFORM_NAME, sizeof name, name, NULL);
+    snprintf(options, sizeof options, "-w%s%s", strcmp(name, "rusticl") == 0 ? " -DMESA" : "",
+             floats & CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT ? " -cl-fp32-correctly-rounded-divide-sqrt" : "");
     status = noted(state, clBuildProgram(state->program, 1, &device, options, NULL, NULL), "clBuildProgram");
     if (status != 0 && clGetProgramBuildInfo(state->program, device, CL_PROGRAM_BUILD_LOG, 0, NULL, &size) == 0) {
         char *text = calloc(size + 1, 1);

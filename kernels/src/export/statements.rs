@@ -35,6 +35,8 @@ pub struct Writer<'a> {
     pub out: String,
     /// The block whose end is the kernel's.
     pub last: Option<Label>,
+    /// Whether this is a kernel with structs or arrays, whose stores need the `END_BLOCK` of `prelude.cl`.
+    pub parts_stores: bool,
     loops: Vec<Label>,
     targets: Vec<String>,
 }
@@ -143,6 +145,7 @@ impl<'a> Writer<'a> {
             reading: Vec::new(),
             out: String::new(),
             last: None,
+            parts_stores: false,
             loops: Vec::new(),
             targets: Vec::new(),
         }
@@ -224,6 +227,9 @@ impl<'a> Writer<'a> {
     /// The rest of a loop, whose head is written.
     fn rounds(&mut self, label: Label, body: &[Stmt]) {
         self.loops.push(label);
+        if self.parts_stores {
+            self.line("END_BLOCK();");
+        }
         self.statements(body);
         self.loops.pop();
         self.land(label, "next");
@@ -276,8 +282,11 @@ impl<'a> Writer<'a> {
                     }
                     _ => String::new(),
                 };
-                let place = self.place(place);
+                let (is_to_part, place) = (!place.path.is_empty(), self.place(place));
                 self.settle_before(stmt);
+                if self.parts_stores && is_to_part {
+                    self.line("END_BLOCK();");
+                }
                 self.line(&format!("{declared}{place} = {value};"));
             }
             Stmt::If { cond, then, otherwise } => {

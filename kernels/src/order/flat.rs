@@ -105,15 +105,15 @@ impl Recipe {
     fn in_parts(&mut self, step: &Step, target: &Target) {
         let (kernel, summary) = (&step.kernel, step.kernel.summary());
         let mut share = Share::new(1, if target.is_serial || summary.has_loops { 1 } else { unroll_of(step, 1, 16) });
-        share.max_group = floor_power(USUAL_GROUP.min(target.max_group));
+        share.max_group = floor_power(USUAL_GROUP.min(target.threads_that_fit(share.stack_bytes(step))));
         let flat = Variant::flat(step, Strategy::Parts, share, target);
         let (lines, mut levels, mut totals) = (step.shape.count() / step.lines.length, Vec::new(), 0);
         // Where lines lie close together, short parts keep what a warp reads within a few lines of the cache.
         let part = if (2..8).contains(&step.lines.inner) && !target.is_serial { PART / 8 } else { PART };
         let (mut length, mut source) = (step.lines.length, 0);
+        let team = if length <= MAX_WHOLE { length } else { part };
         loop {
-            let rounds = if length <= MAX_WHOLE { length } else { part };
-            let (parts, across, depth) = (length.div_ceil(rounds), step.lines.inner, levels.len());
+            let (parts, across, depth) = (length.div_ceil(team), step.lines.inner, levels.len());
             let grid =
                 Grid { groups: (lines * parts).div_ceil(share.max_group).min(MAX_GROUPS), group_size: share.max_group };
             levels.push(Geometry {
@@ -121,9 +121,10 @@ impl Recipe {
                 count: lines * parts,
                 rows: totals,
                 length,
-                vectors: source,
-                rounds,
+                vectors: lines,
+                rounds: source,
                 depth,
+                team,
                 across,
                 parts,
                 ..Geometry::default()
@@ -138,8 +139,8 @@ impl Recipe {
         // A later launch could loop for ever on what a failed one has left.
         let mut kernel = kernel.clone();
         kernel.inherits_fault |= summary.may_fault && summary.has_loops;
-        let up = (0..levels.len() - 1).map(|level| (level, false));
-        for (level, concludes) in up.chain((0..levels.len()).rev().map(|level| (level, true))) {
+        let up = if totals == 0 { 0 } else { levels.len() };
+        for (level, concludes) in (0..up).map(|level| (level, false)).chain([(0, true)]) {
             levels[level].concludes = concludes;
             self.fused(step, kernel.clone(), &flat, &levels[level], partials);
         }

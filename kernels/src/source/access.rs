@@ -31,14 +31,7 @@ impl Unit<'_> {
             buffers.iter().map(|(ty, name)| (format!(" GLOBAL {ty} *{name},"), format!(" {name},"))).unzip();
         emit!(out, "#define BUFFER_PARAMETERS{parameters}\n#define BUFFER_ARGUMENTS{arguments}\n");
         emit!(out, "typedef {} index_t;\n", if self.variant.wide { "u64" } else { "u32" });
-        let captures = self
-            .fused
-            .captures
-            .iter()
-            .enumerate()
-            .map(|(k, &ty)| format!("{} m{k} ALIGNED(8)", self.code.types.name(ty)));
-        structure(&mut out, "Captures", captures.collect());
-        out
+        out + &self.code.captures(&self.fused.captures)
     }
 
     pub(super) fn chunk_bytes(&self, ty: Type) -> usize {

@@ -1,9 +1,10 @@
 //! What the functions of one translation unit need to have defined before them.
 
-use gpuarray_core::__backend::Scalar;
 use gpuarray_core::__backend::ir::Atomic;
-use gpuarray_core::{Error, Result};
+use gpuarray_core::__backend::{Scalar, Type};
+use gpuarray_core::{Capability, Error, Result};
 
+use super::access::structure;
 use super::scalar;
 use super::types::Types;
 use crate::{Dialect, Target};
@@ -32,6 +33,18 @@ impl Code {
         name
     }
 
+    /// Defines the struct `Captures`, whose members are each 8-aligned. Like every struct of arguments it has its
+    /// padding spelled out, since Mesa 22 leaves any at the end out of a struct's size.
+    pub fn captures(&mut self, types: &[Type]) -> String {
+        let (mut out, mut members) = (String::new(), Vec::new());
+        for (k, &ty) in types.iter().enumerate() {
+            members.push(format!("{} m{k} ALIGNED(8)", self.types.name(ty)));
+            members.extend((ty.size() % 8 != 0).then(|| format!("u8 padding{k}[{}]", 8 - ty.size() % 8)));
+        }
+        structure(&mut out, "Captures", members);
+        out
+    }
+
     pub fn atomic_definitions(&self) -> String {
         self.atomics.iter().map(|(_, definition)| &**definition).collect()
     }
@@ -40,7 +53,7 @@ impl Code {
     pub fn preamble(&self, target: &Target) -> Result<String> {
         if let Some((scalar, _)) = self.atomics.iter().find(|(scalar, _)| scalar.size() == 8 && !target.wide_atomics) {
             let lack = format!("this device has no atomic operations on `{}`", scalar.name());
-            return Err(Error::unsupported(format!("{lack}; use a 32-bit type")));
+            return Err(Error::missing(Capability::Atomics64, format!("{lack}; use a 32-bit type")));
         }
         let prelude = match target.dialect {
             Dialect::Cuda => include_str!("../device/prelude.cu"),

@@ -4,6 +4,7 @@ use gpuarray_core::__backend::ir::{Binary, Function, Label, Op, Part, Place, Roo
 use gpuarray_core::__backend::{Kind, Scalar, Type};
 
 use super::{Code, emit, scalar, types};
+use crate::Dialect;
 
 pub(super) struct Body<'a> {
     pub code: &'a mut Code,
@@ -51,6 +52,7 @@ impl<'a> Body<'a> {
             depth: 1,
             out: String::new(),
         };
+        body.end_block();
         for (k, &ty) in function.vars.iter().enumerate() {
             let name = body.code.types.name(ty);
             body.line(&format!("{name} var{k} = {};", if ty.scalar().is_some() { "0" } else { "{0}" }));
@@ -60,6 +62,13 @@ impl<'a> Body<'a> {
 
     pub fn line(&mut self, text: &str) {
         emit!(self.out, "{:1$}{text}", "", 4 * self.depth);
+    }
+
+    /// Keeps the stores to fields before here apart from those after, for Mesa's sake. See `prelude.cl`.
+    fn end_block(&mut self) {
+        if self.code.dialect == Dialect::OpenCl {
+            self.line("END_BLOCK();");
+        }
     }
 
     pub fn name(&self, value: Value) -> &str {
@@ -97,6 +106,9 @@ impl<'a> Body<'a> {
         match stmt {
             Stmt::Let(value, op) => self.define(*value, op),
             Stmt::Store(place, value) => {
+                if !place.path.is_empty() {
+                    self.end_block();
+                }
                 let guard = if matches!(place.root, Root::Element { .. }) { "if (!fault->failed) " } else { "" };
                 self.line(&format!("{guard}{} = {};", self.place(place), self.name(*value)));
             }
@@ -112,7 +124,9 @@ impl<'a> Body<'a> {
                 self.loops.push(*label);
                 // A thread must not leave alone a loop in which others will wait for it. That one has a `Halt`.
                 let ends_on_fault = self.code.may_fault && !any_statement(body, &Stmt::is_collective);
-                self.block(if ends_on_fault { "while (!fault->failed) {{" } else { "for (;;) {{" }, body);
+                let condition = if ends_on_fault { "!fault->failed" } else { "" };
+                let step = if self.function.summary.aggregate_bytes > 0 { "END_BLOCK()" } else { "" };
+                self.block(&format!("for (; {condition}; {step}) {{{{"), body);
                 self.loops.pop();
                 self.line("}");
                 self.land(*label, "continue");
@@ -165,7 +179,12 @@ impl<'a> Body<'a> {
         let declared = format!("{} {name}", self.code.types.name(ty));
         let mut alias = None;
         match op {
-            Op::Const(bits) => alias = Some(scalar::constant(self.function.scalar(value), *bits)),
+            Op::Const(bits) => {
+                let scalar = self.function.scalar(value);
+                let is_zero = matches!(scalar, Scalar::F32 | Scalar::F64) && bits << (65 - scalar.bits()) == 0;
+                let wrapper = if is_zero && self.code.dialect == Dialect::OpenCl { "FLOAT_ZERO" } else { "" };
+                alias = Some(format!("{wrapper}{}", scalar::constant(scalar, *bits)));
+            }
             Op::Capture(k) => alias = Some(format!("p->captures.m{k}")),
             Op::Repeat(item) => {
                 self.line(&format!("{declared};"));
@@ -201,6 +220,12 @@ impl<'a> Body<'a> {
             Op::Unary(op, a) => scalar::unary(dialect, *op, function.scalar(*a), name(a)),
             Op::Binary(Binary::Div, a, b) if [a, b].iter().all(|operand| self.from_half[operand.0 as usize]) => {
                 format!("divide_halves({}, {})", name(a), name(b))
+            }
+            // As a `?:`, this can crash the LLVM 19 under Mesa's llvmpipe.
+            Op::Binary(op @ (Binary::Min | Binary::Max), a, b)
+                if dialect == Dialect::OpenCl && ty.scalar() == Some(Scalar::I8) =>
+            {
+                format!("{}({}, {})", if *op == Binary::Min { "min" } else { "max" }, name(a), name(b))
             }
             Op::Binary(op, a, b) => scalar::binary(dialect, *op, function.scalar(*a), name(a), name(b)),
             Op::Compare(op, a, b) => scalar::compare(*op, name(a), name(b)),

@@ -3,7 +3,6 @@
 use gpuarray_core::__backend::{GroupKernel, Space};
 use gpuarray_core::Result;
 
-use super::access::structure;
 use super::{Code, Source, definitions, emit};
 use crate::Target;
 use crate::own::Form;
@@ -36,13 +35,7 @@ impl Source {
             false => code.body(function, &ids).0,
         };
         let in_parallel = |has: bool| usize::from(has && !form.is_serial);
-        let members = function.captures.iter().enumerate();
-        let mut captures = String::new();
-        structure(
-            &mut captures,
-            "Captures",
-            members.map(|(k, &ty)| format!("{} m{k} ALIGNED(8)", code.types.name(ty))).collect(),
-        );
+        let captures = code.captures(&function.captures);
         // Of a user's name, only what cannot upset a C compiler is kept, for profilers to show.
         let entry = format!("kernel_{}", kernel.name.replace(|c: char| !c.is_ascii_alphanumeric(), "_"));
         let settings = definitions(&[

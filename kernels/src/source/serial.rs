@@ -185,7 +185,7 @@ impl Serial<'_> {
             }
             Stmt::Scope(label, body) => self.labelled(*label, body, false),
             Stmt::Loop(label, body) => {
-                self.indented("while (!away[0]) {", |this| this.labelled(*label, body, true));
+                self.indented("for (; !away[0]; END_BLOCK()) {", |this| this.labelled(*label, body, true));
                 self.gather(*label, false);
             }
             Stmt::Let(value, op) => {

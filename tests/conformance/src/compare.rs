@@ -9,6 +9,8 @@ use gpuarray::prelude::*;
 pub enum Stop {
     Skip(String),
     Fail(String),
+    /// A failure, unless the case needs most of the device's memory.
+    OutOfMemory(String),
 }
 
 pub type Check<T = ()> = Result<T, Stop>;
@@ -18,16 +20,22 @@ impl From<gpuarray::Error> for Stop {
     fn from(error: gpuarray::Error) -> Stop {
         match error {
             // A device says when it lacks `f64` or 64-bit atomics, and is not wrong to.
-            gpuarray::Error::Unsupported { message, .. } if message.contains(" has no ") => Stop::Skip(message),
+            gpuarray::Error::Unsupported { message, missing: Some(_), .. } => Stop::Skip(message),
+            error @ gpuarray::Error::OutOfMemory { .. } => Stop::OutOfMemory(located(error.to_string())),
             error => failure(format!("unexpected error: {error}")),
         }
     }
 }
 
 #[track_caller]
-fn failure(what: String) -> Stop {
+fn located(what: String) -> String {
     let at = Location::caller();
-    Stop::Fail(format!("{what} [{}:{}]", at.file(), at.line()))
+    format!("{what} [{}:{}]", at.file(), at.line())
+}
+
+#[track_caller]
+fn failure(what: String) -> Stop {
+    Stop::Fail(located(what))
 }
 
 #[track_caller]

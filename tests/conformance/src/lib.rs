@@ -24,7 +24,6 @@ use compare::{Check, Stop};
 pub struct Case {
     name: String,
     run: fn(&Device) -> Check,
-    /// Whether it reads the device's counters, or sets its limits, and so must have it to itself.
     alone: bool,
 }
 
@@ -46,11 +45,17 @@ impl Case {
         &self.name
     }
 
-    fn outcome(&self, device: &Device) -> Outcome {
+    /// Whether nothing else may use the device while it runs, since it reads the counters or sets the limits.
+    pub fn runs_alone(&self) -> bool {
+        self.alone
+    }
+
+    /// Runs it on this thread.
+    pub fn run(&self, device: &Device) -> Outcome {
         match panic::catch_unwind(AssertUnwindSafe(|| (self.run)(device))) {
             Ok(Ok(())) => Outcome::Passed,
             Ok(Err(Stop::Skip(reason))) => Outcome::Skipped(reason),
-            Ok(Err(Stop::Fail(reason))) => Outcome::Failed(reason),
+            Ok(Err(Stop::Fail(reason) | Stop::OutOfMemory(reason))) => Outcome::Failed(reason),
             Err(_) => Outcome::Failed("it panicked".to_owned()),
         }
     }
@@ -66,7 +71,7 @@ pub fn cases(filter: &str) -> Vec<Case> {
 pub fn run(device: &Device, cases: &[Case], report: impl FnMut(&Case, Outcome) + Send) {
     let report = Mutex::new(report);
     let run_one = |case: &Case| {
-        let outcome = case.outcome(device);
+        let outcome = case.run(device);
         report.lock().expect("reporting does not panic")(case, outcome);
     };
     let shared = Mutex::new(cases.iter().filter(|case| !case.alone));

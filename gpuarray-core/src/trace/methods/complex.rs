@@ -1,13 +1,15 @@
-//! Complex arithmetic and functions. Arithmetic uses the textbook formulas, as `num-complex` does,
-//! and so agrees with it bit for bit.
+//! Complex arithmetic and methods. Arithmetic uses the textbook formulas, as `num-complex` does, and so agrees with it
+//! bit for bit.
 
-use super::float::{self, is_finite, is_infinite};
+use super::complex_functions::{acos, acosh, asin, atanh, cosh, exp, ln, over_i, powf, sinh, sqrt, tanh, times_i};
+use super::exponent::{format, scale, split_complex};
+use super::float::{is_finite, is_infinite};
 use super::integer::power;
 use crate::element::{Scalar, Type};
 use crate::ir::{Binary, Math};
 use crate::trace::Sym;
 
-type Parts = [Sym; 2];
+pub(super) type Parts = [Sym; 2];
 
 fn multiply([a, b]: Parts, [c, d]: Parts) -> Parts {
     [a * c - b * d, a * d + b * c]
@@ -25,6 +27,36 @@ fn divide([a, b]: Parts, [c, d]: Parts) -> Parts {
 fn inverse([re, im]: Parts) -> Parts {
     let norm = norm_sqr([re, im]);
     [re / norm, -im / norm]
+}
+
+/// Gives `quotient`, which is `a / b` by the textbook formula, unless a step of that has left the range of the type.
+/// Then it divides again with both scaled by powers of two.
+fn rescue_quotient(quotient: Sym, a: Parts, b: Parts) -> Sym {
+    let (scalar, larger) =
+        (b[0].scalar(), |[re, im]: Parts| re.math(Math::Abs).binary(Binary::Max, im.math(Math::Abs)));
+    // Under this, what underflows is more than a rounding error.
+    let (fraction, bias) = if scalar == Scalar::F16 { (0, 15) } else { format(scalar) };
+    let least = 2f64.powi(fraction as i32 + 1 - bias);
+    let is_in_range = |size: Sym| size.ge(least) & is_finite(size);
+    let above @ [re, im] = multiply(a, [b[0], -b[1]]);
+    let is_sound =
+        is_in_range(norm_sqr(b)) & (is_in_range(larger(above)) | larger(a).eq(0)) & !re.is_nan() & !im.is_nan();
+    (!is_sound & larger(b).ne(0)).replace(quotient, || {
+        let [a, b] = [a, b].map(|z| z.map(Sym::widen));
+        // An infinite divisor has only a direction, and makes a finite number zero.
+        let is_endless = is_infinite(larger(b));
+        let b =
+            b.map(|part| is_endless.select(is_infinite(part).cast(part.scalar()).binary(Binary::CopySign, part), part));
+        let [(a, up), (b, down)] = [a, b].map(split_complex);
+        let parts = divide(a, b).map(|part| is_endless.select(part * 0.0, scale(part, up - down)).cast(scalar));
+        Sym::make(quotient.ty(), parts)
+    })
+}
+
+/// `a / b` on whole arrays, where `b` is complex. Unlike `num-complex`'s, it overflows only if the result does.
+pub(in crate::trace) fn scaled_quotient(a: Sym, b: Sym) -> Sym {
+    let parts = if a.ty().scalar().is_some() { [a, a.like(0.0)] } else { a.parts() };
+    rescue_quotient(arithmetic(Binary::Div, a, b), parts, b.parts())
 }
 
 /// `+`, `-`, `*` or `/`, of which one operand may be real.
@@ -48,95 +80,16 @@ pub(in crate::trace) fn arithmetic(op: Binary, a: Sym, b: Sym) -> Sym {
     Sym::make(if a.ty().scalar().is_none() { a.ty() } else { b.ty() }, result)
 }
 
-fn norm([re, im]: Parts) -> Sym {
+pub(super) fn norm([re, im]: Parts) -> Sym {
     re.binary(Binary::Hypot, im)
 }
 
-fn arg([re, im]: Parts) -> Sym {
+pub(super) fn arg([re, im]: Parts) -> Sym {
     im.binary(Binary::Atan2, re)
 }
 
 fn from_polar(radius: Sym, angle: Sym) -> Parts {
     [radius * angle.math(Math::Cos), radius * angle.math(Math::Sin)]
-}
-
-fn exp([re, im]: Parts) -> Parts {
-    // A radius of zero hides the angle, even an infinite one; an angle of zero hides the radius.
-    let angle = (re.eq(f64::NEG_INFINITY) & !is_finite(im)).select(im.like(0.0), im);
-    let [x, y] = from_polar(re.math(Math::Exp), angle);
-    [x, im.eq(0).select(im, y)]
-}
-
-fn ln(z: Parts) -> Parts {
-    [norm(z).math(Math::Ln), arg(z)]
-}
-
-/// Takes the larger part from the half-angle formula, where nothing cancels, and the other from it.
-fn sqrt([re, im]: Parts) -> Parts {
-    let (x, y) = (re.math(Math::Abs), im.math(Math::Abs));
-    // Scaling by an even power of two keeps the sum from overflowing, or from losing denormal bits.
-    let big = x.binary(Binary::Max, y).gt(1);
-    let scale = big.select(x.like(0.25), f64::from(1 << 30) * f64::from(1 << 30));
-    let unscale = big.select(x.like(2.0), 1.0 / f64::from(1 << 30));
-    let large = ((x * scale + norm([x * scale, y * scale])) * 0.5).math(Math::Sqrt) * unscale;
-    let small = is_infinite(y).select(y, large.eq(0).select(large, y / (large * 2)));
-    let large = is_infinite(y).select(y, large);
-    let left = re.lt(0);
-    [left.select(small, large), left.select(large, small).binary(Binary::CopySign, im)]
-}
-
-fn sinh([re, im]: Parts) -> Parts {
-    [re.math(Math::Sinh) * im.math(Math::Cos), re.math(Math::Cosh) * im.math(Math::Sin)]
-}
-
-fn cosh([re, im]: Parts) -> Parts {
-    [re.math(Math::Cosh) * im.math(Math::Cos), re.math(Math::Sinh) * im.math(Math::Sin)]
-}
-
-/// `(tanh x + i tan y) / (1 + i tanh x tan y)`, multiplied out so that nothing overflows or cancels.
-fn tanh([re, im]: Parts) -> Parts {
-    let (a, b, sech) = (float::tanh(re), im.math(Math::Tan), re.like(1.0) / re.math(Math::Cosh));
-    let below = a * b * (a * b) + 1;
-    [a * (b * b + 1) / below, b * sech * sech / below]
-}
-
-fn times_i([re, im]: Parts) -> Parts {
-    [-im, re]
-}
-
-fn over_i([re, im]: Parts) -> Parts {
-    [im, -re]
-}
-
-fn asinh(z: Parts) -> Parts {
-    over_i(asin(times_i(z)))
-}
-
-/// The inverse functions go through `sqrt(1 - z)` and `sqrt(1 + z)`, which keeps the branch cuts right.
-fn roots([re, im]: Parts) -> (Parts, Parts) {
-    (sqrt([re.like(1.0) - re, -im]), sqrt([re + 1, im]))
-}
-
-fn asin(z: Parts) -> Parts {
-    let ([a, b], [c, d]) = roots(z);
-    [z[0].binary(Binary::Atan2, a * c - b * d), (a * d - b * c).math(Math::Asinh)]
-}
-
-fn acos(z: Parts) -> Parts {
-    let ([a, b], [c, d]) = roots(z);
-    [a.binary(Binary::Atan2, c) * 2, (c * b - d * a).math(Math::Asinh)]
-}
-
-fn acosh(z: Parts) -> Parts {
-    let [re, im] = acos(z);
-    [im.math(Math::Abs), re.binary(Binary::CopySign, z[1])]
-}
-
-fn atanh([re, im]: Parts) -> Parts {
-    let x = re.math(Math::Abs);
-    let near = x.like(1.0) - x;
-    let real = (x * 4 / norm_sqr([near, im])).math(Math::Ln1p) * 0.25;
-    [real.binary(Binary::CopySign, re), (im * 2).binary(Binary::Atan2, near * (x + 1) - im * im) * 0.5]
 }
 
 pub(super) fn method(name: &str, args: &[Sym], result: Type) -> Option<Sym> {
@@ -174,12 +127,10 @@ pub(super) fn method(name: &str, args: &[Sym], result: Type) -> Option<Sym> {
             let magnitude = y
                 .known()
                 .map_or_else(|| y.lt(0).select(-y, y).unsigned(), |n| Sym::bits(Scalar::U32, n.unsigned_abs() as u64));
-            let base = y.lt(0).select(make(inverse(z)), x);
+            let base = y.lt(0).select(rescue_quotient(make(inverse(z)), one().parts(), z), x);
             power(one(), base, magnitude, |a, b| arithmetic(Binary::Mul, a, b))
         }
-        "powf" => {
-            y.eq(0).select(one(), through(&|z| from_polar(norm(z).binary(Binary::Pow, y.widen()), arg(z) * y.widen())))
-        }
+        "powf" => y.eq(0).select(one(), through(&|z| powf(z, y.widen()))),
         "powc" => (y.part(0).eq(0) & y.part(1).eq(0))
             .select(one(), through(&|z| exp(multiply(y.parts().map(Sym::widen), ln(z))))),
         "exp" => through(&exp),
@@ -194,7 +145,7 @@ pub(super) fn method(name: &str, args: &[Sym], result: Type) -> Option<Sym> {
         "asin" => through(&asin),
         "acos" => through(&acos),
         "atan" => through(&|z| over_i(atanh(times_i(z)))),
-        "asinh" => through(&asinh),
+        "asinh" => through(&|z| over_i(asin(times_i(z)))),
         "acosh" => through(&acosh),
         "atanh" => through(&atanh),
         _ => return None,

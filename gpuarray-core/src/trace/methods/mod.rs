@@ -4,6 +4,8 @@
 //! one. So a method is found by its name and its receiver's run-time type.
 
 pub(super) mod complex;
+mod complex_functions;
+pub(crate) mod exponent;
 mod float;
 pub(super) mod integer;
 mod table;

@@ -135,6 +135,8 @@ rows! {
         to_le_bytes to_be_bytes to_ne_bytes from_le_bytes from_be_bytes from_ne_bytes;
 
     OfOrd [T: Integer] T => TakesAny: min max clamp;
+    OfBool [] bool => TakesAny: min max clamp;
+    OfSigned [T: Integer + Signed] T => TakesAny: abs signum is_positive is_negative;
     OfInteger [T: Integer] T => TakesValue:
         pow saturating_add saturating_sub count_ones count_zeros leading_zeros leading_ones trailing_zeros trailing_ones
         rotate_left rotate_right reverse_bits swap_bytes to_be to_le from_be from_le;
@@ -144,8 +146,7 @@ rows! {
         overflowing_add overflowing_sub overflowing_mul overflowing_neg
         to_le_bytes to_be_bytes to_ne_bytes from_le_bytes from_be_bytes from_ne_bytes;
     OfSignedInt [T: SignedInt] T => T::Takes:
-        abs signum unsigned_abs is_positive is_negative cast_unsigned
-        wrapping_abs wrapping_add_unsigned wrapping_sub_unsigned saturating_neg saturating_abs;
+        unsigned_abs cast_unsigned wrapping_abs wrapping_add_unsigned wrapping_sub_unsigned saturating_neg saturating_abs;
     OfUnsignedInt [T: UnsignedInt] T => T::Takes:
         div_ceil next_multiple_of is_multiple_of is_power_of_two next_power_of_two cast_signed
         wrapping_add_signed wrapping_sub_signed saturating_add_signed;

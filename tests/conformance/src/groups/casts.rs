@@ -5,7 +5,7 @@ use super::prelude::*;
 cases! {
     the_least_i16_is_its_own_negative_when_widened;
     as_is_rusts;
-    halves_convert_by_way_of_f32<f16, bf16>;
+    conversions_to_halves_round_once<f16, bf16>;
     every_half_survives_widening;
     named_conversions;
     array_cast_is_as;
@@ -27,16 +27,41 @@ fn as_is_rusts(dev: &Device) -> Check {
     agrees!(dev, [false, true], |b| (b as i8, b as u64, f32::from(b)))
 }
 
-fn halves_convert_by_way_of_f32<H: Float + Sample>(dev: &Device) -> Check {
+/// The half that is nearest to `x`, with ties to even, found among the neighbours of a first guess.
+fn nearest<H: Float>(x: f64) -> H {
+    let (narrow, widen) = (|x: f32| <H as num_traits::NumCast>::from(x), |h: H| h.to_f64());
+    // A little either side of the `f32`, so that the two halves of a tie are both tried.
+    let guesses =
+        [x as f32, (x as f32).next_down(), (x as f32).next_up()].map(|x| narrow(x).expect("any float converts"));
+    // Infinity stands where the next power of two would.
+    let beyond = 2f64.powi(widen(H::max_value()).map_or(0, |max| max.log2().ceil() as i32));
+    let distance = |h: &H| widen(*h).map_or(0.0, |h| (h.clamp(-beyond, beyond) - x).abs());
+    guesses
+        .into_iter()
+        .reduce(|best, h| if distance(&h) < distance(&best) { h } else { best })
+        .expect("there are three")
+}
+
+fn conversions_to_halves_round_once<H: Float + Sample>(dev: &Device) -> Check {
     needs_exact_floats(dev)?;
-    let narrow = |x: f32| <H as num_traits::NumCast>::from(x).expect("any float converts");
     let widen = |h: H| h.to_f32().expect("any float converts");
-    agrees!(dev, pairs::<f32, i64>(), |(x, n)| [x.cast::<H>(), n.cast::<H>()], |(x, n)| [narrow(x), narrow(n as f32)])?;
     agrees!(dev, values::<H>(), |h| (h.cast::<u8>(), h.cast::<i64>(), h.cast::<f32>()), |h| (
         widen(h) as u8,
         widen(h) as i64,
         widen(h)
-    ))
+    ))?;
+    // Just either side of the ties, where rounding to `f32` first would make them ties.
+    let half_step = H::epsilon().cast::<f64>() / 2.0;
+    let ties = [1.0 + half_step, 1.0 + 3.0 * half_step, 2.0 - half_step];
+    let around = |scale: f64| ties.map(|tie| [-1e-12, 0.0, 1e-12].map(|by| (tie + by) * scale)).concat();
+    let integers = [around(2f64.powi(30)), around(-2f64.powi(52))].concat().into_iter().map(|x| x as i64);
+    let integers = integers.flat_map(|n| [n - 1, n, n + 1]).chain(values::<i32>().into_iter().map(i64::from));
+    agrees!(dev, integers.collect::<Vec<_>>(), |n| n.cast::<H>(), |n| nearest::<H>(n as f64))?;
+    agrees!(dev, values::<f32>(), |x| x.cast::<H>(), |x| nearest::<H>(x.into()))?;
+    let doubles = [around(1.0), around(-32768.0), around(2f64.powi(127)), vec![65_519.999_999], values()].concat();
+    agrees!(dev, &doubles, |x| x.cast::<H>(), nearest::<H>)?;
+    same(doubles.iter().map(|x| x.cast()).collect::<Vec<H>>(), doubles.iter().map(|&x| nearest(x)).collect())?;
+    holds(&vector(dev, &[65_519.999_999, 65_520.0f64])?.cast::<f16>(), [f16::MAX, f16::INFINITY])
 }
 
 fn every_half_survives_widening(dev: &Device) -> Check {

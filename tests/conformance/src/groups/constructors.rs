@@ -6,6 +6,7 @@ cases! {
     zeros_ones_and_arange<u8, i32, usize, f16, f32, f64>;
     full_holds_any_element<bool, Rgb, (u8, i64)>;
     linspace_meets_both_ends<f16, f32, f64>;
+    linspace_is_rounded_once;
     eye_is_the_identity;
     zeros_are_zero_in_memory_that_was_used_before;
     rank_0_and_rank_8_are_ordinary;
@@ -36,6 +37,23 @@ fn linspace_meets_both_ends<T: Float>(dev: &Device) -> Check {
         .iter()
         .enumerate()
         .try_for_each(|(k, x)| close(x.cast(), 0.1 + 0.0006 * k as f64, 4.0 * T::epsilon().cast::<f64>()))
+}
+
+fn linspace_is_rounded_once(dev: &Device) -> Check {
+    for (start, end, n) in [(-1.0f32, 1.0f32, 83), (0.1, 0.7, 1001), (3e30, -1e30, 401), (-7.0, 14.0, 22)] {
+        let (a, b, gaps) = (f64::from(start), f64::from(end), (n - 1) as f64);
+        let exact = (0..n).map(|k| ((a * (gaps - k as f64) + b * k as f64) / gaps) as f32);
+        holds(&*GpuArray::linspace(dev, start, end, n)?, exact)?;
+    }
+    // Far more values than there are floats between the ends.
+    let x = GpuArray::<f32, 1>::linspace(
+        dev,
+        0.1,
+        0.7,
+        more_on_gpus(dev, unless_simulated(dev, 2_000_000, 9000), 50_000_000),
+    )?;
+    let rises = x.slice(s![1..]).greater_equal(x.slice(s![..-1])).all();
+    same((x.min().get()?, x.max().get()?, rises.get()?), (0.1, 0.7, true))
 }
 
 fn eye_is_the_identity(dev: &Device) -> Check {

@@ -8,6 +8,7 @@ cases! {
     a_value_outside_the_bins_is_a_fault;
     a_histogram_of_floats_keeps_to_its_edges;
     a_closed_range_takes_its_end;
+    the_bins_are_numpys;
     a_histogram_of_integers_is_exact<i8, i64, u64>;
     weights_are_summed_as_a_tree;
     bad_bins_and_ranges_are_refused;
@@ -68,6 +69,24 @@ fn a_closed_range_takes_its_end(dev: &Device) -> Check {
     holds(&vector(dev, &[i64::MIN, -1, 0, i64::MAX, 5])?.histogram(2, i64::MIN..=i64::MAX), [2, 3])?;
     holds(&vector(dev, &[0.0f32, 0.5, 1.0, 1.1])?.histogram(2, 0.0..=1.0), [1, 2])?;
     fails_here(bytes.histogram(4, 0..).eval(), &["`lo..hi` or `lo..=hi`"])
+}
+
+fn the_bins_are_numpys(dev: &Device) -> Check {
+    holds(&vector(dev, &[1, 2, 3, 4, 5i32])?.histogram(3, 1..=5), [2, 1, 2])?;
+    holds(&vector(dev, &[0.9f32])?.histogram(10, 0.0..=1.0), [0, 0, 0, 0, 0, 0, 0, 0, 0, 1])?;
+    // Each edge, as `np.linspace` gives it, is in the bin that it starts, and the float before it in the bin before.
+    for (bins, low, high) in [(10, 0.0f32, 1.0f32), (7, -0.3, 0.9), (1000, 1e4, 10_010.0), (333, -1e-20, 3e-20)] {
+        let step = (f64::from(high) - f64::from(low)) / bins as f64;
+        let edges: Vec<f32> = (1..bins).map(|k| (k as f64 * step + f64::from(low)) as f32).collect();
+        let x = vector(dev, &edges)?;
+        holds(&x.histogram(bins, low..=high), (0..bins).map(|k| u64::from(k > 0)))?;
+        let below = edges.iter().map(|edge| if *edge == 0.0 { -f32::MIN_POSITIVE } else { edge.next_down() });
+        holds(
+            &vector(dev, &below.collect::<Vec<_>>())?.histogram(bins, low..high),
+            (1..=bins).map(|k| u64::from(k < bins)),
+        )?;
+    }
+    Ok(())
 }
 
 fn a_histogram_of_integers_is_exact<T: Integer + Sample>(dev: &Device) -> Check {

@@ -14,7 +14,7 @@ cases! {
 }
 
 fn on_disk<T>(outcome: std::io::Result<T>) -> Check<T> {
-    outcome.map_err(|error| Stop::Skip(format!("it needs a temporary folder: {error}")))
+    outcome.map_err(|error| Stop::Fail(format!("cannot use a temporary folder: {error}")))
 }
 
 fn a_file_and_an_archive_hold_what_was_saved(dev: &Device) -> Check {

@@ -8,6 +8,7 @@ cases! {
     nothing_is_contracted_unasked<f32, f64>;
     methods_that_only_std_has;
     constants_keep_their_bits;
+    a_constant_zero_is_not_folded_away;
     halves_round_after_each_operation;
     quotients_of_halves_are_exact_even_in_f32;
 }
@@ -115,4 +116,9 @@ fn halves_round_after_each_operation(dev: &Device) -> Check {
         ),
         [(2048.0, 256.0)],
     )
+}
+
+fn a_constant_zero_is_not_folded_away(dev: &Device) -> Check {
+    let inputs = [f32::NAN, f32::INFINITY, -0.0, 0.0, -1.5, 1e30];
+    agrees!(dev, inputs, |x| [x * 0.0, x + 0.0, 0.0 - x, x * -0.0, (x + 1e8) - x])
 }

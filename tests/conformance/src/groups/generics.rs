@@ -3,6 +3,7 @@
 use super::prelude::*;
 
 cases! {
+    a_further_bound_gives_its_methods<i8, i64>;
     same_rank_code_needs_no_bound<f64>;
     bounds_name_the_lower_higher_and_joined_ranks;
 }
@@ -54,4 +55,9 @@ fn bounds_name_the_lower_higher_and_joined_ranks(dev: &Device) -> Check {
     holds(&squared_lengths(&pair), [18.0, 32.0])?;
     same(squared_lengths(&x).get()?, 25.0)?;
     holds(&weighted(&x, &pair), [12.0, -12.0])
+}
+
+fn a_further_bound_gives_its_methods<T: Integer + num_traits::Signed + Sample>(dev: &Device) -> Check {
+    let inputs = those(values::<T>(), |&x| x != T::min_value());
+    agrees!(dev, inputs, |x| (x.abs(), x.signum(), x.is_positive().max(x.is_zero()), x.is_negative()))
 }

@@ -42,7 +42,8 @@ fn with_room(dev: &Device, [each, all]: [usize; 2], case: impl FnOnce(&GpuArray<
     let outcome = from_fn!(dev, [LEN], |[k]| byte(k)).eval().map_err(Stop::from).and_then(|x| case(&x));
     dev.trim();
     match outcome {
-        Err(Stop::Fail(why)) if why.contains("out of memory") => Err(Stop::Skip(why)),
+        // Another process may hold some of the GPU's memory.
+        Err(Stop::OutOfMemory(why)) => Err(Stop::Skip(why)),
         outcome => outcome,
     }
 }

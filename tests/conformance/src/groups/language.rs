@@ -3,6 +3,7 @@
 use super::prelude::*;
 
 cases! {
+    a_copy_keeps_what_a_field_held_then;
     literals_take_their_types_as_in_rust;
     bindings_shadow_and_copy;
     patterns_take_values_apart;
@@ -206,4 +207,19 @@ fn new_values_and_sizes_compile_nothing(dev: &Device) -> Check {
     }
     let compiles = kernels(dev) - before;
     ensure(compiles <= 3, || format!("{compiles} kernels were compiled"))
+}
+
+#[allow(clippy::needless_range_loop)]
+fn a_copy_keeps_what_a_field_held_then(dev: &Device) -> Check {
+    agrees!(dev, pairs::<u32, u32>(), |(a, b)| {
+        let mut point = (a, b);
+        point.0 = a ^ b;
+        let first = point;
+        point.0 = !b;
+        let mut trail = [point; 4];
+        for k in 0..4 {
+            trail[k] = (a >> k, point.0 << k);
+        }
+        (first, point, trail)
+    })
 }

@@ -3,6 +3,7 @@
 use super::prelude::*;
 
 cases! {
+    a_group_of_many_locals_fits_on_the_stack;
     long_chains_and_shared_nodes;
     two_hundred_distinct_arrays;
     each_limit_is_refused_by_name;
@@ -51,4 +52,28 @@ fn each_limit_is_refused_by_name(dev: &Device) -> Check {
     fails(x.map(func!(fibonacci)).eval(), &["nested over 64 deep"])?;
     fails(x.map(func!(step_100k)).eval(), &["over 100,000 operations"])?;
     agrees!(dev, [0xdead_beefu32], step_100)
+}
+
+/// A CPU's OpenCL keeps the locals of all a group's threads on one stack.
+fn a_group_of_many_locals_fits_on_the_stack(dev: &Device) -> Check {
+    let mut x: Expr<f32, 1> = GpuArray::ones(dev, [256])?.into();
+    let mut total = x.mean();
+    for _ in 0..3 {
+        x = (x.roll(0, 1) + x.roll(0, -1)) * 0.5;
+        total = total + x.mean();
+    }
+    same(total.get()?, 4.0)?;
+    let len = unless_simulated(dev, 5000, 50);
+    let large = broadcast!(
+        |k| {
+            let mut table = [k; 400];
+            table[k as usize % 400] = 7;
+            let copy = table;
+            table[k as usize % 399] = 9;
+            copy[k as usize % 400] + table[k as usize % 399]
+        },
+        GpuArray::<u32, 1>::arange(dev, len)?
+    );
+    holds(&large, vec![16; len])?;
+    same(large.sum().get()?, 16 * len as u64)
 }

@@ -9,6 +9,7 @@ type Complex64 = Complex<f64>;
 type Complex16 = Complex<f16>;
 
 cases! {
+    alone a_product_needs_no_room_for_a_librarys_workspace;
     matrices_of_any_size<u8, i32, i64, f16, bf16, f32, f64, Complex32, Complex64, Complex16>;
     any_view_is_multiplied_as_its_copy<i32, f32>;
     batches_broadcast<i32, f32>;
@@ -217,4 +218,11 @@ fn views_that_a_library_takes_are_not_copied(dev: &Device) -> Check {
     same(launches(dev, usize::MAX, || a.t().matmul(a.matmul(a.t()).t()).eval())?.0, 2)?;
     let text = a.matmul(&b).explain()?;
     ensure(text.contains("matmul of 2 x [10, 20] by [20, 6]; reads 1760 bytes, writes 480"), || text.clone())
+}
+
+fn a_product_needs_no_room_for_a_librarys_workspace(dev: &Device) -> Check {
+    let side = unless_simulated(dev, 256, 16);
+    let a = GpuArray::<f32, 2>::ones(dev, [side, side])?;
+    let (_, product) = launches(dev, 5 * side * side, || a.matmul(&a).eval())?;
+    holds(&product, vec![side as f32; side * side])
 }

@@ -65,6 +65,7 @@ mod programs;
 mod random;
 mod reductions;
 mod reinterpret;
+mod running_totals;
 mod safety;
 mod scans;
 mod scatters;
@@ -108,6 +109,7 @@ pub fn all() -> Vec<crate::Case> {
         axis_shapes::cases,
         normalising::cases,
         scans::cases,
+        running_totals::cases,
         sorts::cases,
         selection::cases,
         counting::cases,

@@ -1,5 +1,7 @@
 //! A name in a closure means what rustc resolves it to. `tests/compile_errors/` has the look-alikes that are refused.
 
+#![allow(clippy::explicit_auto_deref, reason = "both ways to reach a field are under test")]
+
 use std::ops::{Add, Deref, Neg};
 use std::rc::Rc;
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};

@@ -13,6 +13,7 @@ cases! {
     searchsorted_finds_the_first_place;
     empty_arrays_bad_axes_and_faults;
     alone a_sort_takes_one_more_copy;
+    alone a_sort_counts_all_its_memory;
 }
 
 /// The one order: NaN is last either way.
@@ -118,4 +119,18 @@ fn a_sort_takes_one_more_copy(dev: &Device) -> Check {
     let (x, copy) = (vector(dev, &noise::<i32>(4, len))?, 4 * len);
     launches(dev, 2 * copy + copy / 16, || (&x + 1).sort(0).eval())?;
     launches(dev, 5 * copy + copy / 16, || (&x + 1).argsort(0).eval()).map(drop)
+}
+
+fn a_sort_counts_all_its_memory(dev: &Device) -> Check {
+    let len = unless_simulated(dev, 1 << 22, 1 << 13);
+    let x = vector(dev, &noise::<u8>(5, len))?;
+    launches(dev, 3 * len, || x.sort(0).eval())?;
+    // The result alone would fit.
+    match launches(dev, len + len / 4, || x.sort(0).eval()) {
+        Err(Stop::OutOfMemory(_)) => Ok(()),
+        // One pass can go straight from the input to the result.
+        outcome => ensure(dev.info().backend != gpuarray::BackendKind::Cpu && outcome.is_ok(), || {
+            "its copy was not counted".to_owned()
+        }),
+    }
 }

@@ -174,8 +174,9 @@ fn a_refused_tensor_is_named_and_deleted_once() -> Result<()> {
 }
 
 #[test]
+#[ignore = "needs an OpenCL platform"]
 fn opencl_is_refused_in_both_directions() -> Result<()> {
-    let Some(opencl) = optional::or_skip("opencl", gpuarray::open_device("opencl")) else { return Ok(()) };
+    let opencl = gpuarray::open_device("opencl")?;
     let peer = counting(2);
     expect_refusal(unsafe { Expr::<i32, 1>::from_dlpack(&opencl, peer.lend(0, &[2], &[1])) }, "OpenCL");
     assert_eq!(peer.deleted(), 1);

@@ -2,8 +2,6 @@
 
 mod exports;
 mod imports;
-#[path = "../../../support/optional.rs"]
-mod optional;
 mod peer;
 
 use gpuarray::{Device, Result};

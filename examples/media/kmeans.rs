@@ -3,9 +3,8 @@
 //! `cargo run --release --example kmeans [IN] [OUT] [K]` reads a PNG or JPEG and writes `OUT`, which is
 //! `kmeans.png` by default, in `K` colours, 8 by default. With no `IN`, or `-`, it draws a Mandelbrot set.
 
-#[path = "support/exit.rs"]
+#[path = "../support/exit.rs"]
 mod exit;
-#[path = "support/picture.rs"]
 mod picture;
 
 use std::error::Error;
@@ -113,7 +112,7 @@ fn main() -> ExitCode {
     exit::with(run(input, args.get(1).map_or(Path::new("kmeans.png"), Path::new), k))
 }
 
-#[cfg(all(test, feature = "cpu"))]
+#[cfg(test)]
 mod tests {
     use super::*;
 

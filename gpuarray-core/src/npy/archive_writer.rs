@@ -1,88 +1,18 @@
-//! `.npz` files, which are zip archives of `.npy` files.
+//! Writes `.npz` files, which are zip archives of `.npy` files.
 
 use std::collections::BTreeSet;
 use std::fmt;
-use std::fs::File;
-use std::io::{self, BufWriter, ErrorKind, Read};
+use std::io::{self, BufWriter, ErrorKind};
 use std::path::{Path, PathBuf};
 
 use flate2::Compression;
-use flate2::read::DeflateDecoder;
 use flate2::write::DeflateEncoder;
 use rawzip::path::{EntryPath, ZipFilePath};
-use rawzip::{CompressionMethod, FileReader, ZipArchive, ZipArchiveEntryWayfinder, ZipArchiveWriter};
+use rawzip::{CompressionMethod, ZipArchiveWriter};
 
-use super::load::Source;
 use super::save::{Contents, Replacement};
-use super::{Task, invalid};
+use super::{SUFFIX, Task};
 use crate::{Context, Element, Error, Expr, Result};
-
-const SUFFIX: &str = ".npy";
-/// Deflate needs at least two bits to repeat 258 bytes.
-const MAX_INFLATION: u64 = 1032;
-
-impl Task {
-    fn zip_failed(&self, error: rawzip::Error) -> Error {
-        self.failed(match error.kind() {
-            rawzip::ErrorKind::IO(error) => io::Error::new(error.kind(), error.to_string()),
-            _ => invalid(format!("it is not a whole .npz archive: {error}")),
-        })
-    }
-}
-
-struct Member {
-    name: String,
-    place: ZipArchiveEntryWayfinder,
-    method: CompressionMethod,
-    is_encrypted: bool,
-}
-
-fn open(path: &Path) -> Result<(ZipArchive<FileReader>, Vec<Member>), rawzip::Error> {
-    let (mut buffer, mut members) = (vec![0; rawzip::RECOMMENDED_BUFFER_SIZE], Vec::new());
-    let archive = ZipArchive::from_file(File::open(path)?, &mut buffer)?;
-    let mut entries = archive.entries(&mut buffer);
-    while let Some(entry) = entries.next_entry()? {
-        if let Some(name) = String::from_utf8_lossy(entry.file_path().as_bytes()).strip_suffix(SUFFIX) {
-            let (place, method) = (entry.wayfinder(), entry.compression_method());
-            members.push(Member { name: name.to_owned(), place, method, is_encrypted: entry.flags().is_encrypted() });
-        }
-    }
-    Ok((archive, members))
-}
-
-/// The names of the arrays in a NumPy `.npz` archive, in its own order, as
-/// [`GpuArray::load_npz`](crate::GpuArray::load_npz) takes them.
-pub fn npz_names(path: impl AsRef<Path>) -> Result<Vec<String>> {
-    let (_, members) = open(path.as_ref()).map_err(|error| Task::new("list", path.as_ref()).zip_failed(error))?;
-    Ok(members.into_iter().map(|member| member.name).collect())
-}
-
-/// Calls `load` on one array's file, and checks that against the archive's checksum.
-pub(super) fn with_entry<R>(path: &Path, name: &str, task: &Task, load: impl FnOnce(Source) -> Result<R>) -> Result<R> {
-    let (archive, members) = open(path).map_err(|error| task.zip_failed(error))?;
-    // As in NumPy, the last of a name counts, and the name may be its file's.
-    let find = |name: &str| members.iter().rfind(|member| member.name == name);
-    let Some(member) = find(name).or_else(|| find(name.strip_suffix(SUFFIX)?)) else {
-        let names: Vec<&str> = members.iter().map(|member| &*member.name).collect();
-        return Err(task.failed(io::Error::new(ErrorKind::NotFound, format!("its arrays are {names:?}"))));
-    };
-    let entry = archive.get_entry(member.place).map_err(|error| task.zip_failed(error))?;
-    // Memory is allocated on the word of these sizes, long before the checksum can show them to be wrong.
-    let (packed, len) = (member.place.compressed_size_hint(), member.place.uncompressed_size_hint());
-    let (reader, inflation): (Box<dyn Read>, _) = match member.method {
-        _ if member.is_encrypted => return Err(task.failed(invalid("it is encrypted"))),
-        CompressionMethod::STORE => (Box::new(entry.reader()), 1),
-        CompressionMethod::DEFLATE => (Box::new(DeflateDecoder::new(entry.reader())), MAX_INFLATION),
-        other => return Err(task.failed(invalid(format!("it is compressed by {other}, and not by NumPy's deflate")))),
-    };
-    if len > packed.min(archive.end_offset()).saturating_mul(inflation) {
-        return Err(task.failed(invalid(format!("it is cut short: the archive cannot hold the {len} bytes it lists"))));
-    }
-    let mut reader = entry.verifying_reader(reader);
-    let loaded = load(Source { reader: &mut reader, len: Some(len) })?;
-    io::copy(&mut reader, &mut io::sink()).map_err(|error| task.failed(error))?;
-    Ok(loaded)
-}
 
 /// Writes arrays to a NumPy `.npz` archive, one after another.
 ///

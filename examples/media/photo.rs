@@ -3,9 +3,8 @@
 //! `cargo run --release --example photo [IN] [OUT]` reads a PNG or JPEG and writes `OUT`, which is
 //! `photo.png` by default. With no `IN`, or `-`, it draws a Mandelbrot set to work on.
 
-#[path = "support/exit.rs"]
+#[path = "../support/exit.rs"]
 mod exit;
-#[path = "support/picture.rs"]
 mod picture;
 
 use std::error::Error;
@@ -158,7 +157,7 @@ fn main() -> ExitCode {
     exit::with(run(input, paths.get(1).map_or(Path::new("photo.png"), PathBuf::as_path)))
 }
 
-#[cfg(all(test, feature = "cpu"))]
+#[cfg(test)]
 mod tests {
     use super::*;
 

@@ -3,12 +3,10 @@
 //! `cargo run --release --example spectrogram [IN] [OUT]` reads a WAV file and writes `OUT`, which is
 //! `spectrogram.png` by default. With no `IN`, or `-`, it makes up a sound. Time runs to the right, and frequency upwards.
 
-#[path = "support/exit.rs"]
+#[path = "../support/exit.rs"]
 mod exit;
 #[allow(dead_code, reason = "this example only writes pictures")]
-#[path = "support/picture.rs"]
 mod picture;
-#[path = "support/sound.rs"]
 mod sound;
 
 use std::error::Error;
@@ -71,7 +69,7 @@ fn main() -> ExitCode {
     exit::with(run(input, paths.get(1).map_or(Path::new("spectrogram.png"), PathBuf::as_path)))
 }
 
-#[cfg(all(test, feature = "cpu"))]
+#[cfg(test)]
 mod tests {
     use super::*;
 
