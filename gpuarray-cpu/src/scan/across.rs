@@ -1,7 +1,6 @@
 //! Scans lines by cutting each into parts, and giving each lane a part to walk along.
 
-use std::iter::successors;
-use std::ops::Range;
+use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use gpuarray_core::__backend::{Leaf, Lines, Type};
@@ -101,25 +100,28 @@ pub fn scan(job: &Job, stage: &Stage, length: usize, shift: usize) -> Result<(),
     let elements = Walk { length, whole, table: None, totals: None };
     scan.walk(Walk { totals: scan.levels.first(), ..elements }, 0..parts.saturating_sub(1))?;
     for (level, &(ref table, length)) in scan.levels.iter().enumerate() {
-        let (walk, last) = (Walk { length, whole: length, table: Some(table), totals: None }, (length - 1) / PART);
-        scan.walk(Walk { totals: scan.levels.get(level + 1), ..walk }, 0..last)?;
-        scan.walk(walk, last..last + 1)?;
+        let (walk, full) = (Walk { length, whole: length, table: Some(table), totals: None }, length / PART);
+        scan.walk(Walk { totals: scan.levels.get(level + 1), ..walk }, 0..full)?;
+        scan.walk(walk, full..length.div_ceil(PART))?;
     }
     store_init(job, (0..lines * shift).map(|line| line / inner * whole * inner + line % inner));
-    // A part has one more carry from each of these on.
-    let deeper = successors(Some(1), |part| Some(1 + PART * part)).take_while(|&part| part + 1 < parts);
-    let cuts: Vec<usize> = [0].into_iter().chain(deeper).chain([parts.saturating_sub(1), parts]).collect();
-    cuts.windows(2).try_for_each(|ends| scan.walk(elements, ends[0]..ends[1]))
+    let mut alike = BTreeMap::<_, Vec<usize>>::new();
+    for part in 0..parts {
+        let carrying_levels: usize = carries(part, PART).map(|(level, _)| 1 << level).sum();
+        alike.entry((part + 1 == parts, carrying_levels)).or_default().push(part);
+    }
+    alike.into_values().try_for_each(|parts| scan.walk(elements, parts))
 }
 
 impl<'a> Scan<'a> {
-    /// Walks some parts of every line. They have one length, and as many carries as each other.
-    fn walk(&self, walk: Walk, parts: Range<usize>) -> Result<(), Fault> {
+    /// Walks some parts of every line. They have one length, and carries from the same levels.
+    fn walk(&self, walk: Walk, parts: impl IntoIterator<Item = usize>) -> Result<(), Fault> {
+        let parts = Vec::from_iter(parts);
         if parts.is_empty() {
             return Ok(());
         }
         let (job, stage, inner) = (self.job, self.stage, self.job.step.lines.inner);
-        let depth = if walk.table.is_none() && walk.totals.is_none() { carries(parts.start, PART).count() } else { 0 };
+        let depth = if walk.table.is_none() && walk.totals.is_none() { carries(parts[0], PART).count() } else { 0 };
         let machine = |program| job.machine(program, LANES);
         let start = || Machines {
             lift: machine(&stage.lift.program),
@@ -129,12 +131,12 @@ impl<'a> Scan<'a> {
             spare: Columns::new(&stage.combine.program.results, LANES),
         };
         let (steps, lines) =
-            (PART.min(walk.length - parts.start * PART), job.step.shape.count() / job.step.lines.length);
+            (PART.min(walk.length - parts[0] * PART), job.step.shape.count() / job.step.lines.length);
         let done = Job::in_chunks((lines * parts.len(), job.least_work.div_ceil(steps)), start, |machines, lanes| {
             let most = machines.lift.capacity().min(machines.own.capacity()).min(machines.finish.capacity());
             let place = |lane: usize| Place {
                 line: lane / inner / parts.len(),
-                part: parts.start + lane / inner % parts.len(),
+                part: parts[lane / inner % parts.len()],
                 column: lane % inner,
             };
             lanes.clone().step_by(most).try_for_each(|first| {
@@ -153,12 +155,10 @@ impl<'a> Scan<'a> {
             places.iter().map(|place| (place.line * length + along(place.part)) * inner + place.column).collect()
         };
         [&mut *own, finish].into_iter().chain(carrying.iter_mut()).for_each(|machine| machine.begin(places.len()));
-        for (level, (carry, (table, length))) in carrying.iter_mut().zip(&self.levels).enumerate() {
-            table.read(
-                carry,
-                left,
-                &locate(*length, &|part| carries(part, PART).nth(level).expect("each has so many")),
-            );
+        for (k, carry) in carrying.iter_mut().enumerate() {
+            let of = |part| carries(part, PART).nth(k).expect("each has so many");
+            let (table, length) = &self.levels[of(places[0].part).0];
+            table.read(carry, left, &locate(*length, &|part| of(part).1));
         }
         let mut positions = locate(walk.whole, &|part| part * PART);
         for step in 0..steps {

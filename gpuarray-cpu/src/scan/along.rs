@@ -63,7 +63,7 @@ pub fn scan(job: &Job, stage: &Stage, length: usize, shift: usize) -> Result<(),
             load(state, line, part)?;
             let own = &mut state.1;
             own.join_runs()?;
-            for (level, place) in carries(part, RUN).enumerate() {
+            for (level, place) in carries(part, RUN) {
                 own.prepend(&totals[level], line * lengths[level] + place)?;
             }
             if part == 0 {

@@ -36,14 +36,17 @@ pub fn scan(job: &Job, stage: &Stage, exclusive: bool) -> Result<(), Fault> {
     }
 }
 
-/// How many totals a line of `parts` parts has at each level, if `radix` of them make a part. A last part has none.
+/// How many totals a line of `parts` parts has at each level, if `radix` of them make a part. The line's last part
+/// has none, and nor has a part of totals that is not full.
 fn levels(parts: usize, radix: usize) -> impl Iterator<Item = usize> {
-    carries(parts.saturating_sub(1), radix).map(|last| last + 1)
+    successors(parts.checked_sub(1), move |length| Some(length / radix)).take_while(|&length| length > 0)
 }
 
-/// Which total of each level is a carry of part number `part`.
-fn carries(part: usize, radix: usize) -> impl Iterator<Item = usize> {
-    successors(part.checked_sub(1), move |place| (place / radix).checked_sub(1))
+/// The carries of part number `part`, each as a level and a place in it. The first of `radix` parts has none at that
+/// level, since the next level's carry is exactly where the parts before it end.
+fn carries(part: usize, radix: usize) -> impl Iterator<Item = (usize, usize)> {
+    let has_carry = move |&(_, before): &(usize, usize)| before % radix > 0;
+    levels(part + 1, radix).enumerate().filter(has_carry).map(|(level, before)| (level, before - 1))
 }
 
 /// Stores what an exclusive scan gives for an empty prefix.

@@ -8,7 +8,7 @@
 //
 // There are `vectors` lines, which have `length` elements that lie `across` apart, in `parts` parts of `team`. `count`
 // threads have work. If `depth` is not 0, the elements are totals, from `rounds` on in `partials`. The totals of this
-// launch's parts are from `rows` on; a line's last part has none.
+// launch's parts are from `rows` on. A line's last part has none; in a line of totals it is never full, and may be empty.
 
 typedef struct {
     index_t line, part, column;
@@ -45,15 +45,20 @@ DEVICE void give(SCOPE, Outputs *out, index_t position, index_t step, Sum throug
 }
 #endif
 
-// Puts the parts before this one in front of the first `count` prefixes.
+// Puts the parts before this one in front of the first `count` prefixes. A level gives the total of those that come before
+// it in its own `team`, so the first of a team takes nothing there, and starts from the next level's entry.
 DEVICE void prepend_carries(SCOPE, Part of, Sum *prefixes, u32 count) {
     GLOBAL const Sum *level = (GLOBAL const Sum *)partials;
     index_t length = p->parts.value - 1;
-    _Pragma("unroll 1") for (index_t before = of.part; before > 0; before = divide(before - 1, p->team)) {
-        const Sum carry = level[(of.line * length + before - 1) * p->across.value + of.column];
-        EACH(k, UNROLL) if (k < count) prefixes[k] = JOIN(carry, prefixes[k]);
+    _Pragma("unroll 1") for (index_t before = of.part; before > 0;) {
+        const index_t teams = divide(before, p->team);
+        if (before > teams * p->team.value) {
+            const Sum carry = level[(of.line * length + before - 1) * p->across.value + of.column];
+            EACH(k, UNROLL) if (k < count) prefixes[k] = JOIN(carry, prefixes[k]);
+        }
         level += p->vectors * length;
-        length = divide(length - 1, p->team);
+        length = divide(length, p->team);
+        before = teams;
     }
 }
 
@@ -105,6 +110,7 @@ KERNEL parts(BUFFER_PARAMETERS PARAMS_ARGUMENT) {
         const index_t first = (line * p->length + of.part * p->team.value) * inner + of.column;
         const u32 steps = (u32)least(p->team.value, p->length - of.part * p->team.value);
         const bool has_total = !p->concludes && of.part < p->parts.value - 1;
+        if (steps == 0) continue;
         Sum total;
         if (p->depth > 0) total = walk_totals(IN_SCOPE, totals + p->rounds + first, steps);
         else if (p->concludes || has_total) total = walk_elements(IN_SCOPE, of, first, steps);

@@ -113,7 +113,9 @@ impl Recipe {
         let (mut length, mut source) = (step.lines.length, 0);
         let team = if length <= MAX_WHOLE { length } else { part };
         loop {
-            let (parts, across, depth) = (length.div_ceil(team), step.lines.inner, levels.len());
+            let (across, depth) = (step.lines.inner, levels.len());
+            // Every full part of a line of totals has a total in its turn.
+            let parts = if depth == 0 { length.div_ceil(team) } else { length / team + 1 };
             let grid =
                 Grid { groups: (lines * parts).div_ceil(share.max_group).min(MAX_GROUPS), group_size: share.max_group };
             levels.push(Geometry {
