@@ -37,6 +37,7 @@ KERNEL compact(BUFFER_PARAMETERS PARAMS_ARGUMENT) {
         total += of_warp[warp];
     }
     look_back(IN_SCOPE, of_level, tile, tile, total, false);
+    GROUP_BARRIER();
     Sum before = 0;
     _Pragma("unroll 1") for (u32 level = 0; level < p->depth; level++)
         if (entries_in_prefix(tile, level, tile) > 0) before += of_level[level];

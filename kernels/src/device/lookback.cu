@@ -47,9 +47,10 @@ DEVICE Sum total_of_lanes(SCOPE, Sum own, u32 count) {
     return read_sum(count_through(own), count - 1);
 #else
     Sum total = read_sum(own, 0);
-    for (u32 lane = 1; lane < 32; lane++) {
-        const Sum next = read_sum(own, lane);
-        if (lane < count) total = JOIN(total, next);
+    // Unrolled, so that the shuffles overlap: every later tile is waiting.
+    EACH(k, 31) {
+        const Sum next = read_sum(own, k + 1);
+        if (k + 1 < count) total = JOIN(total, next);
     }
     return total;
 #endif
@@ -99,7 +100,8 @@ DEVICE Sum total_of_level(SCOPE, u32 tile, u32 level, u32 entries) {
 }
 
 // Finds each level's share of the total of the `reach` tiles before this one, if it has entries in that. The whole group
-// calls it with the tile's own `total`, which the prefixes of later tiles take alone if `is_last_part`.
+// calls it with the tile's own `total`, which the prefixes of later tiles take alone if `is_last_part`. A barrier
+// must come before `levels` is read.
 DEVICE void look_back(SCOPE, IN_LOCAL Sum *levels, u32 tile, u32 reach, Sum total, bool is_last_part) {
     const u32 level = WARP;
     if (level == WARPS - 1) publish(IN_SCOPE, 0, tile, total);
@@ -114,7 +116,6 @@ DEVICE void look_back(SCOPE, IN_LOCAL Sum *levels, u32 tile, u32 reach, Sum tota
         }
         if (ends_run) publish(IN_SCOPE, level + 1, tile >> 5 * (level + 1), total);
     }
-    GROUP_BARRIER();
 }
 
 // Loads the vectors of a thread whose first is at `first`. Past the end, it repeats the last element.

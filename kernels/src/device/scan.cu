@@ -29,10 +29,11 @@ DEVICE void prepend(SCOPE, Totals carry, Totals *sums, u32 open) {
     EACH(lane, WIDTH) if (SEGMENTED || MAY_FAULT ? lane < open : true) sums[lane] = JOIN(carry, sums[lane]);
 }
 
-// The same for a thread's vectors, of whose warp's stretch the first `open` elements take the carry.
-DEVICE void prepend_to_stretch(SCOPE, Totals carry, Totals sums[UNROLL][WIDTH], u32 open) {
-    EACH(k, UNROLL) prepend(IN_SCOPE, carry, sums[k], excess(open, k * LINE + LANE * WIDTH));
-}
+// How many elements of a thread's vector number `k` are among the first `open` of its warp's stretch, if fewer than all.
+#define OPEN_IN_VECTOR(open, k) excess(open, (k) * LINE + LANE * WIDTH)
+// The vectors that take the earlier tiles' carries together. The first are stored while the next take theirs.
+#define BATCH (UNROLL > 1 ? 2 : 1)
+#define EACH_BIT(bit, bits) _Pragma("unroll 1") for (u32 bit = 0; (bits) >> bit; bit++) if ((bits) >> bit & 1)
 
 DEVICE void conclude(SCOPE, Outputs *out, int lane, Totals prefix) {
     Given given;
@@ -87,19 +88,28 @@ KERNEL scan(BUFFER_PARAMETERS PARAMS_ARGUMENT) {
     }
     const u32 from_earlier = continuing(p, start, TILE), reach = (u32)((PLACE_IN_ROW(start) + TILE - 1) / TILE);
     look_back(IN_SCOPE, of_level, tile, reach, total, from_earlier < TILE);
-    if (WARP > 0) prepend_to_stretch(IN_SCOPE, before, sums, continuing(p, stretch, STRETCH));
+    const u32 from_warps = continuing(p, stretch, STRETCH), from_tiles = excess(from_earlier, WARP * STRETCH);
+    if (WARP > 0) EACH(k, UNROLL) prepend(IN_SCOPE, before, sums[k], OPEN_IN_VECTOR(from_warps, k));
+    // A bit for each level that has a carry.
+    u32 levels = 0;
+    _Pragma("unroll 1") for (u32 level = 0; level < p->depth; level++)
+        levels |= (u32)(from_tiles > 0 && entries_in_prefix(tile, level, reach) > 0) << level;
+    GROUP_BARRIER();
+#if EXCLUSIVE
     bool has_before = WARP > 0;
-    _Pragma("unroll 1") for (u32 level = 0; level < p->depth; level++) {
-        if (entries_in_prefix(tile, level, reach) == 0 || from_earlier <= WARP * STRETCH) continue;
-        const Totals carry = of_level[level];
-        prepend_to_stretch(IN_SCOPE, carry, sums, from_earlier - WARP * STRETCH);
-        if (EXCLUSIVE && has_before) before = JOIN(carry, before);
-        else before = carry;
+    EACH_BIT(level, levels) {
+        if (has_before) before = JOIN(of_level[level], before);
+        else before = of_level[level];
         has_before = true;
     }
+#endif
 
     EACH(k, UNROLL) {
         const index_t position = first + k * LINE;
+        if (k % BATCH == 0) EACH_BIT(level, levels) {
+            const Totals carry = of_level[level];
+            EACH(j, BATCH) prepend(IN_SCOPE, carry, sums[k / BATCH * BATCH + j], OPEN_IN_VECTOR(from_tiles, k + j));
+        }
         Outputs out;
 #if EXCLUSIVE
         Totals previous = read_sum(sums[k][WIDTH - 1], LANE - 1);
