@@ -130,8 +130,7 @@ impl<'a> Scan<'a> {
             finish: machine(&stage.finish.program),
             spare: Columns::new(&stage.combine.program.results, LANES),
         };
-        let (steps, lines) =
-            (PART.min(walk.length - parts[0] * PART), job.step.shape.count() / job.step.lines.length);
+        let (steps, lines) = (PART.min(walk.length - parts[0] * PART), job.step.shape.count() / job.step.lines.length);
         let done = Job::in_chunks((lines * parts.len(), job.least_work.div_ceil(steps)), start, |machines, lanes| {
             let most = machines.lift.capacity().min(machines.own.capacity()).min(machines.finish.capacity());
             let place = |lane: usize| Place {
