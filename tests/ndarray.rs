@@ -123,7 +123,7 @@ fn the_rank_is_inferred_both_ways() -> Result<()> {
 
 fn a_failed_expression_gives_its_error() -> Result<()> {
     let x = GpuArray::from_ndarray(&cpu(), &nd::array![1i32, 0])?;
-    assert!(matches!((&x / &x).to_ndarray(), Err(Error::Fault { .. })));
+    assert!(matches!((1 / &x).to_ndarray(), Err(Error::Fault { .. })));
     assert!(matches!(x.reshape([3, 1]).to_ndarray(), Err(Error::Shape { .. })));
     assert!(matches!(x.reshape([3, 1]).to_ndarray_dyn(), Err(Error::Shape { .. })));
     Ok(())

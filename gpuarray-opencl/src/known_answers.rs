@@ -92,6 +92,7 @@ const CHECKS: [(&str, Check); 10] = [
     }),
     ("a test for NaN", |device| {
         let x = GpuArray::from_slice(device, [3], &[f32::NAN, f32::INFINITY, 1.0])?;
+        #[expect(clippy::eq_op, reason = "a compiler that takes this for zero is what is looked for")]
         compare((&x - &x).equal(0.0).to_vec()?, [false, false, true])
     }),
     ("a sum", |device| compare(floats(device)?.sum().to_vec()?, [samples().sum::<i32>() as f32])),
