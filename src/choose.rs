@@ -35,13 +35,14 @@ fn list(backend: BackendKind, name: &str) -> Result<Vec<Result<DeviceInfo>>> {
 fn survey() -> impl Iterator<Item = Result<DeviceInfo>> {
     BACKENDS.into_iter().flat_map(|(backend, name)| {
         let listed = list(backend, name).unwrap_or_else(|error| vec![Err(error)]);
-        listed.into_iter().enumerate().map(move |(_number, info)| match info {
+        let tested = move |(_number, info): (usize, Result<DeviceInfo>)| match info {
             #[cfg(feature = "opencl")]
             Ok(info) if backend == BackendKind::OpenCl => {
                 gpuarray_opencl::check(_number).map_err(|reason| Error::unavailable(&info.name, reason)).map(|()| info)
             }
             other => other,
-        })
+        };
+        listed.into_iter().enumerate().map(tested)
     })
 }
 
