@@ -18,8 +18,12 @@ pub struct Kind {
     into_raw: fn(Tensor) -> *mut c_void,
 }
 
-pub const VERSIONED: Kind =
-    Kind { fresh: c"dltensor_versioned", used: c"used_dltensor_versioned", from_raw: Tensor::from_raw, into_raw: Tensor::into_raw };
+pub const VERSIONED: Kind = Kind {
+    fresh: c"dltensor_versioned",
+    used: c"used_dltensor_versioned",
+    from_raw: Tensor::from_raw,
+    into_raw: Tensor::into_raw,
+};
 
 /// That of DLPack 0.x, which JAX uses.
 pub const UNVERSIONED: Kind = Kind {

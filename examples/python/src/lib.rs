@@ -55,7 +55,8 @@ impl Output {
         dl_device: Option<(i32, i32)>,
         copy: Option<bool>,
     ) -> PyResult<Bound<'py, PyCapsule>> {
-        let kind = if max_version.is_some_and(|(major, _)| major >= 1) { capsule::VERSIONED } else { capsule::UNVERSIONED };
+        let kind =
+            if max_version.is_some_and(|(major, _)| major >= 1) { capsule::VERSIONED } else { capsule::UNVERSIONED };
         let own = self.__dlpack_device__()?;
         if copy == Some(true) || dl_device.is_some_and(|asked| asked != own) {
             return Err(PyBufferError::new_err("a result is only shared where it lies; copy it afterwards"));
