@@ -46,10 +46,9 @@ fn mpi_is_cuda_aware() -> bool {
         return false;
     }
     // MPICH has a query of its own. Before version 4, its form of the other aborts the job.
+    type Query = unsafe extern "C" fn(c_int, *mut c_int) -> c_int;
     // SAFETY: that is the function's type.
-    if let Ok(ask) =
-        unsafe { program.get::<unsafe extern "C" fn(c_int, *mut c_int) -> c_int>("MPIX_GPU_query_support") }
-    {
+    if let Ok(ask) = unsafe { program.get::<Query>("MPIX_GPU_query_support") } {
         let (cuda, mut is_supported) = (0, 0);
         // SAFETY: MPI has been initialised, and the pointer is to a live integer.
         return unsafe { ask(cuda, &mut is_supported) } == 0 && is_supported == 1;

@@ -5,7 +5,7 @@ use gpuarray::prelude::*;
 use gpuarray::{BackendKind, Result};
 
 use crate::peer::{Edit, Peer, Raw, address};
-use crate::{device, expect_refusal, optional};
+use crate::{device, expect_refusal};
 
 type Write = fn(&mut GpuArray<i32, 1>) -> Result<()>;
 
