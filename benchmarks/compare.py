@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Runs `gpuarray bench` and every peer on one NVIDIA GPU, and prints the table in docs/performance.md.
+"""Runs `gpuarray bench` and every peer on one NVIDIA GPU, and prints the tables in docs/performance.md.
 
     compare.py PATH/TO/gpuarray
 
@@ -20,6 +20,11 @@ TARGETS = {
     "matmul_f32": 1.05, "matmul_bf16": 1.05,
     "fft_rows": 1.05, "fft_columns": 1.05, "fft_long": 1.05, "fft_f64": 1.05, "rfft": 1.05, "irfft": 1.05,
     "upload": 0.40, "download": 0.50,
+}
+# The same for whole programs, of which the first four are plain loops of small steps.
+PROGRAMS = {
+    "heat": 2.0, "shallow_water": 3.0, "lorenz": 10.0, "conjugate_gradient": 1.3,
+    "wave_3d": 0.6, "lattice_boltzmann": 0.95, "gaussian_blur": 0.7, "matmul_4x4": 0.65,
 }
 # The most that a kernel in Rust may take, over the same in CUDA C.
 KERNELS = {"tiled_transpose": 1.15, "tiled_nbody": 1.15}
@@ -45,10 +50,21 @@ with tempfile.TemporaryDirectory() as folder:
     subprocess.run(["nvcc", "-O3", "-arch=native", PEERS / "cub.cu", "-o", Path(folder, "cub")], check=True)
     peers |= report(Path(folder, "cub"))
 
+programs = {}
+for peer in ("torch", "cupy", "jax"):
+    programs |= report(sys.executable, PEERS / "programs.py", peer, *PROGRAMS)
+
 print(f"{ours['cuda']['model']}; {ours['cuda']['driver']}; copy {cuda['copy']['microseconds']:.0f} us\n")
+print("| Program | CUDA | OpenCL | PyTorch | CuPy | JAX | CUDA / best | Target |\n|---" + "|--:" * 7 + "|")
+missed = []
+for row, target in PROGRAMS.items():
+    times = [run[row]["microseconds"] / 1000 for run in (cuda, opencl)] + [theirs[row] for theirs in programs.values()]
+    ratio = times[0] / min(filter(None, times[2:]))
+    print(f"| `{row}` | {' | '.join(f'{ms:.3g}' if ms else '' for ms in times)} | {ratio:.2f} | {target:.2f} |")
+    missed += [row] * (ratio > target)
+print()
 print("| Row | CUDA | OpenCL | " + " | ".join(NAMES.values()) + " | CUDA / best | Target |")
 print("|---" + "|--:" * (len(NAMES) + 4) + "|")
-missed = []
 peers["eager"].pop("first_call", None)  # PyTorch alone compiles nothing
 for row in [*TARGETS, "upload_pinned", "download_pinned", *FIRST_CALLS]:
     ours_us, opencl_us = cuda[row]["microseconds"], opencl[row]["microseconds"]

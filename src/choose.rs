@@ -4,79 +4,49 @@ use std::sync::OnceLock;
 
 use gpuarray_core::__backend::current_device;
 
+use crate::backend::{BUILT_IN, Provider, providers};
 use crate::{BackendKind, Device, DeviceInfo, Error, Result};
 
 const VARIABLE: &str = "GPUARRAY_DEVICE";
 
-/// Each backend with its name, which is also that of its Cargo feature.
-const BACKENDS: [(BackendKind, &str); 3] =
-    [(BackendKind::Cuda, "cuda"), (BackendKind::OpenCl, "opencl"), (BackendKind::Cpu, "cpu")];
-
-fn not_built(feature: &str) -> String {
-    format!("this program was built without gpuarray's `{feature}` feature")
-}
-
 /// Each of a backend's devices by its number, or why it will not do; or why the backend has none.
-fn list(backend: BackendKind, name: &str) -> Result<Vec<Result<DeviceInfo>>> {
-    let found: Result<Vec<Result<DeviceInfo, String>>, String> = match backend {
-        #[cfg(feature = "cuda")]
-        BackendKind::Cuda => gpuarray_cuda::devices(),
-        #[cfg(feature = "opencl")]
-        BackendKind::OpenCl => gpuarray_opencl::devices(),
-        #[cfg(feature = "cpu")]
-        BackendKind::Cpu => Ok(vec![Ok(gpuarray_cpu::info())]),
-        _ => Err(not_built(name)),
-    };
-    let numbered = found.map_err(|reason| Error::unavailable(name, reason))?.into_iter().enumerate();
+fn list(provider: &dyn Provider) -> Result<Vec<Result<DeviceInfo>>> {
+    let name = provider.name();
+    let numbered = provider.devices().map_err(|reason| Error::unavailable(name, reason))?.into_iter().enumerate();
     Ok(numbered.map(|(k, info)| info.map_err(|reason| Error::unavailable(format!("{name}:{k}"), reason))).collect())
 }
 
 /// Every device that passes its test, and the error for each other one and for each backend that has none.
 fn survey() -> impl Iterator<Item = Result<DeviceInfo>> {
-    BACKENDS.into_iter().flat_map(|(backend, name)| {
-        let listed = list(backend, name).unwrap_or_else(|error| vec![Err(error)]);
-        let tested = move |(_number, info): (usize, Result<DeviceInfo>)| match info {
-            #[cfg(feature = "opencl")]
-            Ok(info) if backend == BackendKind::OpenCl => {
-                gpuarray_opencl::check(_number).map_err(|reason| Error::unavailable(&info.name, reason)).map(|()| info)
-            }
-            other => other,
+    providers().into_iter().flat_map(|provider| {
+        let tested = move |(number, info): (usize, Result<DeviceInfo>)| {
+            let info = info?;
+            provider.check(number).map_err(|reason| Error::unavailable(&info.name, reason)).map(|()| info)
         };
-        listed.into_iter().enumerate().map(tested)
+        list(provider).unwrap_or_else(|error| vec![Err(error)]).into_iter().enumerate().map(tested)
     })
 }
 
 /// Opens the first of a backend's devices that is `wanted` and will open, GPUs first. The error has every reason.
-fn open_first(backend: BackendKind, name: &str, wanted: impl Fn(&DeviceInfo) -> bool) -> Result<Device> {
-    let mut listed: Vec<_> = list(backend, name)?.into_iter().enumerate().collect();
+fn open_first(provider: &dyn Provider, wanted: impl Fn(&DeviceInfo) -> bool) -> Result<Device> {
+    let mut listed: Vec<_> = list(provider)?.into_iter().enumerate().collect();
     listed.retain(|(_, info)| info.as_ref().map_or(true, &wanted));
     listed.sort_by_key(|(_, info)| !info.as_ref().is_ok_and(|info| info.is_gpu));
     let mut reasons = Vec::new();
     for (number, info) in listed {
-        match info.and_then(|_| open(backend, name, number)) {
+        match info.and_then(|_| provider.open(number)) {
             Err(Error::Unavailable { reason, .. }) => reasons.push(reason),
             outcome => return outcome,
         }
     }
     reasons.dedup();
-    Err(Error::unavailable(name, if reasons.is_empty() { "it has no GPU".to_owned() } else { reasons.join("; ") }))
+    Err(Error::unavailable(
+        provider.name(),
+        if reasons.is_empty() { "it has no GPU".to_owned() } else { reasons.join("; ") },
+    ))
 }
 
-fn open(backend: BackendKind, name: &str, number: usize) -> Result<Device> {
-    match backend {
-        #[cfg(feature = "cuda")]
-        BackendKind::Cuda => gpuarray_cuda::CudaContext::new(number).map(|context| (*context).clone()),
-        #[cfg(feature = "opencl")]
-        BackendKind::OpenCl => gpuarray_opencl::OpenClContext::new(number).map(|context| (*context).clone()),
-        #[cfg(feature = "cpu")]
-        BackendKind::Cpu if number == 0 => gpuarray_cpu::open(),
-        #[cfg(feature = "cpu")]
-        BackendKind::Cpu => Err(Error::unavailable(format!("{name}:{number}"), "there is one CPU device, `cpu`")),
-        _ => Err(Error::unavailable(format!("{name}:{number}"), not_built(name))),
-    }
-}
-
-/// Every device that can be opened: CUDA's, then OpenCL's, then the CPU.
+/// Every device that can be opened: CUDA's, then OpenCL's, then the CPU, then those of [other backends](crate::backend).
 ///
 /// [`unavailable_devices`] says why any other is not among them.
 pub fn devices() -> Vec<DeviceInfo> {
@@ -97,13 +67,16 @@ pub fn open_device(name: &str) -> Result<Device> {
     let asked = name.trim().to_lowercase();
     let (family, number) =
         asked.split_once(':').map_or((&*asked, None), |(family, number)| (family, Some(number.parse())));
-    match (BACKENDS.iter().find(|(_, known)| *known == family), number) {
-        (Some(&(backend, _)), Some(Ok(number))) => open(backend, family, number),
-        (Some(&(backend, _)), None) => open_first(backend, family, |_| true),
-        _ => Err(Error::unavailable(
-            name.trim(),
-            "a device is named `cuda`, `opencl` or `cpu`, or with a number, as in `cuda:0`",
-        )),
+    let providers = providers();
+    match (providers.iter().find(|provider| provider.name() == family), number) {
+        (Some(provider), Some(Ok(number))) => provider.open(number),
+        (Some(&provider), None) => open_first(provider, |_| true),
+        _ => {
+            let mut names: Vec<_> = providers.iter().map(|provider| format!("`{}`", provider.name())).collect();
+            let last = names.pop().unwrap_or_default();
+            let rule = format!("a device is named {} or {last}, or with a number, as in `cuda:0`", names.join(", "));
+            Err(Error::unavailable(name.trim(), rule))
+        }
     }
 }
 
@@ -133,8 +106,8 @@ fn best() -> Result<Device> {
     // OpenCL on a CPU is slower to start than our own backend, so it serves only if that is left out.
     let is_wanted = |info: &DeviceInfo| info.is_gpu || info.backend == BackendKind::Cpu || !cfg!(feature = "cpu");
     let mut reasons = Vec::new();
-    for (backend, name) in BACKENDS {
-        match open_first(backend, name, is_wanted) {
+    for provider in BUILT_IN {
+        match open_first(provider, is_wanted) {
             Ok(device) => return Ok(BEST.get_or_init(|| device).clone()),
             Err(error) => reasons.push(error.to_string()),
         }

@@ -1,5 +1,6 @@
 #![doc = include_str!("../README.md")]
 
+pub mod backend;
 mod choose;
 #[cfg(feature = "program")]
 pub mod program;

@@ -48,7 +48,7 @@ fn operate(dev: &Device, count: usize) -> Result<()> {
 fn small_operations_leave_memory_flat(backend: &str) -> Result<()> {
     // The heap is the whole process's.
     static TURN: std::sync::Mutex<()> = std::sync::Mutex::new(());
-    let _turn = gpuarray_core::lock(&TURN);
+    let _turn = gpuarray_core::__backend::lock(&TURN);
     let rounds: usize = std::env::var("GPUARRAY_TEST_ROUNDS").map_or(1, |text| text.parse().unwrap());
     let dev = gpuarray_tests::optional::device(backend);
     let count = rounds * if dev.info().is_gpu { 1_000_000 } else { 40_000 };

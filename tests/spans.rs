@@ -44,10 +44,18 @@ fn plans_compiles_launches_and_copies_are_reported(backend: &str) -> gpuarray::R
     let heard = || std::mem::take(&mut *listener.0.lock().unwrap());
     let dev = gpuarray_tests::optional::device(backend);
     let mut x = GpuArray::from_slice(&dev, [3], &[1, 2, 3u8])?;
-    (!&x).eval()?;
+    let invert = |x: &Expr<u8, 1>| (!x).eval();
+    invert(&x)?;
     assert_eq!(heard(), ["plan", "compile", "launch"]);
-    (!&x).eval()?;
-    assert_eq!(heard(), ["plan", "launch"]);
+    invert(&x)?;
+    assert_eq!(heard(), ["launch"]);
+
+    // A statement is not planned again when its slices move.
+    let table = GpuArray::<u8, 2>::zeros(&dev, [50, 16])?;
+    let mut copy = table.zeros_like()?;
+    heard();
+    (0..50).try_for_each(|k| copy.assign_slice(s![k, ..], table.slice(s![49 - k, ..]) + k as u8))?;
+    assert_eq!(heard().iter().filter(|text| *text == "plan").count(), 1);
 
     let _shared = x.clone();
     x.assign_slice(s![..1], 7)?;

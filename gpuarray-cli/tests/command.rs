@@ -113,10 +113,8 @@ fn bench_reports_checked_rows_beside_the_copy() {
     let report: serde_json::Value = serde_json::from_str(&text).unwrap();
     let rows: Vec<_> =
         report["rows"].as_array().unwrap().iter().map(|row| (row["name"].as_str(), row["correct"].as_bool())).collect();
-    assert_eq!(
-        (code, rows),
-        (0, ["copy", "small_add", "small_sum_to_host"].map(|name| (Some(name), Some(true))).into())
-    );
+    let names = ["copy", "small_add", "small_sum_to_host", "small_chain", "small_closure", "small_moving_slice"];
+    assert_eq!((code, rows), (0, names.map(|name| (Some(name), Some(true))).into()));
 }
 
 #[test]

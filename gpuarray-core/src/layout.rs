@@ -1,6 +1,7 @@
 //! Shapes and strides.
 
 use std::fmt;
+use std::hash::{Hash, Hasher};
 use std::ops::{Deref, DerefMut};
 
 use crate::error::{Caller, place};
@@ -28,6 +29,11 @@ impl<T: Copy + Default> FromIterator<T> for Axes<T> {
 }
 
 impl<T> Axes<T> {
+    /// Keeps only the first `rank` axes.
+    pub fn truncate(&mut self, rank: usize) {
+        self.rank = self.rank.min(rank as u8);
+    }
+
     pub fn push(&mut self, value: T) {
         self.values[self.rank as usize] = value;
         self.rank += 1;
@@ -70,8 +76,19 @@ impl<T> DerefMut for Axes<T> {
 }
 
 impl<T: PartialEq> PartialEq for Axes<T> {
+    #[inline]
     fn eq(&self, other: &Self) -> bool {
-        self.iter().eq(other.iter())
+        self.rank == other.rank && self.iter().zip(other.iter()).all(|(own, other)| own == other)
+    }
+}
+
+impl<T: Eq> Eq for Axes<T> {}
+
+impl<T: Hash> Hash for Axes<T> {
+    #[inline]
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        state.write_u8(self.rank);
+        self.iter().for_each(|value| value.hash(state));
     }
 }
 
@@ -102,6 +119,7 @@ impl Shape {
     }
 
     /// The number of elements.
+    #[inline]
     pub fn count(&self) -> usize {
         self.iter().product()
     }
@@ -131,6 +149,7 @@ impl Shape {
     }
 
     /// Whether this shape broadcasts to exactly `target`.
+    #[inline]
     pub(crate) fn fits(&self, target: &Shape) -> bool {
         self.len() <= target.len() && self.iter().rev().zip(target.iter().rev()).all(|(&a, &b)| a == b || a == 1)
     }
@@ -138,7 +157,7 @@ impl Shape {
 
 /// How a strided view moves along one axis of its source: from `start`, by `step` for each place along its
 /// own axis `with`. A step of 0 fixes the index.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub(crate) struct Walk {
     pub start: usize,
     pub step: isize,
@@ -166,7 +185,7 @@ impl Walk {
 }
 
 /// Where the elements of some shape lie: the one at `index` is at `offset + index · strides`.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Layout {
     pub offset: usize,
     pub strides: Axes<isize>,
@@ -185,8 +204,18 @@ impl Layout {
 
     /// Whether this visits the same places as [`Layout::dense`].
     pub fn is_dense(&self, shape: &Shape) -> bool {
-        let dense = Layout::dense(shape);
-        self.offset == 0 && (0..shape.len()).all(|axis| shape[axis] == 1 || self.strides[axis] == dense.strides[axis])
+        self.offset == 0 && self.is_contiguous(shape)
+    }
+
+    /// Whether the elements follow one another in row-major order, wherever they start.
+    #[inline]
+    pub fn is_contiguous(&self, shape: &Shape) -> bool {
+        let mut expected = 1isize;
+        shape.iter().zip(self.strides.iter()).rev().all(|(&len, &stride)| {
+            let follows = len == 1 || stride == expected;
+            expected = expected.wrapping_mul(len as isize);
+            follows
+        })
     }
 
     /// The furthest place that an element of `shape` takes.

@@ -2,8 +2,14 @@
 //!
 //! Depend on the `gpuarray` crate, which re-exports everything here that is meant for users.
 //!
-//! One call passes through five places, in one direction: `trace` records a closure as `ir`; `expr`
-//! hangs it in a `graph`; `plan` cuts the graph into steps; `runtime` gives each step to a backend.
+//! Its modules are layers, and each uses only those before it:
+//!
+//! ```text
+//! element, layout, error -> ir -> step -> device -> trace -> graph -> plan -> exec -> expr, array -> files, programs
+//! ```
+//!
+//! `trace` records a closure as `ir`, and `expr` hangs it in a `graph`. `plan` cuts the graph into `step`s, and `exec`
+//! binds those to memory and gives them to a `device`.
 
 #[cfg(not(all(target_pointer_width = "64", target_endian = "little")))]
 compile_error!("gpuarray needs a 64-bit little-endian target, to share `usize` and bytes with devices");
@@ -12,11 +18,14 @@ compile_error!("gpuarray needs a 64-bit little-endian target, to share `usize` a
 extern crate self as gpuarray;
 
 mod array;
+mod device;
 #[cfg(feature = "dlpack")]
 pub mod dlpack;
 mod element;
 mod error;
+mod exec;
 mod expr;
+mod fork;
 mod graph;
 #[allow(missing_docs, reason = "public only to our own crates")]
 mod ir;
@@ -27,34 +36,33 @@ mod made_arrays;
 pub mod math;
 #[cfg(feature = "npy")]
 mod npy;
-#[allow(missing_docs, reason = "public only to our own crates")]
 mod plan;
 #[allow(missing_docs, reason = "what has no comment is public only to our own crates")]
 mod program;
 mod random;
-mod runtime;
 #[cfg(any(feature = "ndarray", feature = "npy"))]
 mod slab;
 #[allow(missing_docs, reason = "what has no comment is public only to `s!`")]
 mod slice;
 #[allow(missing_docs, reason = "public only to our own crates")]
+mod step;
+#[allow(missing_docs, reason = "public only to our own crates")]
 mod trace;
 
-use std::sync::{Mutex, MutexGuard, PoisonError};
-
+pub use self::device::{
+    BackendKind, Buffer, Context, Device, DeviceBuffer, DeviceInfo, Event, Pending, PinnedVec, Stats, Stream, Usage,
+};
 pub use array::{AssignAll, GpuArray, assign};
 pub use element::{Element, Float, Integer, Number, Signature, SignatureField};
 pub use error::{Capability, Error, Result};
 pub use expr::{EvalAll, Expr, Join, JoinRank, Lower, Matmul, Operand, Raise, Rank, ScalarExpr, concatenate, eval};
+use fork::lock;
 pub use gpuarray_macros::{Element, broadcast, device, from_fn, func, kernel, mapidx, mapreduce};
 pub use half::{bf16, f16};
 #[cfg(feature = "npy")]
 pub use npy::{NpzWriter, npz_names};
 pub use num_complex::Complex;
 pub use random::{Philox, PhiloxKey};
-pub use runtime::{
-    BackendKind, Buffer, Context, Device, DeviceBuffer, DeviceInfo, Event, Pending, PinnedVec, Stats, Stream, Usage,
-};
 pub use slice::{AxisRange, NewAxis, Slices};
 pub use trace::Func;
 #[cfg(feature = "ndarray")]
@@ -66,15 +74,6 @@ type Few<T, const INLINE: usize = 4> = smallvec::SmallVec<[T; INLINE]>;
 
 mod sealed {
     pub trait Sealed {}
-}
-
-/// Locks data that a panic on another thread cannot have left half-changed.
-#[doc(hidden)]
-pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    if runtime::fork::is_forked_child() {
-        return runtime::fork::lock_in_child(mutex);
-    }
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 /// What the macros expand to. Not a stable interface.
@@ -92,28 +91,29 @@ pub mod __macros {
 #[doc(hidden)]
 pub mod __backend {
     pub use crate::array::{array_over, check_faults, into_memory};
-    pub use crate::element::pack::Bytes;
-    pub use crate::element::{Kind, Leaf, Scalar, Type};
-    pub use crate::graph::{Batch, Direction, Lines, Matrix, Nature, Order, Product, Routine, Transform};
-    pub use crate::kernel::launch::Groups;
-    pub use crate::layout::{Axes, Layout, Shape};
-    pub use crate::lock;
-    pub use crate::plan::{Explained, Fold, Fused, Input, Kernel, Operand, Step};
-    pub use crate::random::block::philox;
-    pub use crate::runtime::fork::{Process, is_forked_child};
-    pub use crate::runtime::{
-        Argument, Backend, GroupKernel, GroupLaunch, Handle, KernelWork, Language, Launch, Marker, Pinned, Queue,
-        Recent, Reservation, SourceLaunch, SourceText, Space, Storage, Typed, current_device, is_reading_thread,
+    pub use crate::device::{
+        Abilities, Backend, Costs, Exchange, Explained, Handle, Launch, Marker, Owner, Pinned, Queue, Recent,
+        Reservation, SourceProgram, Storage, Terms, Typed, current_device, is_waited_for,
     };
-    pub use crate::runtime::{Exchange, Owner, Terms};
+    pub use crate::element::pack::Bytes;
+    pub use crate::element::{Kind, Leaf, Scalar, Type, Word};
+    pub use crate::fork::{Process, is_forked_child, lock};
+    pub use crate::layout::{Axes, Layout, Shape};
+    pub use crate::random::block::philox;
+    pub use crate::step::{
+        Batch, Captures, Direction, Fold, Fused, GroupKernel, Groups, Input, Kernel, KernelStep, Language, Lines,
+        Matrix, Operand, Output, Pass, Product, ReduceKind, Routine, SourceArgument, SourceStep, SourceText, Space,
+        Step, Transform,
+    };
 
     /// What the `gpuarray` crate makes its `program` module of.
     pub mod program {
         pub use gpuarray_macros::program;
 
+        pub use crate::device::site::{Cause, Site};
         pub use crate::made_arrays::Temporary;
         pub use crate::program::*;
-        pub use crate::runtime::site::{Cause, Site};
+        pub use crate::trace::program::*;
     }
 
     /// What `gpuarray-mpi` needs to work on one part of an array.

@@ -74,7 +74,7 @@ type Running<'a, 'b> = (&'a Elementwise, &'a mut Machine<'b>);
 impl Job<'_> {
     /// How many of `most` lanes from `first` on, over some axes, one block takes if there is room.
     pub fn block_len(&self, axes: &Range<usize>, first: usize, most: usize) -> usize {
-        let row = self.step.shape[axes.end - 1];
+        let row = self.pass.shape[axes.end - 1];
         block_len(row, row - first % row, most)
     }
 
@@ -82,9 +82,9 @@ impl Job<'_> {
     #[inline]
     pub fn lying(&self, function: &Elementwise, (block, count): &(Lanes, usize)) -> Option<&[u8]> {
         let k = function.handed_on.filter(|k| self.steady[self.arrays.len() + k])?;
-        let (layout, size) = (&self.step.operands[k].layout, function.inputs[k].size);
+        let (layout, size) = (&self.pass.operands[k].layout, function.inputs[k].size);
         let (index, inner) = (self.index_of(block), block.axes.end - 1);
-        if layout.strides[inner] != 1 || index[inner] + count > self.step.shape[inner] {
+        if layout.strides[inner] != 1 || index[inner] + count > self.pass.shape[inner] {
             return None;
         }
         let first = self.inputs[k]?.range(offset_of(layout, &index) * size, count * size);
@@ -102,7 +102,7 @@ impl Job<'_> {
         mut run: impl FnMut(&mut Machine, &Lanes, &Shape) -> Result<(), Fault>,
     ) -> Result<(), Fault> {
         let (inner, end, mut index) = (block.axes.end - 1, block.first + count, self.index_of(&block));
-        let row = self.step.shape[inner];
+        let row = self.pass.shape[inner];
         while block.first < end {
             let in_row = row - index[inner];
             let lanes = block_len(row, in_row, machine.capacity().min(end - block.first));
@@ -155,10 +155,10 @@ impl Job<'_> {
     /// Stores a function of `arguments` at the row-major positions from `first` on.
     pub fn map_columns(&self, (function, machine): Running, first: usize, arguments: &Columns) -> Result<(), Fault> {
         (0..arguments.len).step_by(machine.capacity()).try_for_each(|done| {
-            let block = Lanes { axes: 0..self.step.shape.len(), first: first + done, at: 0 };
+            let block = Lanes { axes: 0..self.pass.shape.len(), first: first + done, at: 0 };
             let (lanes, index, inner) =
                 (machine.capacity().min(arguments.len - done), self.index_of(&block), block.axes.end - 1);
-            machine.is_along_row = index[inner] + lanes <= self.step.shape[inner];
+            machine.is_along_row = index[inner] + lanes <= self.pass.shape[inner];
             machine.with(lanes, arguments.get(done..done + lanes), |machine| {
                 self.run_and_store(function, machine, &block, &index)
             })
@@ -167,13 +167,13 @@ impl Job<'_> {
 
     /// Gives each lane the inputs of the element at one of some rising row-major positions.
     pub fn gather(&self, function: &Elementwise, machine: &mut Machine, positions: &[usize]) {
-        let block = |first| Lanes { axes: 0..self.step.shape.len(), first, at: 0 };
+        let block = |first| Lanes { axes: 0..self.pass.shape.len(), first, at: 0 };
         machine.begin(positions.len());
         machine.is_along_row = false;
         if are_neighbours(positions) {
             return self.load(function, machine, &block(positions[0]), &self.index_of(&block(positions[0])));
         }
-        for ((operand, memory), element) in self.step.operands.iter().zip(&self.inputs).zip(&function.inputs) {
+        for ((operand, memory), element) in self.pass.operands.iter().zip(&self.inputs).zip(&function.inputs) {
             let offset = |position: usize| match operand.layout.strides[..] {
                 [stride] => operand.layout.offset.wrapping_add_signed(position as isize * stride),
                 _ => offset_of(&operand.layout, &self.index_of(&block(position))),
@@ -190,7 +190,7 @@ impl Job<'_> {
     /// The index of a block's first lane.
     #[inline]
     fn index_of(&self, block: &Lanes) -> Shape {
-        let (shape, mut index, mut positions) = (&self.step.shape, self.step.shape, [block.at, block.first]);
+        let (shape, mut index, mut positions) = (&self.pass.shape, self.pass.shape, [block.at, block.first]);
         for axis in (0..shape.len()).rev() {
             let (position, length) = (&mut positions[usize::from(block.axes.contains(&axis))], shape[axis]);
             (index[axis], *position) =
@@ -202,7 +202,7 @@ impl Job<'_> {
     /// Cuts `count` lanes into stretches along the last of their axes, and gives the index at which each starts.
     #[inline]
     fn each_stretch(&self, block: &Lanes, mut index: Shape, count: usize, mut each: impl FnMut(Range<usize>, &Shape)) {
-        let (shape, inner, mut lane) = (&self.step.shape, block.axes.end - 1, 0);
+        let (shape, inner, mut lane) = (&self.pass.shape, block.axes.end - 1, 0);
         loop {
             let end = count.min(lane + shape[inner] - index[inner]);
             each(lane..end, &index);
@@ -223,7 +223,7 @@ impl Job<'_> {
         let (count, steady) = (machine.lanes(), &self.steady[self.arrays.len()..]);
         self.each_stretch(block, *index, count, |lanes, index| {
             let mut slots = 0..;
-            for (k, (operand, element)) in self.step.operands.iter().zip(&function.inputs).enumerate() {
+            for (k, (operand, element)) in self.pass.operands.iter().zip(&function.inputs).enumerate() {
                 let (offset, stride) = (offset_of(&operand.layout, index), operand.layout.strides[block.axes.end - 1]);
                 let Some(memory) = self.inputs[k] else {
                     let (ramp, slot) = (Ramp { first: offset as u64, step: stride as u64 }, slots.next().expect("it has no end"));
@@ -253,13 +253,16 @@ impl Job<'_> {
         block: &Lanes,
         index: &Shape,
     ) -> Result<(), Fault> {
-        let (target, count) = (&self.step.target, machine.lanes());
-        let scalars = |index: &Shape| {
-            let (offset, stride) = (offset_of(target, index), target.strides[block.axes.end - 1]);
-            self.outputs.iter().zip(&function.results).flat_map(move |(&memory, element)| {
-                let place = move |leaf: Leaf| (offset * element.size + leaf.offset, stride * element.size as isize);
-                element.scalars.iter().map(move |&(leaf, register)| (memory, place(leaf), register))
-            })
+        let count = machine.lanes();
+        let scalars = |&index: &Shape| {
+            self.outputs.iter().zip(&self.pass.outputs).zip(&function.results).flat_map(
+                move |((&memory, output), element)| {
+                    let (offset, stride) =
+                        (offset_of(&output.layout, &index), output.layout.strides[block.axes.end - 1]);
+                    let place = move |leaf: Leaf| (offset * element.size + leaf.offset, stride * element.size as isize);
+                    element.scalars.iter().map(move |&(leaf, register)| (memory, place(leaf), register))
+                },
+            )
         };
         if machine.is_along_row && machine.steady.iter().all(|&steady| steady) {
             for (memory, (start, _), register) in

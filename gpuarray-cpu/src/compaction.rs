@@ -10,7 +10,7 @@ use crate::registers::by_size;
 
 /// Each chunk packs what it keeps at the start of its own part of the output, and then the gaps are closed.
 pub fn compact(job: &Job, map: &Elementwise) -> Result<(), Fault> {
-    let (ty, output) = (job.step.kernel.result_types().next().expect("there are values"), job.outputs[0]);
+    let (ty, output) = (job.pass.kernel.result_types().next().expect("there are values"), job.outputs[0]);
     let (leaves, (&keep, values)) = (ty.leaves(), map.program.results.split_last().expect("there is a mask"));
     let pack = |machine: &mut Machine, range: Range<usize>| {
         let (mut kept, mut packed) =
@@ -34,7 +34,7 @@ pub fn compact(job: &Job, map: &Elementwise) -> Result<(), Fault> {
         })?;
         Ok(kept)
     };
-    let count = job.step.shape.count();
+    let count = job.pass.shape.count();
     let chunks = Job::in_chunks((count, job.least_work), || job.machine(&map.program, count), pack)?;
     let end = chunks.into_iter().fold(0, |start, kept| {
         output.copy_within(kept.clone(), start);

@@ -14,7 +14,7 @@ use crate::machine::{Fault, Machine};
 use crate::registers::{Register, by_size};
 
 pub fn count(job: &Job, map: &Elementwise) -> Result<(), Fault> {
-    let count = job.step.shape.count();
+    let count = job.pass.shape.count();
     // Each chunk ends by adding to bins that all share, so there are few. Counts are the same however they are cut.
     let threads = if count > job.least_work { rayon::current_num_threads() } else { 1 };
     let least = job.least_work.max(count / threads / 8);
@@ -24,10 +24,10 @@ pub fn count(job: &Job, map: &Elementwise) -> Result<(), Fault> {
 
 fn count_chunk(job: &Job, map: &Elementwise, machine: &mut Machine, range: Range<usize>) -> Result<(), Fault> {
     // Longer tables would take more time to clear and to read than they save.
-    let (bins, room) = (job.step.lines.length, (range.len() / 16).clamp(256, 1 << 16));
+    let (bins, room) = (job.lines.length, (range.len() / 16).clamp(256, 1 << 16));
     let add = |bin: usize, count: u64| _ = (bin < bins).then(|| job.outputs[0].update(8 * bin, 8, |old| old + count));
     let mut own = vec![0; bins.min(room)];
-    let mut tallied = match (&job.step.kernel.inputs[..], &map.program.params[..]) {
+    let mut tallied = match (&job.pass.kernel.inputs[..], &map.program.params[..]) {
         ([Input::Element(_)], &[scalar]) => Some(scalar),
         _ => None,
     };

@@ -20,7 +20,7 @@ pub struct Operator {
 
 impl Operator {
     pub fn new(fold: &Fold) -> Operator {
-        let shortcut = |&(operator, nature): &(Interned, _)| Shortcut::of(&operator, nature);
+        let shortcut = |&(operator, kind): &(Interned, _)| Shortcut::of(&operator, kind);
         let shortcuts = fold.operators.iter().map(shortcut).collect();
         Operator { program: Program::new(&fold.combine), shortcuts }
     }

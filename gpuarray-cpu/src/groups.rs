@@ -1,6 +1,6 @@
 //! Runs a kernel that a user wrote in Rust. The threads of a group are the lanes of one machine.
 
-use gpuarray_core::__backend::GroupLaunch;
+use gpuarray_core::__backend::{KernelStep, Launch};
 
 use crate::instructions::Instruction;
 use crate::job::Job;
@@ -10,17 +10,18 @@ use crate::program::Program;
 use crate::registers::Register;
 use crate::run::{holds_fault, report};
 
-pub fn run(program: &Program, launch: &GroupLaunch) {
+pub fn run(program: &Program, work: &KernelStep, launch: &Launch) {
     if holds_fault(launch.earlier) || holds_fault(launch.status) {
         return;
     }
-    let (work, threads) = (&launch.work, launch.work.kernel.threads);
+    let (threads, captures) = (work.kernel.threads, launch.arguments.as_flattened());
     let least_threads: usize = if program.has_loops { 128 } else { 1 << 15 };
     let share = || work.shared_bytes.iter().map(|&bytes| HostMemory::small(bytes)).collect::<Vec<_>>();
     let outcome =
         Job::in_chunks((work.groups.iter().product(), least_threads.div_ceil(threads)), share, |shared, groups| {
-            let arrays: Vec<&HostMemory> = work.buffers.iter().map(|buffer| buffer.memory()).chain(&*shared).collect();
-            let mut machine = Machine::with_capacity(program, work.captures, &arrays, threads.next_multiple_of(8));
+            let arrays: Vec<&HostMemory> =
+                (0..work.buffer_count()).map(|k| launch.buffer(k).memory()).chain(&*shared).collect();
+            let mut machine = Machine::with_capacity(program, captures, &arrays, threads.next_multiple_of(8));
             machine.begin(threads);
             machine.get_mut::<u32>(program.params[0]).iter_mut().zip(0..).for_each(|(lane, thread)| *lane = thread);
             for mut group in groups {
@@ -28,7 +29,7 @@ pub fn run(program: &Program, launch: &GroupLaunch) {
                     machine.get_mut::<u32>(id).fill((group % count) as u32);
                     group /= count;
                 }
-                shared.iter().zip(work.shared_bytes).for_each(|(memory, &bytes)| memory.clear(bytes));
+                shared.iter().zip(&work.shared_bytes).for_each(|(memory, &bytes)| memory.clear(bytes));
                 machine.run()?;
             }
             Ok(())

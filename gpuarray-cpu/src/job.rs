@@ -2,8 +2,9 @@
 
 use std::ops::Range;
 use std::sync::Mutex;
+use std::{panic, thread};
 
-use gpuarray_core::__backend::{Process, Step, is_forked_child, is_reading_thread, lock};
+use gpuarray_core::__backend::{Launch, Lines, Pass, Process, Word, is_forked_child, is_waited_for, lock};
 use rayon::prelude::*;
 use rayon::{ThreadPool, ThreadPoolBuilder};
 
@@ -15,7 +16,10 @@ use crate::run::Programs;
 
 /// One launch, in a form that threads can share.
 pub struct Job<'a> {
-    pub step: &'a Step,
+    pub pass: &'a Pass,
+    /// The lines of a scan. Only their length is set for the rows of a sort, or the bins of a count.
+    pub lines: Lines,
+    pub captures: Vec<Word>,
     pub inputs: Vec<Option<&'a HostMemory>>,
     pub arrays: Vec<&'a HostMemory>,
     pub outputs: Vec<&'a HostMemory>,
@@ -26,22 +30,28 @@ pub struct Job<'a> {
 }
 
 impl<'a> Job<'a> {
-    pub fn new(
-        step: &'a Step,
-        memory: impl Fn(&usize) -> &'a HostMemory,
-        outputs: Vec<&'a HostMemory>,
-        programs: &Programs,
-    ) -> Job<'a> {
-        let inputs: Vec<_> = step.operands.iter().map(|operand| operand.buffer.as_ref().map(&memory)).collect();
-        let arrays: Vec<_> = step.arrays.iter().map(memory).collect();
+    pub fn new(launch: &Launch<'a>, pass: &'a Pass, outputs: Vec<&'a HostMemory>, programs: &Programs) -> Job<'a> {
+        let memory = |&buffer: &usize| launch.buffer(buffer).memory::<HostMemory>();
+        let inputs: Vec<_> = pass.operands.iter().map(|operand| operand.buffer.as_ref().map(&memory)).collect();
+        let arrays: Vec<_> = pass.arrays.iter().map(memory).collect();
         let written = || outputs.iter().chain(programs.map.program.written.iter().map(|&array| &arrays[array]));
         let read = arrays.iter().copied().map(Some).chain(inputs.iter().copied());
         let steady = read.map(|read| read.is_some_and(|read| written().all(|other| !other.overlaps(read)))).collect();
-        Job { step, inputs, arrays, outputs, least_work: if programs.has_loops { 256 } else { 1 << 15 }, steady }
+        let (lines, captures) = (Lines { length: 0, inner: 1 }, pass.captures.words(launch.arguments).collect());
+        Job {
+            pass,
+            lines,
+            captures,
+            inputs,
+            arrays,
+            outputs,
+            least_work: if programs.has_loops { 256 } else { 1 << 15 },
+            steady,
+        }
     }
 
     pub fn machine<'b>(&'b self, program: &'b Program, most: usize) -> Machine<'b> {
-        let mut machine = Machine::new(program, &self.step.captures, &self.arrays, most);
+        let mut machine = Machine::new(program, self.captures.as_flattened(), &self.arrays, most);
         machine.steady = &self.steady[..self.arrays.len()];
         machine
     }
@@ -67,8 +77,8 @@ impl<'a> Job<'a> {
 
     /// Runs work that uses rayon.
     pub fn in_parallel<R: Send>(all: impl FnOnce() -> R + Send) -> R {
-        // Every thread of the program's pool may be waiting for the read that this work is for. A forked child has none.
-        if !(is_reading_thread() || is_forked_child()) {
+        // Every thread of the program's pool may be waiting for this work. A forked child has none.
+        if !(is_waited_for() || is_forked_child()) {
             return all();
         }
         static POOL: Mutex<Option<(Process, &'static ThreadPool)>> = Mutex::new(None);
@@ -80,6 +90,10 @@ impl<'a> Job<'a> {
         let pool = *known;
         drop(known);
         match pool {
+            // A worker of another pool would take up that pool's jobs meanwhile, and one of those may wait for this work.
+            Some((_, pool)) if rayon::current_thread_index().is_some() => thread::scope(|scope| {
+                scope.spawn(|| pool.install(all)).join().unwrap_or_else(|payload| panic::resume_unwind(payload))
+            }),
             Some((_, pool)) => pool.install(all),
             None => all(),
         }
@@ -87,18 +101,18 @@ impl<'a> Job<'a> {
 
     /// The elements at some row-major positions.
     pub fn elements(&self, range: Range<usize>) -> (Lanes, usize) {
-        (Lanes { axes: 0..self.step.shape.len(), first: range.start, at: 0 }, range.len())
+        (Lanes { axes: 0..self.pass.shape.len(), first: range.start, at: 0 }, range.len())
     }
 
-    /// Stores the results for all the step's elements.
+    /// Stores the results for all the pass's elements.
     pub fn map_all(&self, function: &Elementwise) -> Result<(), Fault> {
         /// The rows and columns of a tile.
         const TILE: [usize; 2] = [64, 128];
-        let (shape, rank) = (&self.step.shape, self.step.shape.len());
+        let (shape, rank) = (&self.pass.shape, self.pass.shape.len());
         let (count, columns) = (shape.count(), shape[rank - 1]);
         let lies_down =
-            |(k, _): (usize, _)| self.step.operands[k].layout.fastest_axis().is_some_and(|axis| axis + 2 == rank);
-        if columns < 2 * TILE[1] || !self.step.streamed().any(lies_down) {
+            |(k, _): (usize, _)| self.pass.operands[k].layout.fastest_axis().is_some_and(|axis| axis + 2 == rank);
+        if columns < 2 * TILE[1] || !self.pass.streamed().any(lies_down) {
             let each = |machine: &mut Machine, range| self.map((function, machine), self.elements(range), &[]);
             return Job::in_chunks((count, self.least_work), || self.machine(&function.program, count), each).map(drop);
         }

@@ -33,16 +33,18 @@ mod simd;
 mod sort;
 
 use std::hash::Hash;
+use std::num::NonZeroUsize;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use gpuarray_core::__backend::ir::Interned;
 use gpuarray_core::__backend::{
-    Backend, Bytes, Exchange, Explained, GroupLaunch, Handle, Kernel, Launch, Marker, Queue, Routine, Step, Storage,
-    lock,
+    Abilities, Backend, Bytes, Costs, Exchange, Explained, Fold, Handle, Kernel, Launch, Marker, Pass, Queue, Routine,
+    Step, Storage, lock,
 };
 use gpuarray_core::{BackendKind, Device, DeviceInfo, Result, Usage};
-use rustc_hash::FxHashMap;
+use lru::LruCache;
+use rustc_hash::FxBuildHasher;
 
 #[doc(hidden)]
 pub use host::interpret;
@@ -73,39 +75,53 @@ pub fn address(storage: &Storage) -> *mut u8 {
     storage.memory::<HostMemory>().range(0, storage.bytes())
 }
 
-/// The backend. Its work is done by the time that each call returns.
-#[doc(hidden)]
+/// The CPU backend. Its work is done by the time that each call returns.
 pub struct Cpu {
     info: DeviceInfo,
-    kernels: Mutex<FxHashMap<Kernel, Arc<Programs>>>,
-    own_kernels: Mutex<FxHashMap<Interned, Arc<Program>>>,
+    kernels: Compiled<Arc<Kernel>, Programs>,
+    own_kernels: Compiled<Interned, Program>,
     plans: fourier::Plans,
 }
 
 impl Default for Cpu {
     fn default() -> Cpu {
-        Cpu { info: info(), kernels: Mutex::default(), own_kernels: Mutex::default(), plans: fourier::Plans::default() }
+        Cpu { info: info(), kernels: Compiled::new(), own_kernels: Compiled::new(), plans: fourier::Plans::default() }
     }
 }
 
-fn compiled<K: Clone + Eq + Hash, P>(
-    known: &Mutex<FxHashMap<K, Arc<P>>>,
-    kernel: &K,
-    device: &Device,
-    compile: impl FnOnce(&K) -> P,
-) -> Arc<P> {
-    let found = lock(known).get(kernel).cloned();
-    found.unwrap_or_else(|| {
-        let compiled = tracing::info_span!("compile").in_scope(|| Arc::new(compile(kernel)));
-        lock(known).insert(kernel.clone(), compiled.clone());
-        device.count_compile();
-        compiled
-    })
+/// The kernels that were used most recently.
+struct Compiled<K, P>(Mutex<LruCache<K, Arc<P>, FxBuildHasher>>);
+
+impl<K: Clone + Eq + Hash, P> Compiled<K, P> {
+    const CAPACITY: NonZeroUsize = NonZeroUsize::new(2048).unwrap();
+
+    fn new() -> Self {
+        Compiled(Mutex::new(LruCache::with_hasher(Self::CAPACITY, FxBuildHasher)))
+    }
+
+    fn get(&self, kernel: &K, device: &Device, compile: impl FnOnce() -> P) -> Arc<P> {
+        let found = lock(&self.0).get(kernel).cloned();
+        found.unwrap_or_else(|| {
+            let compiled = tracing::info_span!("compile").in_scope(|| Arc::new(compile()));
+            lock(&self.0).put(kernel.clone(), compiled.clone());
+            device.count_compile();
+            compiled
+        })
+    }
 }
 
 impl Backend for Cpu {
     fn info(&self) -> &DeviceInfo {
         &self.info
+    }
+
+    /// A core interprets a few operations in a nanosecond, and a launch takes some microseconds.
+    fn abilities(&self) -> Abilities {
+        Abilities {
+            runs_on_host: true,
+            multiplies_any_strides: true,
+            costs: Costs { launch: 1e5, byte: 2.0, gather: 12.0 },
+        }
     }
 
     fn allocate(&self, bytes: usize, _: Usage) -> Result<Handle> {
@@ -136,32 +152,48 @@ impl Backend for Cpu {
         Ok(())
     }
 
-    fn run(&self, launch: &Launch) -> Result<()> {
-        if let Some(routine) = &launch.step.routine {
-            let (input, output) = (|k| launch.input(k).memory(), launch.output().memory());
-            launch.device.count_launch();
-            return tracing::debug_span!("launch", shape = ?launch.step.shape).in_scope(|| match &**routine {
-                Routine::Matmul(product) => matmul::multiply(launch.device, product, [input(0), input(1), output]),
-                Routine::Fft(transform) => self.plans.transform(launch.device, transform, [input(0), output]),
-            });
-        }
-        let kernel = &launch.step.kernel;
-        let programs = compiled(&self.kernels, kernel, launch.device, Programs::new);
-        launch.device.count_launch();
-        tracing::debug_span!("launch", shape = ?launch.step.shape).in_scope(|| programs.run(launch))
+    fn prepare(&self, device: &Device, steps: &[Step]) -> Result<Vec<Handle>> {
+        let prepare = |step: &Step| -> Handle {
+            let of_pass = |pass: &Pass| self.kernels.get(&pass.kernel, device, || Programs::new(&pass.kernel));
+            match step {
+                Step::Kernel(own) => {
+                    Box::new(self.own_kernels.get(&own.kernel.function, device, || Program::new(&own.kernel.function)))
+                }
+                _ => Box::new(step.passes().iter().map(of_pass).collect::<Vec<_>>()),
+            }
+        };
+        Ok(steps.iter().map(prepare).collect())
     }
 
-    fn run_groups(&self, launch: &GroupLaunch) -> Result<()> {
-        let kernel = launch.work.kernel;
-        let program = compiled(&self.own_kernels, &kernel.function, launch.device, |function| Program::new(function));
-        launch.device.count_launch();
-        tracing::debug_span!("launch", kernel = kernel.name, shape = ?launch.work.groups)
-            .in_scope(|| groups::run(&program, launch));
-        Ok(())
+    fn run(&self, launch: &Launch) -> Result<()> {
+        let launching = || {
+            launch.device.count_launch();
+            tracing::debug_span!("launch").entered()
+        };
+        match launch.step {
+            Step::Library { routine, .. } => {
+                let (_span, input, output) = (launching(), |k| launch.input(k).memory(), launch.output().memory());
+                match &**routine {
+                    Routine::Matmul(product) => matmul::multiply(launch.device, product, [input(0), input(1), output]),
+                    Routine::Fft(transform) => self.plans.transform(launch.device, transform, [input(0), output]),
+                }
+            }
+            Step::Kernel(own) => {
+                let _span = launching();
+                groups::run(launch.prepared::<Arc<Program>>(), own, launch);
+                Ok(())
+            }
+            step => {
+                step.passes().iter().zip(launch.prepared::<Vec<Arc<Programs>>>()).try_for_each(|(pass, programs)| {
+                    let _span = launching();
+                    programs.run(launch, pass)
+                })
+            }
+        }
     }
 
     fn explain(&self, step: &Step) -> Result<Vec<Explained>> {
-        if let Some(routine) = &step.routine {
+        if let Step::Library { routine, .. } = step {
             let name = match **routine {
                 Routine::Matmul(_) if routine.scalar().is_float() => "gemm",
                 Routine::Matmul(_) => "a loop over integers",
@@ -172,19 +204,22 @@ impl Backend for Cpu {
                 source: format!("// Inside {name}.\n"),
             }]);
         }
-        let strategy = match (step.kernel.reduces(), rows::lanes_take_rows(step)) {
-            _ if step.kernel.order.is_some() => "order",
-            (false, _) => "map",
-            (true, false) => "rows",
-            (true, true) => "columns",
+        let explain = |pass: &Pass| {
+            let strategy = match step {
+                Step::Reduce(_) if rows::lanes_take_rows(pass) => "columns",
+                Step::Reduce(_) => "rows",
+                Step::Scan { .. } => "scan",
+                Step::Compact(_) => "compact",
+                Step::Count { .. } => "count",
+                Step::Sort { .. } => "sort",
+                _ => "map",
+            };
+            let fused = pass.kernel.fuse(false);
+            let stage = |fold: &Fold| format!("lift:\n{}combine:\n{}finish:\n{}", fold.lift, fold.combine, fold.finish);
+            let source = fused.stages.iter().map(stage).chain([format!("map:\n{}", fused.map)]).collect();
+            Explained { strategy: format!("{strategy}, interpreted on {}", self.info.model), source }
         };
-        let fused = step.kernel.fuse(false);
-        let stages = fused
-            .stages
-            .iter()
-            .map(|fold| format!("lift:\n{}combine:\n{}finish:\n{}", fold.lift, fold.combine, fold.finish));
-        let source = stages.chain([format!("map:\n{}", fused.map)]).collect();
-        Ok(vec![Explained { strategy: format!("{strategy}, interpreted on {}", self.info.model), source }])
+        Ok(step.passes().iter().map(explain).collect())
     }
 
     fn new_queue(&self) -> Result<Handle> {

@@ -20,7 +20,7 @@ pub struct Ramp {
 
 /// What a program knows of one of its ramps.
 #[derive(Clone, Copy)]
-pub struct Slot {
+pub struct RampInfo {
     pub register: Register,
     /// Whether it is the same for a whole launch.
     pub is_level: bool,
@@ -47,7 +47,7 @@ impl Ramp {
 impl Machine<'_> {
     pub fn set_ramp(&mut self, slot: usize, ramp: Ramp) {
         self.ramps[slot] = ramp;
-        if let Slot { register, is_spread: true, .. } = self.program.ramps[slot] {
+        if let RampInfo { register, is_spread: true, .. } = self.program.ramps[slot] {
             ramp.spread(register.size, self.bytes_mut(register));
         }
     }
@@ -56,7 +56,7 @@ impl Machine<'_> {
 type Rule = fn(Ramp, Ramp) -> Ramp;
 
 /// What an operation makes of its first and last operands, if that is a ramp. The types are the first's and the result's.
-pub fn rule(op: &Op, types: [Scalar; 2], operands: [Slot; 2]) -> Option<Rule> {
+pub fn rule(op: &Op, types: [Scalar; 2], operands: [RampInfo; 2]) -> Option<Rule> {
     match op {
         _ if types.iter().any(|scalar| scalar.is_float()) => None,
         Op::Cast(_) if types[1].size() <= types[0].size() => Some(|a, _| a),

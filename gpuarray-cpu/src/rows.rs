@@ -3,7 +3,7 @@
 use std::mem::swap;
 use std::ops::Range;
 
-use gpuarray_core::__backend::Step;
+use gpuarray_core::__backend::Pass;
 
 use crate::blocks::{Elementwise, Lanes};
 use crate::columns::{Columns, copy};
@@ -28,26 +28,26 @@ pub struct Stage {
     pub finish: Elementwise,
 }
 
-fn lie_side_by_side(step: &Step) -> bool {
-    step.leading_layout().is_some_and(|layout| layout.fastest_axis() < Some(step.row_axes().end))
+fn lie_side_by_side(pass: &Pass) -> bool {
+    pass.leading_layout().is_some_and(|layout| layout.fastest_axis() < Some(pass.row_axes().end))
 }
 
 /// Whether the lanes take a row each: where rows are short, or many lie side by side in memory.
-pub fn lanes_take_rows(step: &Step) -> bool {
-    step.rows() > step.row_length() && step.row_length() < 128 || lie_side_by_side(step) && step.rows() >= 64
+pub fn lanes_take_rows(pass: &Pass) -> bool {
+    pass.rows() > pass.row_length() && pass.row_length() < 128 || lie_side_by_side(pass) && pass.rows() >= 64
 }
 
 pub fn reduce(job: &Job, programs: &Programs) -> Result<(), Fault> {
-    let (rows, length) = (job.step.rows(), job.step.row_length());
+    let (rows, length) = (job.pass.rows(), job.pass.row_length());
     let least_rows = job.least_work.div_ceil(length);
-    let done = if lanes_take_rows(job.step) {
+    let done = if lanes_take_rows(job.pass) {
         let start = || Worker::new(job, programs, rows.min(SIDE_BY_SIDE), rows.min(SIDE_BY_SIDE));
         Job::in_chunks((rows, least_rows.max(SIDE_BY_SIDE)), start, Worker::across)
     } else if length > job.least_work {
         // Rows that lie side by side share each chunk while it is in the cache.
-        let together = if lie_side_by_side(job.step) { rows } else { 1 };
+        let together = if lie_side_by_side(job.pass) { rows } else { 1 };
         Job::in_chunks((rows, together), || (), |(), rows| long(job, programs, rows))
-    } else if job.step.kernel.can_split_rows() && rows > 1 {
+    } else if job.pass.kernel.can_split_rows() && rows > 1 {
         let start = || Worker::new(job, programs, length, rows.min(BATCH));
         Job::in_chunks((rows, least_rows.max(16)), start, Worker::totals_along)
     } else {
@@ -59,12 +59,12 @@ pub fn reduce(job: &Job, programs: &Programs) -> Result<(), Fault> {
 
 /// Some of the elements of one row.
 fn part_of(job: &Job, row: usize, range: Range<usize>) -> (Lanes, usize) {
-    (Lanes { axes: job.step.row_axes().end..job.step.shape.len(), first: range.start, at: row }, range.len())
+    (Lanes { axes: job.pass.row_axes().end..job.pass.shape.len(), first: range.start, at: row }, range.len())
 }
 
 /// One place in each of some rows.
 fn place_of(job: &Job, rows: &Range<usize>, at: usize) -> (Lanes, usize) {
-    (Lanes { axes: job.step.row_axes(), first: rows.start, at }, rows.len())
+    (Lanes { axes: job.pass.row_axes(), first: rows.start, at }, rows.len())
 }
 
 /// The fewest places in each of some rows that are worth a thread, and a block of partial results.
@@ -74,12 +74,12 @@ fn least_places(job: &Job, rows: &Range<usize>) -> usize {
 
 /// How many results a row has.
 fn places(job: &Job) -> usize {
-    if job.step.kernel.per_row { 1 } else { job.step.row_length() }
+    if job.pass.kernel.per_row { 1 } else { job.pass.row_length() }
 }
 
 /// Computes rows that are long enough for threads to share each.
 fn long(job: &Job, programs: &Programs, rows: Range<usize>) -> Result<(), Fault> {
-    let (length, map) = (job.step.row_length(), &programs.map);
+    let (length, map) = (job.pass.row_length(), &programs.map);
     let mut given: Vec<Vec<Columns>> = rows.clone().map(|_| Vec::new()).collect();
     for stage in &programs.stages {
         let parts = Job::in_chunks(
@@ -183,7 +183,7 @@ impl<'a> Machines<'a> {
         rows: Range<usize>,
         given: &[Columns],
     ) -> Result<Columns<'a>, Fault> {
-        let (stage, count, length) = (self.stage, rows.len(), job.step.row_length());
+        let (stage, count, length) = (self.stage, rows.len(), job.pass.row_length());
         if length <= least_places(job, &rows) {
             return self.total_across(job, rows, 0..length, given);
         }
@@ -226,7 +226,7 @@ impl<'a> Worker<'a> {
             programs,
             stages,
             given,
-            map: job.machine(&programs.map.program, if job.step.kernel.per_row { room } else { most }),
+            map: job.machine(&programs.map.program, if job.pass.kernel.per_row { room } else { most }),
         }
     }
 
@@ -235,7 +235,7 @@ impl<'a> Worker<'a> {
         let job = self.job;
         for (k, own) in self.stages.iter_mut().enumerate() {
             let (earlier, later) = self.given.split_at_mut(k);
-            own.take(job, part_of(job, row, 0..job.step.row_length()), earlier)?;
+            own.take(job, part_of(job, row, 0..job.pass.row_length()), earlier)?;
             own.finish.apply(1, own.tree.total()?, later[0].renew(1))?;
         }
         job.map((&self.programs.map, &mut self.map), part_of(job, row, 0..places(job)), &self.given)
@@ -246,7 +246,7 @@ impl<'a> Worker<'a> {
         let machines =
             self.stages.iter().flat_map(|own| [&own.lift, &own.tree.machine, &own.finish]).chain([&self.map]);
         let (first, most) = (rest.start, machines.fold(rest.len(), |most, machine| most.min(machine.capacity())));
-        rest.start += self.job.block_len(&self.job.step.row_axes(), first, most);
+        rest.start += self.job.block_len(&self.job.pass.row_axes(), first, most);
         (most > 0).then_some(first..rest.start)
     }
 
@@ -256,7 +256,7 @@ impl<'a> Worker<'a> {
             let (job, own) = (self.job, &mut self.stages[0]);
             let mut totals = Columns::new(&own.stage.combine.program.results, rows.len());
             for row in rows.clone() {
-                own.take(job, part_of(job, row, 0..job.step.row_length()), &[])?;
+                own.take(job, part_of(job, row, 0..job.pass.row_length()), &[])?;
                 totals.append(1, own.tree.total()?);
             }
             own.finish.apply(rows.len(), totals.all(), self.given[0].renew(rows.len()))?;

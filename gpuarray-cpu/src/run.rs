@@ -1,6 +1,6 @@
 //! Compiles a kernel, and runs a step of it.
 
-use gpuarray_core::__backend::{Kernel, Launch, Order, Storage};
+use gpuarray_core::__backend::{Kernel, Launch, Lines, Pass, Step, Storage};
 
 use crate::blocks::Elementwise;
 use crate::fold::Operator;
@@ -45,31 +45,37 @@ impl Programs {
         Programs { stages: stages.collect(), map, has_loops }
     }
 
-    pub fn run(&self, launch: &Launch) -> gpuarray_core::Result<()> {
-        let step = launch.step;
-        let memory = |&buffer: &usize| (launch.buffer)(buffer).memory::<HostMemory>();
+    /// Runs one of the passes of a launch's step.
+    pub fn run(&self, launch: &Launch, pass: &Pass) -> gpuarray_core::Result<()> {
         if holds_fault(launch.status) {
             return Ok(());
         }
-        let job = Job::new(step, memory, step.outputs.iter().map(memory).collect(), self);
-        let outcome = match step.kernel.order {
-            None if self.stages.is_empty() => job.map_all(&self.map),
-            None => rows::reduce(&job, self),
-            Some(Order::Scan { exclusive }) => {
-                let _totals = launch.device.reserve(scan::working_bytes(step, &self.stages[0]))?;
+        let outputs = pass.outputs.iter().map(|output| launch.buffer(output.buffer).memory::<HostMemory>());
+        let mut job = Job::new(launch, pass, outputs.collect(), self);
+        let outcome = match *launch.step {
+            Step::Reduce(_) => rows::reduce(&job, self),
+            Step::Scan { lines, exclusive, .. } => {
+                job.lines = lines;
+                let _totals = launch.device.reserve(scan::working_bytes(&job, &self.stages[0]))?;
                 scan::scan(&job, &self.stages[0], exclusive)
             }
-            Some(Order::Compact) => compaction::compact(&job, &self.map),
-            Some(Order::Count) => counting::count(&job, &self.map),
-            Some(Order::Sort { indices, descending }) => {
-                let ty = step.kernel.result_types().next().expect("a sort has keys");
-                let room = indices.then(|| launch.device.scratch(launch.queue, ty, step.shape.count())).transpose()?;
+            Step::Compact(_) => compaction::compact(&job, &self.map),
+            Step::Count { bins, .. } => {
+                job.lines = Lines { length: bins, inner: 1 };
+                job.outputs[0].clear(bins * size_of::<u64>());
+                counting::count(&job, &self.map)
+            }
+            Step::Sort { length, indices, descending, .. } => {
+                job.lines = Lines { length, inner: 1 };
+                let ty = pass.kernel.result_types().next().expect("a sort has keys");
+                let room = indices.then(|| launch.device.scratch(launch.queue, ty, pass.shape.count())).transpose()?;
                 let keys = room.as_ref().map_or(job.outputs[0], |room| room.memory());
-                let mapped = Job::new(step, memory, vec![keys], self).map_all(&self.map);
+                let mapped = Job::new(launch, pass, vec![keys], self).map_all(&self.map);
                 let keys = sort::Keys { memory: keys, scalar: ty.scalar().expect("keys are numbers"), descending };
                 sort::sort(&job, launch.device, keys, indices)?;
                 mapped
             }
+            _ => job.map_all(&self.map),
         };
         report(outcome, launch.status);
         Ok(())

@@ -1,8 +1,8 @@
-//! Loops that reduce a block with no machine, for operators whose nature is known.
+//! Loops that reduce a block with no machine, for operators whose kind is known.
 
 use bytemuck::{Pod, cast_slice, cast_slice_mut};
 use gpuarray_core::__backend::ir::{Binary, Function, Op, Stmt};
-use gpuarray_core::__backend::{Nature, Scalar};
+use gpuarray_core::__backend::{ReduceKind, Scalar};
 use num_traits::Float;
 
 use crate::instructions::by_type;
@@ -23,7 +23,7 @@ pub struct Shortcut {
 }
 
 impl Shortcut {
-    pub fn of(operator: &Function, nature: Nature) -> Option<Shortcut> {
+    pub fn of(operator: &Function, kind: ReduceKind) -> Option<Shortcut> {
         let leaves = operator.params[0].leaves();
         let (scalars, scalar) = (leaves.len(), leaves.first()?.scalar);
         macro_rules! each {
@@ -34,11 +34,11 @@ impl Shortcut {
                 (|all, total| put(total[0], $how::<T>(cast_slice(all[0]), $join))) as Loop
             };
         }
-        let run = match (nature, only_operation(operator), scalar.is_float()) {
-            (Nature::Picks { greatest: true, .. }, ..) => by_type!(any scalar, T => pick::<T, true> as Loop),
-            (Nature::Picks { .. }, ..) => by_type!(any scalar, T => pick::<T, false> as Loop),
-            (Nature::Moments, ..) => by_type!(float scalar, T => moments::<T> as Loop),
-            (Nature::Commutes, Some(Binary::Add), true) => by_type!(float scalar, T => sum::<T> as Loop),
+        let run = match (kind, only_operation(operator), scalar.is_float()) {
+            (ReduceKind::Picks { greatest: true, .. }, ..) => by_type!(any scalar, T => pick::<T, true> as Loop),
+            (ReduceKind::Picks { .. }, ..) => by_type!(any scalar, T => pick::<T, false> as Loop),
+            (ReduceKind::Moments, ..) => by_type!(float scalar, T => moments::<T> as Loop),
+            (ReduceKind::Commutes, Some(Binary::Add), true) => by_type!(float scalar, T => sum::<T> as Loop),
             (_, Some(Binary::Add), true) => by_type!(float scalar, T => each!(total_in_order, |a, b| a + b)),
             (_, Some(Binary::Mul), true) => by_type!(float scalar, T => each!(total_in_order, |a, b| a * b)),
             (_, Some(Binary::Add), _) => by_size!(scalar.size(), T => each!(T::wrapping_add)),
@@ -126,7 +126,7 @@ fn sum<T: Pod + Float>(all: &[&[u8]], total: &mut [&mut [u8]]) {
     put(total[0], if quick.is_finite() { quick } else { total_in_order(cast_slice(all[0]), |a, b| a + b) });
 }
 
-/// For [`Nature::Picks`].
+/// For [`ReduceKind::Picks`].
 fn pick<T: Pod + PartialOrd, const GREATEST: bool>(all: &[&[u8]], total: &mut [&mut [u8]]) {
     let (keys, is_nan): (&[T], _) = (cast_slice(all[0]), |key: T| key.partial_cmp(&key).is_none());
     let best = total_of(keys, |a, b| if GREATEST && b > a || !GREATEST && b < a { b } else { a });
@@ -152,7 +152,7 @@ fn first_that<T: Pod>(all: &[T], holds: impl Fn(T) -> bool + Copy) -> Option<usi
     all[start..].iter().position(|&scalar| holds(scalar)).map(|k| start + k)
 }
 
-/// For [`Nature::Moments`]: a pass for the mean, and one for the deviations from it.
+/// For [`ReduceKind::Moments`]: a pass for the mean, and one for the deviations from it.
 fn moments<T: Pod + Float>(all: &[&[u8]], total: &mut [&mut [u8]]) {
     let [counts, pivots, offsets, squares] = [0, 1, 2, 3].map(|k| cast_slice::<u8, T>(all[k]));
     let (pivot, sum) = (pivots[0], |all: &[T]| total_of(all, |a, b| a + b));

@@ -60,7 +60,7 @@ fn sort_rows<W: Pod + Into<u64> + Zero + Send + Sync>(
     keys: Keys,
     indices: bool,
 ) -> Result<()> {
-    let (length, rank) = (job.step.lines.length, keys.rank::<W>());
+    let (length, rank) = (job.lines.length, keys.rank::<W>());
     let sort_some = |rows: std::ops::Range<usize>| -> Result<()> {
         let spare = if length > SHORT { length } else { 0 };
         let mut spare_keys = zeros::<W>(device, spare)?;
@@ -93,7 +93,7 @@ fn sort_rows<W: Pod + Into<u64> + Zero + Send + Sync>(
         }
         Ok(())
     };
-    let rows = (job.step.shape.count() / length, job.least_work.div_ceil(length));
+    let rows = (job.pass.shape.count() / length, job.least_work.div_ceil(length));
     Job::in_chunks(rows, || (), |(), rows| Ok(sort_some(rows))).expect("sorting has no checks").into_iter().collect()
 }
 

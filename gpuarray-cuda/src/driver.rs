@@ -3,8 +3,8 @@
 use std::ptr;
 
 use gpuarray_core::__backend::{
-    Backend, Bytes, Exchange, Explained, GroupLaunch, Handle, Launch, Marker, Pinned, Queue, SourceLaunch, SourceText,
-    Step, Storage,
+    Backend, Bytes, Exchange, Explained, Handle, Launch, Marker, Pinned, Queue, SourceProgram, SourceText, Step,
+    Storage,
 };
 use gpuarray_core::{Device, DeviceInfo, Result, Usage};
 use gpuarray_kernels::{Launcher, Target};
@@ -12,7 +12,6 @@ use gpuarray_kernels::{Launcher, Target};
 use crate::api::{self, DeviceAttribute};
 use crate::call::{Failure, call};
 use crate::context::{Entered, Primary, Raw};
-use crate::function::Function;
 use crate::libraries::Libraries;
 use crate::memory::{Allocation, HostMemory};
 use crate::streams::{Event, Purpose, Stream, new_stream};
@@ -25,7 +24,7 @@ pub fn address(storage: &Storage) -> u64 {
 pub struct Cuda {
     pub info: DeviceInfo,
     pub compiler: Compiler,
-    launcher: Launcher<Function>,
+    launcher: Launcher,
     pub libraries: Libraries,
     pub context: Primary,
     default_stream: Stream,
@@ -130,28 +129,20 @@ impl Backend for Cuda {
         Ok(unsafe { call!(cuMemsetD8Async(start, 0, len, stream)) }?)
     }
 
+    fn prepare(&self, device: &Device, steps: &[Step]) -> Result<Vec<Handle>> {
+        self.launcher.prepare(self, device, steps)
+    }
+
     fn run(&self, launch: &Launch) -> Result<()> {
-        match &launch.step.routine {
-            Some(routine) if self.run_in_library(launch, routine)? => Ok(()),
-            _ => self.launcher.run(self, launch),
-        }
+        self.launcher.run(self, launch)
     }
 
-    fn run_groups(&self, launch: &GroupLaunch) -> Result<()> {
-        self.launcher.run_groups(self, launch)
-    }
-
-    fn build_source(&self, device: &Device, source: &SourceText) -> Result<Handle> {
+    fn build_source(&self, device: &Device, source: &SourceText) -> Result<SourceProgram> {
         self.launcher.build_source(self, device, source)
     }
 
-    fn run_source(&self, launch: &SourceLaunch) -> Result<()> {
-        self.launcher.run_source(self, launch)
-    }
-
     fn explain(&self, step: &Step) -> Result<Vec<Explained>> {
-        let in_library = step.routine.as_ref().map_or(Ok(None), |routine| self.explain_library(routine))?;
-        in_library.map_or_else(|| self.launcher.explain(step), Ok)
+        self.launcher.explain(self, step)
     }
 
     fn new_queue(&self) -> Result<Handle> {

@@ -4,11 +4,11 @@ use std::ffi::{CStr, CString};
 use std::ptr;
 
 use gpuarray_core::{DeviceInfo, Error, Result};
-use gpuarray_kernels::{Compiled, Source};
+use gpuarray_kernels::{Program, Source};
 
 use crate::api::{FunctionAttribute, Handle, Status};
 use crate::call::{Failure, call};
-use crate::context::Raw;
+use crate::context::{Primary, Raw};
 
 /// `CU_JIT_ERROR_LOG_BUFFER` and `CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES`.
 const LOG_OPTIONS: [u32; 2] = [5, 6];
@@ -16,9 +16,21 @@ const LOG_OPTIONS: [u32; 2] = [5, 6];
 /// The shared memory that a kernel may have without asking.
 const USUAL_SHARED_BYTES: usize = 48 << 10;
 
-/// Its module stays loaded as long as the process, as the open device does.
+/// A loaded module, which is unloaded when it is dropped.
+struct Module(Raw, Primary);
+
+impl Drop for Module {
+    fn drop(&mut self) {
+        // A failure means that the device is lost, which the next call reports.
+        let Ok(_entered) = self.1.enter() else { return };
+        // SAFETY: once the context's work has ended, nothing uses the module.
+        let _ = unsafe { call!(cuCtxSynchronize()).and_then(|()| call!(cuModuleUnload(self.0.0))) };
+    }
+}
+
 pub struct Function {
     pub raw: Raw,
+    _module: Module,
     /// The shared memory that its source declares.
     fixed_shared: usize,
     /// The size of each parameter of a user's source, if the driver can tell.
@@ -67,13 +79,11 @@ fn parameter_sizes(function: Handle) -> Option<Vec<usize>> {
 
 impl Function {
     /// The kernel of `source` in its image. The device's context is current.
-    pub fn load(image: &[u8], source: &Source) -> Result<Compiled<Function>> {
+    pub fn load(context: Primary, image: &[u8], source: &Source) -> Result<Program> {
         let entry = CString::new(&*source.entry).expect("a kernel's name has no zero bytes");
-        let (module, mut function) = (load_module(image)?, ptr::null_mut());
+        let (module, mut function) = (Module(Raw(load_module(image)?), context), ptr::null_mut());
         // SAFETY: the module is loaded, and the pointer is to a live variable.
-        if let Err(failure) = unsafe { call!(cuModuleGetFunction(&mut function, module, entry.as_ptr())) } {
-            // SAFETY: nothing else has the module.
-            unsafe { call!(cuModuleUnload(module)) }.ok();
+        if let Err(failure) = unsafe { call!(cuModuleGetFunction(&mut function, module.0.0, entry.as_ptr())) } {
             let advice = "in CUDA C++ it must be `extern \"C\" __global__`";
             return Err(match failure.1 {
                 Status::NOT_FOUND | Status::INVALID_VALUE => {
@@ -87,12 +97,13 @@ impl Function {
             // SAFETY: the function is loaded, and the pointer is to a live variable.
             unsafe { call!(cuFuncGetAttribute(&mut value, attribute, function)) }.map(|()| value as usize)
         };
-        let program = Function {
+        let handle = Box::new(Function {
             raw: Raw(function),
+            _module: module,
             fixed_shared: attribute(FunctionAttribute::SharedSizeBytes)?,
             parameters: source.from_user.as_ref().and_then(|_| parameter_sizes(function)),
-        };
-        Ok(Compiled { program, max_group: attribute(FunctionAttribute::MaxThreadsPerBlock)?, required_group: None })
+        });
+        Ok(Program { handle, max_group: attribute(FunctionAttribute::MaxThreadsPerBlock)?, required_group: None })
     }
 
     /// Lets a launch add `bytes` of shared memory to what the source declares.

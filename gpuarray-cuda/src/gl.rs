@@ -120,7 +120,7 @@ impl Drop for Mapped<'_> {
 }
 
 /// A mapped [`GlBuffer`], which derefs to the array over it. Every write lands in the buffer; one that is made while
-/// a clone or an expression shares the array is an [`Error::Usage`].
+/// a clone shares the array is an [`Error::Usage`].
 ///
 /// Dropping it gives the buffer back to GL as [`unmap`](GlMapping::unmap) does, but cannot return an error.
 #[must_use = "dropping the guard unmaps the buffer"]

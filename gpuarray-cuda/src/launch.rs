@@ -3,9 +3,9 @@
 use std::ffi::c_void;
 use std::ptr;
 
-use gpuarray_core::__backend::{Argument, Groups, Language, Queue, Storage};
+use gpuarray_core::__backend::{Explained, Groups, Language, Launch, Queue, Step};
 use gpuarray_core::{Error, Result};
-use gpuarray_kernels::{Compiled, Driver, Grid, Source};
+use gpuarray_kernels::{Argument, Compiled, Driver, Program, Source};
 use smallvec::SmallVec;
 
 use crate::api::Status;
@@ -18,13 +18,11 @@ const BUFFER_POINTER: usize = 1;
 const BUFFER_SIZE: usize = 2;
 
 impl Driver for Cuda {
-    type Program = Function;
-
-    fn circumstances(&self, source: &Source) -> String {
+    fn cache_key(&self, source: &Source) -> String {
         format!("{}\n{}\n{}", self.info.model, self.info.driver, self.compiler.settings(source))
     }
 
-    fn compile(&self, source: &Source, keep: Option<&mut Vec<u8>>) -> Result<Compiled<Function>> {
+    fn compile(&self, source: &Source, keep: Option<&mut Vec<u8>>) -> Result<Program> {
         // The driver compiles PTX, up to a zero byte, and has a cache of its own for that.
         if let Some((Language::Ptx, _)) = source.from_user {
             return self.load(source, &[source.text.as_bytes(), &[0]].concat());
@@ -37,53 +35,13 @@ impl Driver for Cuda {
         Ok(compiled)
     }
 
-    fn load(&self, source: &Source, image: &[u8]) -> Result<Compiled<Function>> {
+    fn load(&self, source: &Source, image: &[u8]) -> Result<Program> {
         let _entered = self.context.enter()?;
-        Function::load(image, source)
+        Function::load(self.context, image, source)
     }
 
-    fn launch(
-        &self,
-        queue: &Queue,
-        function: &Function,
-        grid: Grid,
-        buffers: &[&Storage],
-        params: &[u8],
-    ) -> Result<()> {
-        // One packed buffer is quicker for the driver than a pointer to each argument. All are 8-aligned.
-        let mut packed = SmallVec::<[u8; 256]>::new();
-        buffers.iter().for_each(|buffer| packed.extend_from_slice(&address(buffer).to_le_bytes()));
-        packed.extend_from_slice(params);
-        let mut size = packed.len();
-        let mut extra = [
-            ptr::without_provenance_mut(BUFFER_POINTER),
-            packed.as_mut_ptr().cast(),
-            ptr::without_provenance_mut(BUFFER_SIZE),
-            ptr::from_mut(&mut size).cast(),
-            ptr::null_mut(),
-        ];
-        let (groups, threads, (_entered, stream)) = (grid.groups as u32, grid.group_size as u32, self.enter(queue)?);
-        // SAFETY: the launcher built the arguments for this kernel's source, whose accesses stay inside
-        // the buffers. The driver copies them before it returns.
-        Ok(unsafe {
-            call!(cuLaunchKernel(
-                function.raw.0,
-                groups,
-                1,
-                1,
-                threads,
-                1,
-                1,
-                0,
-                stream,
-                ptr::null_mut(),
-                extra.as_mut_ptr()
-            ))
-        }?)
-    }
-
-    fn check_arguments(&self, function: &Function, arguments: &[Argument]) -> Result<()> {
-        let Some(parameters) = &function.parameters else { return Ok(()) };
+    fn check_arguments(&self, kernel: &Compiled, arguments: &[Argument]) -> Result<()> {
+        let Some(parameters) = &kernel.handle::<Function>().parameters else { return Ok(()) };
         let sizes = arguments.iter().filter_map(|argument| match argument {
             Argument::Buffer(_) => Some(("a pointer", size_of::<u64>())),
             Argument::Value(bytes) => Some(("a value", bytes.len())),
@@ -101,47 +59,57 @@ impl Driver for Cuda {
         }
     }
 
-    fn launch_own(&self, queue: &Queue, function: &Function, groups: &Groups, arguments: &[Argument]) -> Result<()> {
-        let (mut addresses, mut shared) = (SmallVec::<[u64; 12]>::new(), 0usize);
+    fn launch(&self, queue: &Queue, kernel: &Compiled, groups: &Groups, arguments: &[Argument]) -> Result<()> {
+        let (mut packed, mut shared) = (SmallVec::<[u8; 1024]>::new(), 0usize);
         for argument in arguments {
-            addresses.push(if let Argument::Buffer(buffer) = argument { address(buffer) } else { 0 });
-            shared = shared.saturating_add(if let Argument::Shared(bytes) = argument { *bytes } else { 0 });
+            match argument {
+                Argument::Buffer(buffer) => packed.extend_from_slice(&address(buffer).to_le_bytes()),
+                Argument::Value(bytes) => packed.extend_from_slice(bytes),
+                Argument::Shared(bytes) => shared = shared.saturating_add(*bytes),
+            }
         }
-        let pointers = arguments.iter().zip(&addresses).filter_map(|(argument, address)| match argument {
-            Argument::Buffer(_) => Some(ptr::from_ref(address).cast::<c_void>().cast_mut()),
-            Argument::Value(bytes) => Some(bytes.as_ptr().cast::<c_void>().cast_mut()),
-            Argument::Shared(_) => None,
-        });
-        let (mut pointers, (_entered, stream)) = (pointers.collect::<SmallVec<[_; 12]>>(), self.enter(queue)?);
+        let (start, mut size) = (packed.as_mut_ptr().cast::<c_void>(), packed.len());
+        let (pointer, length) = (ptr::without_provenance_mut(BUFFER_POINTER), ptr::without_provenance_mut(BUFFER_SIZE));
+        let mut as_one = [pointer, start, length, ptr::from_mut(&mut size).cast(), ptr::null_mut()];
+        // One packed buffer is quicker for the driver, but only our own parameters are known to be 8-aligned.
+        let (mut one_by_one, mut offset) = (SmallVec::<[*mut c_void; 12]>::new(), 0);
+        for argument in arguments.iter().filter(|it| kernel.is_from_text && !matches!(it, Argument::Shared(_))) {
+            one_by_one.push(start.wrapping_byte_add(offset));
+            offset += if let Argument::Value(bytes) = argument { bytes.len() } else { size_of::<u64>() };
+        }
+        let (each, extra) = if kernel.is_from_text {
+            (one_by_one.as_mut_ptr(), ptr::null_mut())
+        } else {
+            (ptr::null_mut(), as_one.as_mut_ptr())
+        };
+        let (function, (_entered, stream)) = (kernel.handle::<Function>(), self.enter(queue)?);
         function.make_room(shared, &self.info)?;
         let ([x, y, z], [width, height, depth]) = (groups.count.map(|n| n as u32), groups.size.map(|n| n as u32));
         // SAFETY: the arguments fit the kernel's parameters, and its accesses stay inside the buffers: the launcher
         // wrote it so, or the user has promised. The driver copies them before it returns, and writes to none.
         let outcome = unsafe {
-            call!(cuLaunchKernel(
-                function.raw.0,
-                x,
-                y,
-                z,
-                width,
-                height,
-                depth,
-                shared as u32,
-                stream,
-                pointers.as_mut_ptr(),
-                ptr::null_mut()
-            ))
+            call!(cuLaunchKernel(function.raw.0, x, y, z, width, height, depth, shared as u32, stream, each, extra))
         };
         outcome.map_err(|failure| match failure.1 {
             Status::INVALID_CLUSTER_SIZE => {
                 Error::limit(format!("{:?} groups are not whole clusters of the kernel's", groups.count))
             }
-            Status::INVALID_VALUE | Status::LAUNCH_OUT_OF_RESOURCES => {
+            Status::INVALID_VALUE | Status::LAUNCH_OUT_OF_RESOURCES if kernel.is_users => {
                 let limits = "it allows 65,535 groups along axes 1 and 2, and 64 threads of a group along axis 2";
                 let asked = format!("{:?} groups of {:?} threads", groups.count, groups.size);
                 Error::limit(format!("CUDA refused {asked} ({}); {limits}", String::from(failure)))
             }
             _ => failure.into(),
         })
+    }
+
+    fn call_library(&self, launch: &Launch) -> Result<bool> {
+        let Step::Library { routine, .. } = launch.step else { return Ok(false) };
+        self.run_in_library(launch, routine)
+    }
+
+    fn explain_library(&self, step: &Step) -> Result<Option<Explained>> {
+        let Step::Library { routine, .. } = step else { return Ok(None) };
+        self.describe_library(routine)
     }
 }

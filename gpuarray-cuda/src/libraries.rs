@@ -32,7 +32,7 @@ impl Cuda {
         }
     }
 
-    pub fn explain_library(&self, routine: &Routine) -> Result<Option<Vec<Explained>>> {
+    pub fn describe_library(&self, routine: &Routine) -> Result<Option<Explained>> {
         let _entered = self.context.enter()?;
         match routine {
             Routine::Matmul(product) if Cublas::sides(product).is_none() => Ok(None),

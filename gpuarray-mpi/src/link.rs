@@ -77,7 +77,7 @@ impl Link {
     /// # Safety
     ///
     /// MPI can reach each message's memory, nothing writes it meanwhile, and nothing reads what is incoming.
-    pub unsafe fn exchange(&self, posts: &[Post]) {
+    pub unsafe fn send_and_receive(&self, posts: &[Post]) {
         let start = |post: &Post| {
             let (len, peer) = (c_int::try_from(post.len).expect("messages are cut to fit"), post.peer as c_int);
             // SAFETY: the caller vouches for the memory until the wait. It cannot be a slice, as it may be a device's.

@@ -134,7 +134,7 @@ impl World {
         }
         let posts = rooms.iter_mut().map(|(message, _, room)| message.post(room.as_mut_ptr(), room.len()));
         // SAFETY: each message has host memory of its own, which is borrowed until it has ended.
-        unsafe { link.exchange(&posts.collect::<Vec<_>>()) };
+        unsafe { link.send_and_receive(&posts.collect::<Vec<_>>()) };
         for (message, start, room) in rooms {
             if !message.is_outgoing && outcome.is_ok() {
                 *outcome = message.buffer.storage().write_at(start, room);
@@ -148,5 +148,5 @@ fn direct(link: &Link, batch: &[Chunk]) {
         batch.iter().map(|(message, bytes)| message.post(message.address.wrapping_add(bytes.start), bytes.len()));
     // SAFETY: each range is inside a buffer that its message keeps alive, and that the device has finished writing.
     // A shared buffer is never written, and an incoming one is new.
-    unsafe { link.exchange(&posts.collect::<Vec<_>>()) };
+    unsafe { link.send_and_receive(&posts.collect::<Vec<_>>()) };
 }

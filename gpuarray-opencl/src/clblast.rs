@@ -63,7 +63,8 @@ impl Clblast {
     /// The step's product if it is one for CLBlast, with whether each side is transposed, and its leading dimension.
     /// CLBlast would add halves as halves, indexes with 32 bits, and takes a call for each matrix.
     pub fn share_of(step: &Step) -> Option<(&Product, [(bool, usize); 2])> {
-        let Routine::Matmul(product) = step.routine.as_deref()? else { return None };
+        let Step::Library { routine, .. } = step else { return None };
+        let Routine::Matmul(product) = &**routine else { return None };
         let Product { m, n, k, a, b, .. } = *product;
         let sides = [a.for_blas(m, k)?, b.for_blas(k, n)?];
         let extent = |(is_transposed, leading): (bool, usize), rows: usize, columns: usize| {

@@ -5,8 +5,7 @@ use std::ptr;
 use std::sync::{Arc, LazyLock};
 
 use gpuarray_core::__backend::{
-    Backend, Bytes, Explained, GroupLaunch, Handle, Launch, Marker, Pinned, Queue, SourceLaunch, SourceText, Step,
-    Storage,
+    Backend, Bytes, Explained, Handle, Launch, Marker, Pinned, Queue, SourceProgram, SourceText, Step, Storage,
 };
 use gpuarray_core::{Device, DeviceInfo, Result, Usage};
 use gpuarray_kernels::{Launcher, Optional};
@@ -20,7 +19,6 @@ use opencl3::types::cl_bool;
 
 use crate::clblast::Clblast;
 use crate::failure::{enqueued, failed};
-use crate::function::Function;
 use crate::memory::{Allocation, Mapped};
 use crate::platforms::Found;
 use crate::queues::{self, Place};
@@ -42,8 +40,8 @@ fn finish_copy(queue: &CommandQueue, copy: Event) -> Result<()> {
 
 pub struct OpenCl {
     pub found: &'static Found,
-    launcher: Launcher<Function>,
-    clblast: Optional<Clblast>,
+    launcher: Launcher,
+    pub clblast: Optional<Clblast>,
     default_queue: CommandQueue,
     /// Only for pinning, which then waits for no kernel.
     mapping_queue: Arc<CommandQueue>,
@@ -68,14 +66,6 @@ impl OpenCl {
 
     pub fn queue<'a>(&'a self, queue: &'a Queue) -> &'a CommandQueue {
         queue.handle().unwrap_or(&self.default_queue)
-    }
-
-    /// Sees to it that the work which `launch` submits ends before its thread does, where that matters.
-    fn launching(&self, device: &Device, queue: &Queue, launch: impl FnOnce() -> Result<()>) -> Result<()> {
-        match self.info().is_gpu || queues::finish_at_exit(device) {
-            true => launch(),
-            false => launch().and(self.finish(queue)),
-        }
     }
 
     /// Clears a buffer without `clEnqueueFillBuffer`, which on macOS is reported to leave other values.
@@ -149,36 +139,24 @@ impl Backend for OpenCl {
         enqueued("clEnqueueFillBuffer", outcome).map(drop)
     }
 
+    fn prepare(&self, device: &Device, steps: &[Step]) -> Result<Vec<Handle>> {
+        self.launcher.prepare(self, device, steps)
+    }
+
     fn run(&self, launch: &Launch) -> Result<()> {
-        self.launching(launch.device, launch.queue, || {
-            if let Some((product, sides)) = Clblast::share_of(launch.step) {
-                let multiply = |clblast: &Clblast| {
-                    self.clear(launch.queue, launch.output())?;
-                    clblast.multiply(launch, self.queue(launch.queue).get(), product, sides)
-                };
-                if self.clblast.call(launch, multiply)? {
-                    return Ok(());
-                }
-            }
-            self.launcher.run(self, launch)
-        })
+        // On a CPU, the work must end before the thread that submitted it does.
+        match self.info().is_gpu || queues::finish_at_exit(launch.device) {
+            true => self.launcher.run(self, launch),
+            false => self.launcher.run(self, launch).and(self.finish(launch.queue)),
+        }
     }
 
-    fn run_groups(&self, launch: &GroupLaunch) -> Result<()> {
-        self.launching(launch.device, launch.queue, || self.launcher.run_groups(self, launch))
-    }
-
-    fn build_source(&self, device: &Device, source: &SourceText) -> Result<Handle> {
+    fn build_source(&self, device: &Device, source: &SourceText) -> Result<SourceProgram> {
         self.launcher.build_source(self, device, source)
     }
 
-    fn run_source(&self, launch: &SourceLaunch) -> Result<()> {
-        self.launching(launch.device, launch.queue, || self.launcher.run_source(self, launch))
-    }
-
     fn explain(&self, step: &Step) -> Result<Vec<Explained>> {
-        let in_library = Clblast::share_of(step).map_or(Ok(None), |_| self.clblast.explain())?;
-        in_library.map_or_else(|| self.launcher.explain(step), Ok)
+        self.launcher.explain(self, step)
     }
 
     fn new_queue(&self) -> Result<Handle> {

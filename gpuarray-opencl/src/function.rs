@@ -2,9 +2,8 @@
 
 use std::sync::Mutex;
 
-use gpuarray_core::__backend::Argument;
 use gpuarray_core::{Error, Result};
-use gpuarray_kernels::{Compiled, Exchange, Source};
+use gpuarray_kernels::{Argument, Program as Built, Shuffles, Source};
 use opencl3::error_codes::CL_INVALID_KERNEL_NAME;
 use opencl3::kernel::{CL_KERNEL_ARG_ADDRESS_LOCAL, CL_KERNEL_ARG_ADDRESS_PRIVATE, Kernel};
 use opencl3::program::Program;
@@ -64,7 +63,7 @@ fn parameter(kernel: &Kernel, k: u32) -> Option<Parameter> {
 
 impl Function {
     /// The kernel of `source` in its program, which the kernel keeps alive.
-    pub fn of(program: &Program, source: &Source, found: &Found) -> Result<Compiled<Function>> {
+    pub fn of(program: &Program, source: &Source, found: &Found) -> Result<Built> {
         let kernel = Kernel::create(program, &source.entry).map_err(|error| match error.0 {
             CL_INVALID_KERNEL_NAME => Error::compile(format!("the source has no kernel called `{}`", source.entry)),
             _ => failed("clCreateKernel")(error),
@@ -79,12 +78,12 @@ impl Function {
             let required = kernel.get_compile_work_group_size(device).map_err(&asking)?;
             required_group = <[usize; 3]>::try_from(required).ok().filter(|group| !group.contains(&0));
             // NVIDIA says 256 of any kernel, and refuses at the launch what does not fit.
-            if found.target.exchange == Exchange::Nvidia {
+            if found.target.shuffles == Shuffles::Nvidia {
                 max_group = found.info.max_group_size;
             }
         }
-        Ok(Compiled {
-            program: Function { kernel: Mutex::new(kernel), fixed_shared, parameters },
+        Ok(Built {
+            handle: Box::new(Function { kernel: Mutex::new(kernel), fixed_shared, parameters }),
             max_group,
             required_group,
         })

@@ -23,7 +23,7 @@ pub fn verdict(found: &'static Found) -> Result<(), String> {
         return Ok(());
     }
     let cache = Cache::from_environment();
-    let key = ["known answers", env!("CARGO_PKG_VERSION"), &found.circumstances(), &found.build_options];
+    let key = ["known answers", env!("CARGO_PKG_VERSION"), &found.cache_key(), &found.build_options];
     let entry = cache.as_ref().map(|cache| cache.entry(&key));
     let remembered = || entry.as_ref()?.read().and_then(|bytes| String::from_utf8(bytes).ok());
     let result = match found.verdict.get().cloned().or_else(remembered) {

@@ -2,9 +2,9 @@
 
 use std::ptr;
 
-use gpuarray_core::__backend::{Argument, Groups, Queue, Storage, lock};
+use gpuarray_core::__backend::{Backend, Explained, Groups, Launch, Queue, Step, lock};
 use gpuarray_core::{Error, Result};
-use gpuarray_kernels::{Compiled, Driver, Grid, Source};
+use gpuarray_kernels::{Argument, Compiled, Driver, Program as Built, Source};
 use opencl3::error_codes::{
     CL_INVALID_ARG_SIZE, CL_INVALID_ARG_VALUE, CL_INVALID_GLOBAL_WORK_SIZE, CL_INVALID_MEM_OBJECT, CL_INVALID_SAMPLER,
     CL_INVALID_VALUE, CL_INVALID_WORK_GROUP_SIZE, CL_INVALID_WORK_ITEM_SIZE, CL_OUT_OF_RESOURCES, ClError,
@@ -12,6 +12,7 @@ use opencl3::error_codes::{
 use opencl3::kernel::set_kernel_arg;
 use opencl3::program::Program;
 
+use crate::clblast::Clblast;
 use crate::driver::{OpenCl, mem};
 use crate::failure::failed;
 use crate::function::Function;
@@ -25,7 +26,7 @@ impl OpenCl {
         format!("{}{registers}", self.found.build_options)
     }
 
-    fn build(&self, program: &mut Program, source: &Source) -> Result<Compiled<Function>> {
+    fn build(&self, program: &mut Program, source: &Source) -> Result<Built> {
         let device = self.found.device.id();
         if let Err(error) = program.build(&[device], &self.options(source)) {
             return Err(Error::compile(format!("{error}\n{}", program.get_build_log(device).unwrap_or_default())));
@@ -35,13 +36,11 @@ impl OpenCl {
 }
 
 impl Driver for OpenCl {
-    type Program = Function;
-
-    fn circumstances(&self, source: &Source) -> String {
-        format!("{}\n{}", self.found.circumstances(), self.options(source))
+    fn cache_key(&self, source: &Source) -> String {
+        format!("{}\n{}", self.found.cache_key(), self.options(source))
     }
 
-    fn compile(&self, source: &Source, keep: Option<&mut Vec<u8>>) -> Result<Compiled<Function>> {
+    fn compile(&self, source: &Source, keep: Option<&mut Vec<u8>>) -> Result<Built> {
         // NVIDIA's OpenCL crashes on a program with no kernel, and fails to build a kernel with no parameter.
         let spare =
             if source.from_user.is_some() { "\n\n__kernel void gpuarray_spare(int gpuarray_unused) {}\n" } else { "" };
@@ -55,51 +54,26 @@ impl Driver for OpenCl {
         Ok(compiled)
     }
 
-    fn load(&self, source: &Source, image: &[u8]) -> Result<Compiled<Function>> {
+    fn load(&self, source: &Source, image: &[u8]) -> Result<Built> {
         // SAFETY: the device is the context's own.
         let program = unsafe { Program::create_from_binary(&self.context, &[self.found.device.id()], &[image]) };
         let compiled = self.build(&mut program.map_err(failed("clCreateProgramWithBinary"))?, source)?;
         // Arguments are to be checked as well as after a build from source.
-        match source.from_user.is_some() && compiled.program.parameters.contains(&None) {
+        match compiled.handle.downcast_ref::<Function>().is_some_and(|function| function.parameters.contains(&None)) {
             true => Err(Error::compile("the image does not describe the kernel's parameters")),
             false => Ok(compiled),
         }
     }
 
-    fn launch(
-        &self,
-        queue: &Queue,
-        function: &Function,
-        grid: Grid,
-        buffers: &[&Storage],
-        params: &[u8],
-    ) -> Result<()> {
-        let kernel = lock(&function.kernel);
-        for (k, buffer) in buffers.iter().enumerate() {
-            // SAFETY: the parameter is a buffer.
-            unsafe { kernel.set_arg(k as u32, &mem(buffer)) }.map_err(failed("clSetKernelArg"))?;
-        }
-        if !params.is_empty() {
-            // SAFETY: the last parameter is a struct of this size, which OpenCL copies.
-            unsafe { set_kernel_arg(kernel.get(), buffers.len() as u32, params.len(), params.as_ptr().cast()) }
-                .map_err(|code| failed("clSetKernelArg")(ClError(code)))?;
-        }
-        let threads = grid.groups * grid.group_size;
-        // SAFETY: the launcher built the arguments for this kernel's source, whose accesses stay inside the buffers.
-        let event = unsafe {
-            self.queue(queue).enqueue_nd_range_kernel(kernel.get(), 1, ptr::null(), &threads, &grid.group_size, &[])
-        };
-        event.map(drop).map_err(failed("clEnqueueNDRangeKernel"))
+    fn check_arguments(&self, kernel: &Compiled, arguments: &[Argument]) -> Result<()> {
+        kernel.handle::<Function>().check(arguments)
     }
 
-    fn check_arguments(&self, function: &Function, arguments: &[Argument]) -> Result<()> {
-        function.check(arguments)
-    }
-
-    fn launch_own(&self, queue: &Queue, function: &Function, groups: &Groups, arguments: &[Argument]) -> Result<()> {
+    fn launch(&self, queue: &Queue, compiled: &Compiled, groups: &Groups, arguments: &[Argument]) -> Result<()> {
+        let function = compiled.handle::<Function>();
         let shared = arguments.iter().map(|argument| if let Argument::Shared(bytes) = argument { *bytes } else { 0 });
         let (total, device) = (shared.fold(function.fixed_shared, usize::saturating_add), &self.found.info);
-        if total > device.shared_memory {
+        if compiled.is_users && total > device.shared_memory {
             return Err(Error::limit(format!(
                 "it shares {total} bytes, and {device} gives a group {}",
                 device.shared_memory
@@ -141,10 +115,24 @@ impl Driver for OpenCl {
             | CL_INVALID_WORK_GROUP_SIZE
             | CL_INVALID_WORK_ITEM_SIZE
             | CL_OUT_OF_RESOURCES
-            | CL_INVALID_VALUE => {
+            | CL_INVALID_VALUE
+                if compiled.is_users =>
+            {
                 Error::limit(format!("{device} refused {:?} groups of {size:?} threads with {error}", groups.count))
             }
             _ => failed("clEnqueueNDRangeKernel")(error),
         })
+    }
+
+    fn call_library(&self, launch: &Launch) -> Result<bool> {
+        let Some((product, sides)) = Clblast::share_of(launch.step) else { return Ok(false) };
+        self.clblast.call(launch, |clblast| {
+            self.clear(launch.queue, launch.output())?;
+            clblast.multiply(launch, self.queue(launch.queue).get(), product, sides)
+        })
+    }
+
+    fn explain_library(&self, step: &Step) -> Result<Option<Explained>> {
+        Clblast::share_of(step).map_or(Ok(None), |_| self.clblast.explain())
     }
 }

@@ -4,7 +4,7 @@ use std::sync::{LazyLock, OnceLock};
 
 use gpuarray_core::__backend::Process;
 use gpuarray_core::{BackendKind, DeviceInfo};
-use gpuarray_kernels::{Dialect, Exchange, Target};
+use gpuarray_kernels::{Dialect, Shuffles, Target};
 use opencl3::device::{
     CL_DEVICE_TYPE_ALL, CL_DEVICE_TYPE_GPU, CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT, CL_FP_DENORM, Device,
 };
@@ -28,7 +28,7 @@ pub struct Found {
 
 impl Found {
     /// All that its compiler's output depends on, beside the source and the options.
-    pub fn circumstances(&self) -> String {
+    pub fn cache_key(&self) -> String {
         let added = [
             "POCL_EXTRA_BUILD_FLAGS",
             "AMD_OCL_BUILD_OPTIONS",
@@ -125,22 +125,22 @@ fn describe(platform: &Platform, device: Device, number: usize) -> Result<Result
         && has("cl_nv_compiler_options")
         && device.compute_capability_major_nv()? >= 3;
     let is_gpu = device.dev_type()? & CL_DEVICE_TYPE_GPU != 0;
-    let exchange = match () {
+    let shuffles = match () {
         // A CPU only imitates shuffles, with barriers, and PoCL 7.1 crashes on those of a padded struct. But it is
         // the one way to test them with no GPU.
-        () if !is_gpu && std::env::var_os("GPUARRAY_TEST_SUBGROUPS").is_none() => Exchange::LocalMemory,
-        () if nvidia => Exchange::Nvidia,
-        () if has("cl_khr_subgroup_shuffle") && has("cl_khr_subgroups") && version >= (2, 0) => Exchange::KhrSubgroups,
-        () if has("cl_intel_subgroups") => Exchange::IntelSubgroups,
-        () => Exchange::LocalMemory,
+        () if !is_gpu && std::env::var_os("GPUARRAY_TEST_SUBGROUPS").is_none() => Shuffles::None,
+        () if nvidia => Shuffles::Nvidia,
+        () if has("cl_khr_subgroup_shuffle") && has("cl_khr_subgroups") && version >= (2, 0) => Shuffles::KhrSubgroups,
+        () if has("cl_intel_subgroups") => Shuffles::IntelSubgroups,
+        () => Shuffles::None,
     };
-    let shuffles = match exchange {
-        Exchange::Nvidia => "warp shuffles",
-        Exchange::KhrSubgroups | Exchange::IntelSubgroups => "subgroups",
-        Exchange::LocalMemory => "no shuffles",
+    let described = match shuffles {
+        Shuffles::Nvidia => "warp shuffles",
+        Shuffles::KhrSubgroups | Shuffles::IntelSubgroups => "subgroups",
+        Shuffles::None => "no shuffles",
     };
 
-    let driver = format!("{}, OpenCL {}.{}, {shuffles}", platform.name()?, version.0, version.1);
+    let driver = format!("{}, OpenCL {}.{}, {described}", platform.name()?, version.0, version.1);
     let mut info =
         DeviceInfo::new(format!("opencl:{number}"), device.name()?.trim().to_owned(), driver, BackendKind::OpenCl);
     let floats = device.single_fp_config()?;
@@ -153,11 +153,11 @@ fn describe(platform: &Platform, device: Device, number: usize) -> Result<Result
 
     // Khronos's subgroup functions exist only from OpenCL C 2.0 on.
     let language =
-        if exchange == Exchange::KhrSubgroups { format!("{}.0", version.0.min(3)) } else { "1.2".to_owned() };
+        if shuffles == Shuffles::KhrSubgroups { format!("{}.0", version.0.min(3)) } else { "1.2".to_owned() };
     let rounding = if info.exact_division { " -cl-fp32-correctly-rounded-divide-sqrt" } else { "" };
     let target = Target {
         dialect: Dialect::OpenCl,
-        exchange,
+        shuffles,
         max_group: device.max_work_group_size()?.min(device.max_work_item_sizes()?[0]),
         local_bytes: device.local_mem_size()? as usize,
         argument_bytes: device.max_parameter_size()?.min(4096),

@@ -1,61 +1,74 @@
 //! What a GPU backend provides, so that kernels can be built and launched on it.
 
-use gpuarray_core::__backend::{Argument, Groups, Queue, Storage};
+use gpuarray_core::__backend::{Explained, Groups, Handle, Launch, Queue, Step, Storage};
 use gpuarray_core::Result;
 
-use crate::Source;
+use crate::{Compiled, Source};
 
 /// What to add to a driver's failure that may be a kernel's timeout.
 pub const WATCHDOG: &str = "if this GPU drives a display, the system's watchdog ends any kernel that runs for more than \
                             a few seconds: do less in each call, use another GPU, or turn the watchdog off";
 
-/// The threads of a launch.
+/// The threads of a launch along one axis.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Grid {
-    /// The number of groups.
+pub(crate) struct Grid {
     pub groups: usize,
-    /// The threads in each.
     pub group_size: usize,
 }
 
+impl From<Grid> for Groups {
+    fn from(grid: Grid) -> Groups {
+        Groups { rank: 1, count: [grid.groups, 1, 1], size: [grid.group_size, 1, 1] }
+    }
+}
+
 /// A kernel that a driver has built.
-pub struct Compiled<P> {
-    /// The driver's handle.
-    pub program: P,
+pub struct Program {
+    /// The driver's handle. Dropping it unloads the kernel, once its launches have ended.
+    pub handle: Handle,
     /// The most threads that a group of this kernel may have.
     pub max_group: usize,
     /// The group that its source insists on, if it does.
     pub required_group: Option<[usize; 3]>,
 }
 
-/// What a GPU backend must provide, beside memory.
-pub trait Driver {
-    /// A kernel that is ready to launch.
-    type Program: Send + Sync + 'static;
+/// What one parameter of a kernel is given.
+#[derive(Clone, Copy)]
+pub enum Argument<'a> {
+    /// A pointer to this memory.
+    Buffer(&'a Storage),
+    /// These bytes. Unless the kernel is from a user's text, they are a multiple of 8.
+    Value(&'a [u8]),
+    /// This many bytes of shared memory. It is a parameter in OpenCL, and is not in CUDA.
+    Shared(usize),
+}
 
+/// What a GPU backend must provide, beside memory.
+pub trait Driver: Sync {
     /// All that a kernel's image depends on beside its text: the device, the driver, the compiler and its options.
-    fn circumstances(&self, source: &Source) -> String;
+    fn cache_key(&self, source: &Source) -> String;
 
     /// Builds a kernel, and if it can, puts an image of it in `keep`.
-    fn compile(&self, source: &Source, keep: Option<&mut Vec<u8>>) -> Result<Compiled<Self::Program>>;
+    fn compile(&self, source: &Source, keep: Option<&mut Vec<u8>>) -> Result<Program>;
 
-    /// Loads an image that `compile` gave in the same circumstances.
-    fn load(&self, source: &Source, image: &[u8]) -> Result<Compiled<Self::Program>>;
-
-    /// Submits a kernel whose parameters are `buffers` and then, unless it is empty, the struct `params`.
-    fn launch(
-        &self,
-        queue: &Queue,
-        program: &Self::Program,
-        grid: Grid,
-        buffers: &[&Storage],
-        params: &[u8],
-    ) -> Result<()>;
+    /// Loads an image that `compile` gave under the same cache key.
+    fn load(&self, source: &Source, image: &[u8]) -> Result<Program>;
 
     /// Fails if the driver can tell that `arguments` do not fit the parameters of a kernel from a user's source.
-    fn check_arguments(&self, program: &Self::Program, arguments: &[Argument]) -> Result<()>;
+    fn check_arguments(&self, _kernel: &Compiled, _arguments: &[Argument]) -> Result<()> {
+        Ok(())
+    }
 
-    /// Submits a user's kernel. A launch that the device has no room for is an `Error::Limit`.
-    fn launch_own(&self, queue: &Queue, program: &Self::Program, groups: &Groups, arguments: &[Argument])
-    -> Result<()>;
+    /// Submits a kernel. A launch of a user's kernel that the device has no room for is an `Error::Limit`.
+    fn launch(&self, queue: &Queue, kernel: &Compiled, groups: &Groups, arguments: &[Argument]) -> Result<()>;
+
+    /// Hands a step to a math library. Gives false if it is left to our own kernels.
+    fn call_library(&self, _launch: &Launch) -> Result<bool> {
+        Ok(false)
+    }
+
+    /// Describes that call, if a library would take the step.
+    fn explain_library(&self, _step: &Step) -> Result<Option<Explained>> {
+        Ok(None)
+    }
 }

@@ -1,206 +1,169 @@
-//! Runs steps through a driver, compiling each kernel once.
+//! Turns steps into commands, and runs those through a driver.
 
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
-use gpuarray_core::__backend::{Explained, Kernel, Launch, Layout, Shape, Step, Storage, lock};
-use gpuarray_core::{Device, Result};
-use rustc_hash::FxHashMap;
+use gpuarray_core::__backend::{Explained, Handle, Launch, SourceProgram, SourceText, Step, Storage};
+use gpuarray_core::{Device, Element, Result};
+use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::SmallVec;
 
-use crate::build::{Builder, Slot};
-use crate::geometry::Geometry;
-use crate::order::Sorts;
-use crate::own::OwnKernels;
-use crate::params::{OTHER_POINTERS, Params, pointer_bytes};
-use crate::routines::Routines;
-use crate::share::{Share, floor_power};
-use crate::strategy::{Frame, Strategy};
-use crate::variant::Variant;
-use crate::{Compiled, Driver, Grid, Source, Target};
+use crate::commands::{
+    Captured, Command, Commands, FIRST_SCRATCH, Kernel, KernelKey, KernelLaunch, Parameter, Recorder,
+};
+use crate::compiled::{Builder, KernelCache};
+use crate::{Argument, Compiled, Driver, Target};
 
-/// Everything about a launch that follows from its kernel, shape and layouts.
-struct Prepared<P> {
-    shape: Shape,
-    folded: usize,
-    layouts: Vec<Layout>,
-    target: Layout,
-    compiled: Arc<Compiled<P>>,
-    strategy: Strategy,
-    grid: Grid,
-    params: Params,
-    params_in_buffer: bool,
-    may_fault: bool,
-    partials: Option<(Shape, Layout)>,
+type Record = fn(&mut Recorder, &Step) -> Result<()>;
+
+/// The part of a backend that CUDA and OpenCL have in common.
+pub struct Launcher {
+    target: Target,
+    kernels: KernelCache,
 }
 
-impl<P> Prepared<P> {
-    fn serves(&self, step: &Step) -> bool {
-        (&self.shape, self.folded, &self.target) == (&step.shape, step.folded, &step.target)
-            && self.layouts.iter().zip(&step.operands).all(|(known, given)| *known == given.layout)
-    }
-}
-
-/// What is kept of one kernel.
-struct Known<P> {
-    variants: Vec<(Variant, Slot<P>)>,
-    /// Loops launch a kernel on the same shape again and again, and small arrays feel the cost of preparing.
-    latest: Option<Arc<Prepared<P>>>,
-}
-
-/// The kernels of one device.
-pub struct Launcher<P> {
-    pub(crate) target: Target,
-    pub(crate) builder: Builder,
-    kernels: Mutex<FxHashMap<Kernel, Known<P>>>,
-    pub(crate) own: OwnKernels<P>,
-    pub(crate) sorts: Sorts<P>,
-    pub(crate) routines: Routines<P>,
-}
-
-impl<P> Launcher<P> {
+impl Launcher {
     /// A launcher that has compiled nothing yet.
-    pub fn new(target: Target) -> Launcher<P> {
-        Launcher {
-            target,
-            builder: Builder::new(),
-            kernels: Mutex::default(),
-            own: OwnKernels::default(),
-            sorts: Sorts::default(),
-            routines: Routines::default(),
-        }
+    pub fn new(target: Target) -> Launcher {
+        Launcher { target, kernels: KernelCache::new() }
     }
 
-    fn with_known<R>(&self, kernel: &Kernel, action: impl FnOnce(&mut Known<P>) -> R) -> R {
-        let mut kernels = lock(&self.kernels);
-        match kernels.get_mut(kernel) {
-            Some(known) => action(known),
-            None => action(kernels.entry(kernel.clone()).or_insert(Known { variants: Vec::new(), latest: None })),
-        }
+    /// [`Backend::prepare`](gpuarray_core::__backend::Backend::prepare). The kernels of all the steps compile side by side.
+    pub fn prepare(&self, driver: &dyn Driver, device: &Device, steps: &[Step]) -> Result<Vec<Handle>> {
+        let all = self.commands(driver, device, steps, |recorder, step| recorder.step(step))?;
+        Ok(all.into_iter().map(|commands| commands as Handle).collect())
     }
 
-    pub(crate) fn compiled(
+    fn commands(
         &self,
-        driver: &impl Driver<Program = P>,
+        driver: &dyn Driver,
         device: &Device,
-        kernel: &Kernel,
-        variant: &Variant,
-    ) -> Result<Arc<Compiled<P>>> {
-        let slot = self.with_known(kernel, |known| {
-            let found = known.variants.iter().position(|(earlier, _)| earlier == variant).unwrap_or_else(|| {
-                known.variants.push((variant.clone(), Slot::default()));
-                known.variants.len() - 1
-            });
-            known.variants[found].1.clone()
-        });
-        self.builder.fill(&slot, driver, device, || Source::new(kernel, variant, &self.target))
-    }
-
-    fn prepared(&self, driver: &impl Driver<Program = P>, launch: &Launch) -> Result<Arc<Prepared<P>>> {
-        let step = launch.step;
-        if let Some(latest) = self.with_known(&step.kernel, |known| known.latest.clone()).filter(|p| p.serves(step)) {
-            return Ok(latest);
-        }
-        self.target.check_pointers(pointer_bytes(step) / 8 - OTHER_POINTERS, launch.device)?;
-        let mut target = self.target;
-        let (variant, frame, compiled) = loop {
-            let (variant, frame) = Variant::of(step, &target);
-            let compiled = self.compiled(driver, launch.device, &step.kernel, &variant)?;
-            // A row that is kept in registers, or a tile of columns, needs the threads that it was cut for.
-            let needs_all = variant.share.resident || variant.share.tile > 0;
-            if !needs_all || compiled.max_group >= variant.share.max_group {
-                break (variant, frame, compiled);
+        steps: &[Step],
+        record: Record,
+    ) -> Result<SmallVec<[Box<Commands>; 2]>> {
+        // These are held, since a plan may have more kernels than the cache does.
+        let mut built = FxHashMap::<KernelKey, Arc<Compiled>>::default();
+        let list = |step, built: &FxHashMap<_, _>| {
+            let find = |key: &KernelKey| self.kernels.find(key).or_else(|| built.get(key).cloned());
+            let mut recorder = Recorder { target: self.target, commands: Commands::default(), find: &find };
+            record(&mut recorder, step).map(|()| Box::new(recorder.commands))
+        };
+        let mut all = steps.iter().map(|step| list(step, &built)).collect::<Result<SmallVec<_>>>()?;
+        // A kernel may turn out to allow smaller groups than it was written for, and then another is needed.
+        while all.iter().any(|commands: &Box<Commands>| commands.missing().next().is_some()) {
+            let mut seen = FxHashSet::default();
+            let missing: Vec<&KernelKey> =
+                all.iter().flat_map(|commands| commands.missing()).filter(|&key| seen.insert(key)).collect();
+            let kernels = self.kernels.build_all(&missing, Builder { driver, device, target: &self.target })?;
+            built.extend(missing.into_iter().cloned().zip(kernels));
+            for (commands, step) in
+                all.iter_mut().zip(steps).filter(|(commands, _)| commands.missing().next().is_some())
+            {
+                *commands = list(step, &built)?;
             }
-            target.max_group = compiled.max_group;
-        };
-        let group_size = variant.share.max_group.min(floor_power(compiled.max_group));
-        let geometry = Geometry::of(step, &frame, &variant, &target, group_size);
-        let prepared = Arc::new(Prepared {
-            shape: step.shape,
-            folded: step.folded,
-            layouts: step.operands.iter().map(|operand| operand.layout).collect(),
-            target: step.target,
-            compiled,
-            strategy: frame.strategy,
-            grid: geometry.grid,
-            params: Params::new(step, &frame, &variant, &geometry),
-            params_in_buffer: variant.params_in_buffer,
-            may_fault: step.kernel.summary().may_fault,
-            partials: partials_of(step, &frame, &geometry),
-        });
-        self.with_known(&step.kernel, |known| known.latest = Some(prepared.clone()));
-        Ok(prepared)
-    }
-
-    /// Submits a step. A reduction takes further launches until one result is left for each row.
-    pub fn run(&self, driver: &impl Driver<Program = P>, launch: &Launch) -> Result<()> {
-        if let Some(routine) = &launch.step.routine {
-            return self.run_routine(driver, launch, routine);
-        }
-        if launch.step.kernel.order.is_some() {
-            return self.run_order(driver, launch);
-        }
-        let (step, prepared) = (launch.step, self.prepared(driver, launch)?);
-        let allocate = |(shape, _): &(Shape, Layout)| {
-            launch.device.scratch(launch.queue, step.kernel.accumulators(), shape.count())
-        };
-        let partials = prepared.partials.as_ref().map(allocate).transpose()?;
-        let params = prepared.params.filled(step, launch.status.map_or(0, |(_, tag)| tag));
-        let spilled =
-            prepared.params_in_buffer.then(|| launch.device.scratch_with(launch.queue, &params)).transpose()?;
-
-        let mut buffers = SmallVec::<[&Storage; 8]>::new();
-        step.reads().for_each(|input| buffers.push((launch.buffer)(input)));
-        step.outputs.iter().for_each(|&output| buffers.push((launch.buffer)(output)));
-        if step.kernel.reduces() {
-            // A launch that concludes never touches this argument.
-            buffers.push(partials.as_deref().unwrap_or((launch.buffer)(step.outputs[0])));
-        }
-        let record = launch.status.filter(|_| prepared.may_fault).map(|(record, _)| record);
-        record.into_iter().chain(spilled.as_deref()).for_each(|buffer| buffers.push(buffer));
-        let by_value = if spilled.is_some() { &[][..] } else { &params };
-        let span = tracing::debug_span!("launch", kernel = prepared.strategy.name(), shape = ?step.shape);
-        span.in_scope(|| driver.launch(launch.queue, &prepared.compiled.program, prepared.grid, &buffers, by_value))?;
-        launch.device.count_launch();
-
-        let (Some(partials), Some((shape, layout))) = (partials.as_deref(), prepared.partials) else { return Ok(()) };
-        let number = launch.buffer_count;
-        let buffer = |k: usize| if k == number { partials } else { (launch.buffer)(k) };
-        let step = &step.over_partials(number, shape, layout);
-        self.run(driver, &Launch { step, buffer: &buffer, buffer_count: number + 1, ..*launch })
-    }
-
-    /// What `run` would launch, if each kernel turned out to allow the groups that it is written for.
-    pub fn explain(&self, step: &Step) -> Result<Vec<Explained>> {
-        if let Some(routine) = &step.routine {
-            return self.explain_routine(routine);
-        }
-        if step.kernel.order.is_some() {
-            return self.explain_order(step);
-        }
-        let (variant, frame) = Variant::of(step, &self.target);
-        let (name, Share { width, unroll, max_group, .. }) = (frame.strategy.name(), variant.share);
-        let geometry = Geometry::of(step, &frame, &variant, &self.target, max_group);
-        let Grid { groups, group_size } = geometry.grid;
-        let strategy = format!("{name}, {groups} x {group_size} threads, each taking {unroll} x {width} at a time");
-        let mut all = vec![Explained { strategy, source: Source::new(&step.kernel, &variant, &self.target)?.text }];
-        if let Some((shape, layout)) = partials_of(step, &frame, &geometry) {
-            all.extend(self.explain(&step.over_partials(usize::MAX, shape, layout))?);
         }
         Ok(all)
     }
+
+    /// Builds a kernel from a user's source text, unless it has been built already.
+    pub fn build_source(&self, driver: &dyn Driver, device: &Device, source: &SourceText) -> Result<SourceProgram> {
+        let key = KernelKey::FromText(Box::new(source.clone()));
+        let compiled = self.kernels.build(&key, Builder { driver, device, target: &self.target })?;
+        Ok(SourceProgram { max_group: compiled.max_group, required_group: compiled.required_group, program: compiled })
+    }
+
+    /// Submits a step that `prepare` has seen.
+    #[inline]
+    pub fn run(&self, driver: &dyn Driver, launch: &Launch) -> Result<()> {
+        self.execute(driver, launch, launch.prepared())
+    }
+
+    fn execute(&self, driver: &dyn Driver, launch: &Launch, commands: &Commands) -> Result<()> {
+        let mut scratch = SmallVec::<[_; 2]>::new();
+        for &bytes in &commands.scratch {
+            scratch.push(launch.device.scratch(launch.queue, <[u64; 2]>::TYPE, bytes.div_ceil(16))?);
+        }
+        let storage =
+            |number: usize| number.checked_sub(FIRST_SCRATCH).map_or_else(|| launch.buffer(number), |k| &*scratch[k]);
+        for command in &commands.list {
+            match command {
+                Command::Launch(kernel) => submit(driver, launch, kernel, &storage)?,
+                &Command::Clear(number) => storage(number).clear()?,
+                Command::Library(_) if driver.call_library(launch)? => {}
+                Command::Library(own) => {
+                    if own.get().is_none() {
+                        let steps = std::slice::from_ref(launch.step);
+                        let _ = own.set(
+                            self.commands(driver, launch.device, steps, |it, step| it.without_library(step))?.remove(0),
+                        );
+                    }
+                    self.execute(driver, launch, own.get().expect("they were just listed"))?;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// What `run` would launch, if each kernel turned out to allow the groups that it is written for.
+    pub fn explain(&self, driver: &dyn Driver, step: &Step) -> Result<Vec<Explained>> {
+        if let Some(call) = driver.explain_library(step)? {
+            return Ok(vec![call]);
+        }
+        let mut recorder = Recorder { target: self.target, commands: Commands::default(), find: &|_| None };
+        recorder.without_library(step)?;
+        let explain = |(launch, key): (&KernelLaunch, &KernelKey)| {
+            let mut strategy =
+                format!("{}, {} x {} threads", key.name(), launch.groups.count[0], launch.groups.size[0]);
+            if let KernelKey::Fused(_, variant) = key {
+                strategy += &format!(", each taking {} x {} at a time", variant.tiling.unroll, variant.tiling.width);
+            }
+            Ok(Explained { strategy, source: key.source(&self.target)?.text })
+        };
+        recorder.commands.launches().zip(recorder.commands.missing()).map(explain).collect()
+    }
 }
 
-/// The shape and layout of the partial results that a launch leaves, with the parts of a row last.
-fn partials_of(step: &Step, frame: &Frame, geometry: &Geometry) -> Option<(Shape, Layout)> {
-    let by_columns = frame.strategy == Strategy::Columns;
-    let mut shape = Shape::of(&step.shape[..if by_columns { step.shape.len() - frame.lead } else { frame.lead }]);
-    let mut layout = Layout::dense(&shape);
-    if geometry.parts > 1 && by_columns {
-        layout.strides.push(shape.count() as isize);
-        shape.push(geometry.parts);
-    } else if geometry.parts > 1 {
-        shape.push(geometry.parts);
-        layout = Layout::dense(&shape);
+#[inline]
+fn submit<'a>(
+    driver: &dyn Driver,
+    launch: &Launch<'a>,
+    command: &KernelLaunch,
+    storage: &impl Fn(usize) -> &'a Storage,
+) -> Result<()> {
+    let KernelLaunch { kernel: Kernel::Built(kernel), groups, parameters, params } = command else {
+        unreachable!("a prepared step has all its kernels")
+    };
+    let mut bytes = SmallVec::<[u8; 1024]>::from_slice(&params.bytes);
+    let words = bytes.as_chunks_mut().0.iter_mut();
+    match &params.captured {
+        Captured::Nothing => {}
+        Captured::Pass(captures) => words.zip(captures.words(launch.arguments)).for_each(|(to, word)| *to = word),
+        Captured::Arguments => words.zip(launch.arguments).for_each(|(to, word)| *to = *word),
     }
-    (!geometry.concludes).then_some((shape, layout))
+    for (place, record) in params.tags.into_iter().zip([launch.status, launch.earlier]) {
+        if let (Some(place), Some((_, tag))) = (place, record) {
+            bytes[place..][..4].copy_from_slice(&tag.to_le_bytes());
+        }
+    }
+    let spilled = params.in_buffer.then(|| launch.device.scratch_with(launch.queue, &bytes)).transpose()?;
+    let mut arguments = SmallVec::<[Argument; 24]>::new();
+    for parameter in parameters {
+        arguments.push(match parameter {
+            &Parameter::Buffer(number) => Argument::Buffer(storage(number)),
+            Parameter::Status => Argument::Buffer(launch.status.expect("a step that may fault has a record").0),
+            // With a tag of 0 it is never read, and then the kernel has some array.
+            Parameter::Earlier => launch.earlier.map_or_else(|| arguments[0], |(record, _)| Argument::Buffer(record)),
+            Parameter::Params => spilled.as_deref().map_or(Argument::Value(&bytes), Argument::Buffer),
+            Parameter::Value(bytes) => Argument::Value(bytes),
+            &Parameter::Shared(bytes) => Argument::Shared(bytes),
+        });
+    }
+    if kernel.is_from_text {
+        driver.check_arguments(kernel, &arguments)?;
+    }
+    if !groups.is_empty() {
+        let span = tracing::debug_span!("launch", kernel = kernel.name, groups = ?&groups.count[..groups.rank]);
+        span.in_scope(|| driver.launch(launch.queue, kernel, groups, &arguments))?;
+        launch.device.count_launch();
+    }
+    Ok(())
 }

@@ -1,35 +1,33 @@
 //! The GPU algorithms of gpuarray, written once for CUDA and OpenCL. Not a stable interface: depend on
 //! the `gpuarray` crate.
 //!
-//! `strategy` picks a step's algorithm, `share` a thread's part of it, and `variant` its class of layout;
-//! `source` writes the kernel around the files in `device/`; `geometry` sizes the launch and `params` packs
-//! its arguments. `launcher` does all that for a [`Driver`], and `build` keeps what it compiles, in memory and
-//! in the disk `cache`. `order` lays out the launches of scans and sorts, and `routines` those of matrix products and
-//! Fourier transforms, unless a `vendor` library takes them. `own` launches the kernels that users write, and `export`
-//! writes their programs out as C.
+//! The `launcher` has the `algorithms` list the `commands` of each step, and runs those through a [`Driver`]. For a fused
+//! pass, `frame` picks the algorithm, `tiling` a thread's part of it, and `variant` its class of layout. `source` writes the
+//! kernel, `geometry` sizes the launch, and `params` packs its arguments. `compiled` keeps the kernels, in memory and in the
+//! disk `cache`. A `vendor` library may take a product or a transform, and `export` writes a user's program out as C.
 
-mod build;
+mod algorithms;
 mod cache;
+mod commands;
+mod compiled;
 mod driver;
 mod export;
+mod frame;
 mod geometry;
 mod launcher;
-mod order;
-mod own;
 mod params;
-mod routines;
-mod share;
 mod source;
-mod strategy;
 mod target;
-mod tile;
+mod tiling;
 mod variant;
 mod vendor;
 
 pub use cache::Cache;
-pub use driver::{Compiled, Driver, Grid, WATCHDOG};
+pub use compiled::Compiled;
+use driver::Grid;
+pub use driver::{Argument, Driver, Program, WATCHDOG};
 pub use export::export;
 pub use launcher::Launcher;
 pub use source::Source;
-pub use target::{Dialect, Exchange, Target};
+pub use target::{Dialect, Shuffles, Target};
 pub use vendor::{Attempt, Loaded, Optional, Vendor};

@@ -1,62 +1,61 @@
 //! Packs a launch's arguments as `device/indexing.cu` declares them.
 
-use gpuarray_core::__backend::Step;
-use smallvec::SmallVec;
+use gpuarray_core::__backend::Pass;
 
+use crate::Target;
+use crate::commands::{Captured, Params};
+use crate::frame::Frame;
 use crate::geometry::Geometry;
-use crate::strategy::Frame;
 use crate::variant::Variant;
 
 const NUMBERS: usize = 8;
 const DIVISORS: usize = 5;
 
-/// A launch's `Params`, with the captures and the tag, which come first, left as zeros.
-pub struct Params(Vec<u8>);
-
-impl Params {
-    pub fn new(step: &Step, frame: &Frame, variant: &Variant, geometry: &Geometry) -> Params {
-        let mut bytes = vec![0; captures_size(step)];
-        let mut push = |value: usize| bytes.extend_from_slice(&value.to_le_bytes()[..if variant.wide { 8 } else { 4 }]);
-        let &Geometry { count, rows, length, vectors, rounds, depth, concludes, .. } = geometry;
-        let numbers: [usize; NUMBERS] = [0, count, rows, length, vectors, rounds, depth, concludes.into()];
-        numbers.into_iter().for_each(&mut push);
-        let &Geometry { slots, edges, team, across, parts, .. } = geometry;
-        let divisors: [usize; DIVISORS] = [slots, edges, team, across, parts];
-        for &value in divisors.iter().chain(frame.shape.iter()) {
-            let (multiplier, shift) = if variant.wide { (0, 0) } else { reciprocal(value.max(1) as u32) };
-            [value, multiplier as usize, shift as usize].into_iter().for_each(&mut push);
-        }
-        frame.layouts.iter().for_each(|layout| push(layout.offset));
-        frame.layouts.iter().flat_map(|layout| layout.strides.iter()).for_each(|&stride| push(stride as usize));
-        bytes.resize(size(step, variant), 0);
-        Params(bytes)
-    }
-
-    #[inline]
-    pub fn filled(&self, step: &Step, tag: u32) -> SmallVec<[u8; 256]> {
-        let mut bytes = SmallVec::from_slice(&self.0);
-        bytes[..step.captures.len()].copy_from_slice(&step.captures);
-        bytes[captures_size(step)..][..4].copy_from_slice(&tag.to_le_bytes());
-        bytes
-    }
-}
-
-/// C has no empty struct, so a kernel with no captures has room for one.
-fn captures_size(step: &Step) -> usize {
-    step.captures.len().max(8)
-}
-
-pub fn size(step: &Step, variant: &Variant) -> usize {
-    let indices = NUMBERS + 3 * (DIVISORS + variant.rank) + variant.access.len() * (1 + variant.rank);
-    captures_size(step) + (indices * if variant.wide { 8 } else { 4 }).next_multiple_of(8)
-}
-
 /// Beside its arrays, a kernel may take partial results, the fault record and spilled parameters.
 pub const OTHER_POINTERS: usize = 3;
 
-/// The most that a step's pointer arguments take.
-pub fn pointer_bytes(step: &Step) -> usize {
-    8 * (step.reads().count() + step.outputs.len() + OTHER_POINTERS)
+pub fn pack(pass: &Pass, frame: &Frame, variant: &Variant, geometry: &Geometry) -> Params {
+    let mut bytes = Vec::with_capacity(size(pass, variant));
+    bytes.resize(captures_size(pass), 0);
+    let mut push = |value: usize| match variant.wide {
+        true => bytes.extend(value.to_le_bytes()),
+        false => bytes.extend((value as u32).to_le_bytes()),
+    };
+    let &Geometry { count, rows, length, vectors, rounds, depth, concludes, .. } = geometry;
+    let numbers: [usize; NUMBERS] = [0, count, rows, length, vectors, rounds, depth, concludes.into()];
+    numbers.into_iter().for_each(&mut push);
+    let &Geometry { slots, edges, team, across, parts, .. } = geometry;
+    let divisors: [usize; DIVISORS] = [slots, edges, team, across, parts];
+    for &value in divisors.iter().chain(frame.shape.iter()) {
+        let (multiplier, shift) = if variant.wide { (0, 0) } else { reciprocal(value.max(1) as u32) };
+        [value, multiplier as usize, shift as usize].into_iter().for_each(&mut push);
+    }
+    frame.layouts.iter().for_each(|layout| push(layout.offset));
+    variant.with_own_strides().flat_map(|k| frame.layouts[k].strides.iter()).for_each(|&stride| push(stride as usize));
+    bytes.resize(size(pass, variant), 0);
+    let (captured, in_buffer) = (Captured::Pass(pass.captures.clone()), variant.params_in_buffer);
+    Params { bytes, captured, tags: [Some(captures_size(pass)), None], in_buffer }
+}
+
+/// C has no empty struct, so a kernel with no captures has room for one.
+fn captures_size(pass: &Pass) -> usize {
+    pass.captures.bytes().max(8)
+}
+
+fn size(pass: &Pass, variant: &Variant) -> usize {
+    let layouts = variant.access.len() + variant.with_own_strides().count() * variant.rank;
+    let indices = NUMBERS + 3 * (DIVISORS + variant.rank) + layouts;
+    captures_size(pass) + (indices * if variant.wide { 8 } else { 4 }).next_multiple_of(8)
+}
+
+/// The arrays that a kernel takes pointers to.
+pub fn pointers(pass: &Pass, variant: &Variant) -> usize {
+    variant.input_buffers(pass).count() + pass.arrays.len() + pass.outputs.len()
+}
+
+/// Whether the parameters are too large to pass by value.
+pub fn overflow(pass: &Pass, variant: &Variant, target: &Target) -> bool {
+    size(pass, variant) + 8 * (pointers(pass, variant) + OTHER_POINTERS) > target.argument_bytes
 }
 
 /// The `multiplier` and `shift` for which `(mul_high(n, multiplier) + n) >> shift` is `n / divisor`,

@@ -1,9 +1,9 @@
 //! What kernels need to know about the device that they are written for.
 
-use gpuarray_core::{Device, Error, Result};
+use gpuarray_core::{Error, Result};
 
 use crate::params::OTHER_POINTERS;
-use crate::share::floor_power;
+use crate::tiling::floor_power;
 
 /// A flavour of C.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -14,27 +14,27 @@ pub enum Dialect {
     OpenCl,
 }
 
-/// How the threads of a group can exchange registers.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Exchange {
+/// How the threads of a group can read each other's registers.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Shuffles {
     /// NVIDIA's shuffles, in warps of 32.
     Nvidia,
     /// `cl_khr_subgroup_shuffle`.
     KhrSubgroups,
     /// `cl_intel_subgroups`.
     IntelSubgroups,
-    /// Only through local memory.
-    LocalMemory,
+    /// They can only talk through local memory.
+    None,
 }
 
-impl Exchange {
+impl Shuffles {
     /// The macro that tells the preludes.
     pub(crate) fn setting(self) -> &'static str {
         match self {
-            Exchange::Nvidia => "NVIDIA",
-            Exchange::KhrSubgroups => "KHR_SUBGROUPS",
-            Exchange::IntelSubgroups => "INTEL_SUBGROUPS",
-            Exchange::LocalMemory => "NO_SHUFFLES",
+            Shuffles::Nvidia => "NVIDIA",
+            Shuffles::KhrSubgroups => "KHR_SUBGROUPS",
+            Shuffles::IntelSubgroups => "INTEL_SUBGROUPS",
+            Shuffles::None => "NO_SHUFFLES",
         }
     }
 }
@@ -45,7 +45,7 @@ pub struct Target {
     /// The language of its kernels.
     pub dialect: Dialect,
     /// How a reduction's threads talk.
-    pub exchange: Exchange,
+    pub shuffles: Shuffles,
     /// The most threads in a group.
     pub max_group: usize,
     /// The bytes of local (shared) memory that a group may have.
@@ -62,10 +62,10 @@ pub struct Target {
 
 impl Target {
     /// Fails unless one kernel can take so many arrays.
-    pub(crate) fn check_pointers(&self, arrays: usize, device: &Device) -> Result<()> {
+    pub(crate) fn check_pointers(&self, arrays: usize) -> Result<()> {
         let most = self.argument_bytes / 8 - OTHER_POINTERS;
         if arrays > most {
-            return Err(Error::limit(format!("one kernel would use {arrays} arrays, and {device} allows {most}")));
+            return Err(Error::limit(format!("one kernel would use {arrays} arrays, and the device allows {most}")));
         }
         Ok(())
     }
@@ -80,7 +80,7 @@ impl Target {
     pub fn cuda(compute_units: usize) -> Target {
         Target {
             dialect: Dialect::Cuda,
-            exchange: Exchange::Nvidia,
+            shuffles: Shuffles::Nvidia,
             max_group: 1024,
             local_bytes: 48 << 10,
             argument_bytes: 4096,

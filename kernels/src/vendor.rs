@@ -70,7 +70,7 @@ impl<V: Vendor> Optional<V> {
     /// is absent, has failed, or lacks the memory for its workspace.
     pub fn call(&self, launch: &Launch, call: impl FnOnce(&V) -> Attempt) -> Result<bool> {
         let Some(library) = self.under(chosen())? else { return Ok(false) };
-        let span = tracing::debug_span!("launch", kernel = V::NAME, shape = ?launch.step.shape);
+        let span = tracing::debug_span!("launch", kernel = V::NAME);
         let outcome = memory_as_reason(span.in_scope(|| call(library)))?;
         match &outcome {
             Ok(()) => launch.device.count_launch(),
@@ -80,10 +80,10 @@ impl<V: Vendor> Optional<V> {
     }
 
     /// Describes such a call, unless the library is not used.
-    pub fn explain(&self) -> Result<Option<Vec<Explained>>> {
+    pub fn explain(&self) -> Result<Option<Explained>> {
         let call =
             Explained { strategy: format!("a call to {}", V::NAME), source: format!("// Inside {}.\n", V::NAME) };
-        Ok(self.under(chosen())?.map(|_| vec![call]))
+        Ok(self.under(chosen())?.map(|_| call))
     }
 
     fn under(&self, choice: &str) -> Result<Option<&V>> {

@@ -8,10 +8,8 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use gpuarray::{BackendKind, Device, DeviceInfo, Result, Usage};
-use gpuarray_core::__backend::{
-    Argument, Backend, Bytes, Explained, GroupLaunch, Groups, Handle, Launch, Marker, Queue, Space, Step, Storage, lock,
-};
-use gpuarray_kernels::{Compiled, Driver, Grid, Launcher, Source, Target};
+use gpuarray_core::__backend::{Backend, Bytes, Explained, Groups, Handle, Launch, Marker, Queue, Step, Storage, lock};
+use gpuarray_kernels::{Argument, Compiled, Driver, Launcher, Program, Source, Target};
 
 #[derive(Clone, Default)]
 struct Clock(Vec<u64>);
@@ -92,7 +90,7 @@ impl Marker for Place {
 struct Clocked {
     info: DeviceInfo,
     watch: Arc<Watch>,
-    launcher: Launcher<()>,
+    launcher: Launcher,
 }
 
 /// A new such device.
@@ -164,23 +162,19 @@ impl Backend for Clocked {
         Ok(())
     }
 
-    fn run(&self, launch: &Launch) -> Result<()> {
-        let step = launch.step;
-        // The arrays of `mapidx!` come first among those that its closure indexes, and these tests give it one.
-        let written = step.outputs.iter().chain(step.arrays.first().filter(|_| step.kernel.writes_arrays()));
-        let only_read = step.reads().filter(|read| written.clone().all(|slot| slot != read));
-        self.launcher.run(&Launching(self, only_read.map(launch.buffer).collect()), launch)
+    fn prepare(&self, device: &Device, steps: &[Step]) -> Result<Vec<Handle>> {
+        self.launcher.prepare(&Launching(self, Vec::new()), device, steps)
     }
 
-    fn run_groups(&self, launch: &GroupLaunch) -> Result<()> {
-        let arrays = launch.work.buffers.iter().zip(&launch.work.kernel.arrays);
-        let only_read = arrays.filter(|(_, space)| **space == Space::Read).map(|(buffer, _)| *buffer);
-        self.launcher
-            .run_groups(&Launching(self, only_read.chain(launch.earlier.map(|(record, _)| record)).collect()), launch)
+    fn run(&self, launch: &Launch) -> Result<()> {
+        let mut only_read: Vec<&Storage> = launch.earlier.map(|(record, _)| record).into_iter().collect();
+        launch.step.each_read(|number| only_read.push(launch.buffer(number)));
+        launch.step.each_write(|number, _| only_read.retain(|&read| !std::ptr::eq(read, launch.buffer(number))));
+        self.launcher.run(&Launching(self, only_read), launch)
     }
 
     fn explain(&self, step: &Step) -> Result<Vec<Explained>> {
-        self.launcher.explain(step)
+        self.launcher.explain(&Launching(self, Vec::new()), step)
     }
 
     fn new_queue(&self) -> Result<Handle> {
@@ -209,34 +203,25 @@ impl Backend for Clocked {
 struct Launching<'a>(&'a Clocked, Vec<&'a Storage>);
 
 impl Driver for Launching<'_> {
-    type Program = ();
-
-    fn circumstances(&self, _: &Source) -> String {
+    fn cache_key(&self, _: &Source) -> String {
         "clocked".to_owned()
     }
 
-    fn compile(&self, _: &Source, _: Option<&mut Vec<u8>>) -> Result<Compiled<()>> {
-        Ok(Compiled { program: (), max_group: 1024, required_group: None })
+    fn compile(&self, _: &Source, _: Option<&mut Vec<u8>>) -> Result<Program> {
+        Ok(Program { handle: Box::new(()), max_group: 1024, required_group: None })
     }
 
-    fn load(&self, _: &Source, _: &[u8]) -> Result<Compiled<()>> {
+    fn load(&self, _: &Source, _: &[u8]) -> Result<Program> {
         unreachable!("it keeps no images")
     }
 
-    fn launch(&self, queue: &Queue, (): &(), _: Grid, buffers: &[&Storage], _: &[u8]) -> Result<()> {
+    fn launch(&self, queue: &Queue, _: &Compiled, _: &Groups, arguments: &[Argument]) -> Result<()> {
         let is_written = |buffer: &Storage| !self.1.iter().any(|&read| std::ptr::eq(read, buffer));
-        self.0.work(queue, buffers.iter().map(|&buffer| (buffer, is_written(buffer))));
+        let buffers = arguments.iter().filter_map(|argument| match *argument {
+            Argument::Buffer(buffer) => Some((buffer, is_written(buffer))),
+            _ => None,
+        });
+        self.0.work(queue, buffers);
         Ok(())
-    }
-
-    fn check_arguments(&self, (): &(), _: &[Argument]) -> Result<()> {
-        unreachable!("it takes no source text")
-    }
-
-    fn launch_own(&self, queue: &Queue, (): &(), _: &Groups, arguments: &[Argument]) -> Result<()> {
-        let buffers = arguments
-            .iter()
-            .filter_map(|argument| if let Argument::Buffer(buffer) = argument { Some(*buffer) } else { None });
-        self.launch(queue, &(), Grid::default(), &buffers.collect::<Vec<_>>(), &[])
     }
 }

@@ -1,9 +1,9 @@
 //! A device that compiles each step's CUDA source, which needs no GPU, and takes the result from the CPU.
 
 use gpuarray::{Device, Result};
-use gpuarray_core::__backend::{Argument, GroupLaunch, Groups, Launch, Queue, Storage};
+use gpuarray_core::__backend::{Groups, Launch, Queue};
 use gpuarray_cuda::Compiler;
-use gpuarray_kernels::{Compiled, Driver, Grid, Launcher, Source, Target};
+use gpuarray_kernels::{Argument, Compiled, Driver, Launcher, Program, Source, Target};
 
 use crate::watched_cpu::{self, Call};
 
@@ -24,43 +24,29 @@ pub fn open() -> Result<Device, String> {
     let uncounted = Device::new(gpuarray_cpu::Cpu::default());
     Ok(watched_cpu::open(gpuarray_cpu::info(), move |call| {
         let (device, queue) = (&uncounted, uncounted.queue());
-        match call {
-            Call::Step(launch) => {
-                launcher.run(&driver, &Launch { device, queue, buffer: &|k| (launch.buffer)(k), ..*launch })
-            }
-            Call::Groups(launch) => launcher.run_groups(&driver, &GroupLaunch { device, queue, ..*launch }),
-            Call::Other => Ok(()),
-        }
+        let Call::Step(launch) = call else { return Ok(()) };
+        let prepared = &launcher.prepare(&driver, device, std::slice::from_ref(launch.step))?[0];
+        launcher.run(&driver, &Launch { device, queue, prepared, ..*launch })
     }))
 }
 
 impl Driver for CompileOnly {
-    type Program = ();
-
-    fn circumstances(&self, _: &Source) -> String {
+    fn cache_key(&self, _: &Source) -> String {
         "only compiled".to_owned()
     }
 
-    fn compile(&self, source: &Source, _: Option<&mut Vec<u8>>) -> Result<Compiled<()>> {
+    fn compile(&self, source: &Source, _: Option<&mut Vec<u8>>) -> Result<Program> {
         let image = self.0.compile(source)?;
         let is_code = image.starts_with(b"\x7fELF") || String::from_utf8_lossy(&image).contains(".entry");
         assert!(is_code, "the compiler gave neither machine code nor PTX");
-        Ok(Compiled { program: (), max_group: 1024, required_group: None })
+        Ok(Program { handle: Box::new(()), max_group: 1024, required_group: None })
     }
 
-    fn load(&self, _: &Source, _: &[u8]) -> Result<Compiled<()>> {
+    fn load(&self, _: &Source, _: &[u8]) -> Result<Program> {
         unreachable!("it keeps no images")
     }
 
-    fn launch(&self, _: &Queue, (): &(), _: Grid, _: &[&Storage], _: &[u8]) -> Result<()> {
-        Ok(())
-    }
-
-    fn check_arguments(&self, (): &(), _: &[Argument]) -> Result<()> {
-        unreachable!("it takes no source text")
-    }
-
-    fn launch_own(&self, _: &Queue, (): &(), _: &Groups, _: &[Argument]) -> Result<()> {
+    fn launch(&self, _: &Queue, _: &Compiled, _: &Groups, _: &[Argument]) -> Result<()> {
         Ok(())
     }
 }

@@ -2,16 +2,14 @@
 
 use gpuarray::{Device, DeviceInfo, Result, Usage};
 use gpuarray_core::__backend::{
-    Backend, Bytes, Explained, GroupLaunch, Handle, Launch, Marker, Pinned, Queue, Step, Storage,
+    Abilities, Backend, Bytes, Explained, Handle, Launch, Marker, Pinned, Queue, Step, Storage,
 };
 use gpuarray_cpu::Cpu;
 
 /// A call to the backend.
 pub enum Call<'a, 'b> {
-    /// A step of a plan.
+    /// A step, or a `#[kernel]`.
     Step(&'a Launch<'b>),
-    /// A `#[kernel]`.
-    Groups(&'a GroupLaunch<'a>),
     /// Anything else.
     Other,
 }
@@ -36,8 +34,12 @@ impl<F: Fn(Call) -> Result<()> + Send + Sync + 'static> Backend for Watched<F> {
         (self.before)(Call::Step(launch)).and_then(|()| self.cpu.run(launch))
     }
 
-    fn run_groups(&self, launch: &GroupLaunch) -> Result<()> {
-        (self.before)(Call::Groups(launch)).and_then(|()| self.cpu.run_groups(launch))
+    fn abilities(&self) -> Abilities {
+        self.cpu.abilities()
+    }
+
+    fn prepare(&self, device: &Device, steps: &[Step]) -> Result<Vec<Handle>> {
+        self.cpu.prepare(device, steps)
     }
 
     fn explain(&self, step: &Step) -> Result<Vec<Explained>> {

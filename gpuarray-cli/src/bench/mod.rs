@@ -3,9 +3,11 @@
 mod axes;
 pub mod first_call;
 mod inputs;
-mod order;
+mod programs;
 mod routines;
 mod rows;
+mod sequences;
+mod statements;
 pub mod sweep;
 mod tiled;
 mod transfers;
@@ -84,9 +86,11 @@ pub fn run(device: &Device, filter: &str, as_json: bool) -> Verdict {
     let in_cuda_c = if device.info().backend == BackendKind::Cuda { &tiled::IN_CUDA_C[..] } else { &[] };
     let groups = [
         &rows::ALL[..],
+        &statements::ALL,
         &axes::ALL,
-        &order::ALL,
+        &sequences::ALL,
         &routines::ALL,
+        &programs::ALL,
         &tiled::ALL,
         in_cuda_c,
         &transfers::ALL,

@@ -4,10 +4,10 @@ use std::panic::Location;
 use std::sync::Arc;
 
 use super::GpuArray;
+use crate::device::Storage;
 use crate::error::place;
 use crate::graph::check_same_device;
 use crate::layout::Shape;
-use crate::runtime::Storage;
 use crate::{Buffer, Context, Element, Error, Expr, Result};
 
 /// How much of an array the host holds at a time, on its way to another device or a file.

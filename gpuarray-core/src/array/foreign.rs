@@ -3,11 +3,12 @@
 use std::panic::Location;
 use std::sync::Arc;
 
-use super::{Destination, GpuArray};
+use super::GpuArray;
+use crate::device::{Handle, Owner, Storage, Terms};
+use crate::element::check_element;
 use crate::error::{Caller, place};
-use crate::graph::check_element;
+use crate::exec::Destination;
 use crate::layout::Shape;
-use crate::runtime::{Handle, Owner, Storage, Terms};
 use crate::{Buffer, Context, Element, Error, Result};
 
 /// An array over the start of the `bytes` at `address`.
@@ -66,7 +67,7 @@ impl<T: Element, const N: usize, B: Buffer, C: Context> GpuArray<T, N, B, C> {
     /// The elements, in memory that nothing else shares, unless they hold a fault.
     pub(crate) fn into_unshared(mut self, at: Caller) -> Result<Storage> {
         self.storage().check_marks()?;
-        self.unshare(at)?;
+        self.unshare(0, at)?;
         let storage = self.storage().clone();
         drop(self);
         Ok(Arc::into_inner(storage).expect("nothing else held the memory"))

@@ -6,11 +6,12 @@ use std::sync::Arc;
 use num_traits::One;
 
 use super::GpuArray;
+use crate::device::Storage;
+use crate::element::check_element;
 use crate::element::{Type, pack};
 use crate::error::{Caller, place};
-use crate::graph::{Node, check_element};
+use crate::graph::Node;
 use crate::layout::Shape;
-use crate::runtime::Storage;
 use crate::trace::{Closure, Sym};
 use crate::{Buffer, Context, Element, Error, Expr, Number, Result};
 
@@ -63,8 +64,8 @@ impl<T: Element, const N: usize, B: Buffer, C: Context<Buffer = B>> GpuArray<T, 
     #[track_caller]
     pub(super) fn tabulate(context: &C, shape: [usize; N], element: impl FnOnce(&[Sym]) -> Sym) -> Result<Self> {
         let at = Location::caller();
-        let indices = Node::indices(Shape::new(&shape, at)?);
-        Expr::new(context.clone(), Node::map(Closure::trace(&[Type::U64; N], at, element)?, indices, at)).eval()
+        let shape = Shape::new(&shape, at)?;
+        Expr::new(context.clone(), Node::tabulate(shape, Closure::trace(&[Type::U64; N], at, element)?, at)).eval()
     }
 }
 

@@ -18,12 +18,13 @@ pub use self::ndarray::HasRank;
 #[cfg(feature = "npy")]
 pub(crate) use buffers::RELAY_BYTES;
 pub use foreign::{array_over, check_faults, into_memory};
+pub(crate) use write::assign_part;
 pub use write::{AssignAll, Indexed, assign};
-pub(crate) use write::{Destination, assign_part};
 
-use crate::graph::{Node, NodeKind};
+use crate::device::{Storage, Typed};
+use crate::exec::Destination;
+use crate::graph::Node;
 use crate::layout::Shape;
-use crate::runtime::{Storage, Typed};
 use crate::{Buffer, Context, Device, DeviceBuffer, Element, Expr};
 
 /// A dense, row-major array of `T` with `N` axes (0 to 8), in a device's memory.
@@ -32,13 +33,19 @@ use crate::{Buffer, Context, Device, DeviceBuffer, Element, Expr};
 /// that was built earlier. It derefs to [`Expr`], which is where the operations are.
 pub struct GpuArray<T, const N: usize, B = DeviceBuffer, C = Device> {
     expr: Expr<T, N, C>,
+    storage: Arc<Storage>,
+    /// The same memory as the user sees it.
     buffer: B,
 }
 
 impl<T: Element, const N: usize, B: Buffer, C: Context> GpuArray<T, N, B, C> {
     pub(crate) fn from_storage(context: C, shape: Shape, storage: Arc<Storage>) -> Self {
-        let node = Node::new(shape, T::TYPE, NodeKind::Array(storage.clone()));
-        GpuArray { expr: Expr::new(context, Ok(node)), buffer: B::from_typed(Typed { storage, ty: T::TYPE }) }
+        GpuArray::of_node(context, Node::array(shape, T::TYPE, storage.clone()), storage)
+    }
+
+    fn of_node(context: C, node: Arc<Node>, storage: Arc<Storage>) -> Self {
+        let buffer = B::from_typed(Typed { storage: storage.clone(), ty: T::TYPE });
+        GpuArray { expr: Expr::new(context, Ok(node)), storage, buffer }
     }
 
     /// The length of each axis.
@@ -62,6 +69,29 @@ impl<T: Element, const N: usize, B: Buffer, C: Context> GpuArray<T, N, B, C> {
     }
 }
 
+impl<T: Element, const N: usize, B: Buffer, C: Context> Destination for GpuArray<T, N, B, C> {
+    fn node(&self) -> &Arc<Node> {
+        &self.expr.node
+    }
+
+    fn device(&self) -> &Device {
+        self.context.device()
+    }
+
+    fn storage(&self) -> &Arc<Storage> {
+        &self.storage
+    }
+
+    fn own_references(&self) -> usize {
+        // Whoever had `buffer_mut` may have put another buffer there.
+        2 + usize::from(Arc::ptr_eq(self.buffer.storage(), &self.storage))
+    }
+
+    fn renew(&mut self, node: Arc<Node>, storage: Arc<Storage>) {
+        *self = GpuArray::of_node(self.context.clone(), node, storage);
+    }
+}
+
 impl<T, const N: usize, B, C> Deref for GpuArray<T, N, B, C> {
     type Target = Expr<T, N, C>;
 
@@ -72,7 +102,7 @@ impl<T, const N: usize, B, C> Deref for GpuArray<T, N, B, C> {
 
 impl<T, const N: usize, B: Buffer, C: Clone> Clone for GpuArray<T, N, B, C> {
     fn clone(&self) -> Self {
-        GpuArray { expr: self.expr.clone(), buffer: self.buffer.clone() }
+        GpuArray { expr: self.expr.clone(), storage: self.storage.clone(), buffer: self.buffer.clone() }
     }
 }
 

@@ -6,12 +6,12 @@ use std::sync::Arc;
 use ndarray::{Array, ArrayD, AsArray, Dim, Dimension, IxDyn, Slice};
 
 use super::GpuArray;
+use crate::device::Storage;
+use crate::device::transfer::piece_len;
+use crate::element::check_element;
 use crate::element::pack;
 use crate::error::place;
-use crate::graph::check_element;
 use crate::layout::Shape;
-use crate::runtime::Storage;
-use crate::runtime::transfer::piece_len;
 use crate::slab::Slab;
 use crate::{Buffer, Context, Element, Error, Expr, Result};
 

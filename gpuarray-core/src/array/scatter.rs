@@ -5,24 +5,23 @@ use std::sync::Arc;
 
 use num_complex::Complex;
 
+use super::GpuArray;
 use super::write::filling;
-use super::{Destination, GpuArray};
+use crate::device::Storage;
 use crate::element::{Scalar, Type};
 use crate::error::Caller;
+use crate::exec::{self, Destination};
 use crate::expr::node_on;
-use crate::graph::{Node, NodeKind, line};
+use crate::graph::{Node, Replaced, line};
 use crate::ir::Atomic;
 use crate::layout::{Layout, Shape};
-use crate::plan::Plan;
-use crate::runtime::{Storage, execute, execute_writing};
-use crate::trace::{Closure, Handle, Source, Sym, atomic, element};
+use crate::trace::{Closure, Handle, Sym, atomic, element, recalled};
 use crate::{Buffer, Context, Device, Element, Float, Integer, JoinRank, Number, Operand, Rank, Result};
 
-/// A scatter whose destination is its own.
 struct Scatter {
     device: Device,
+    /// The destination's memory and shape.
     storage: Arc<Storage>,
-    /// The destination's.
     shape: Shape,
     axis: usize,
     /// Each broadcasts to the shape of the values.
@@ -31,64 +30,97 @@ struct Scatter {
     at: Caller,
 }
 
-impl Scatter {
-    /// `None` if there is nothing to write.
-    fn new(
-        destination: &mut dyn Destination,
-        axis: usize,
-        mut index: Arc<Node>,
-        mut values: Arc<Node>,
-        at: Caller,
-    ) -> Result<Option<Scatter>> {
-        let (shape, device) = (destination.parts().0.shape, destination.parts().1.clone());
-        index.check()?;
-        shape.check_axis(axis, "scatter", at)?;
-        destination.storage().check_writable(at)?;
-        let spread = Shape::new(&shape.with(axis, index.shape.count()), at)?;
-        filling(values.clone(), spread, "a scatter", at)?;
-        if spread.count() == 0 {
-            return device.check_not_lost().map(|()| None);
-        }
-        if !destination.is_unshared(0) {
-            // They may be expressions of the destination, and are smaller to copy than it is.
-            let copies =
-                [&index, &values].map(|node| Node::new(node.shape, node.ty, NodeKind::Broadcast(node.clone())));
-            let mut plan = Plan::new(&copies.each_ref());
-            execute(&device, &mut plan)?;
-            [index, values] = [0, 1].map(|k| Node::new(copies[k].shape, copies[k].ty, NodeKind::Array(plan.result(k))));
-        }
-        destination.unshare(at)?;
-        let index = Node::reshape(&index, line(shape.len(), axis, spread[axis]), at)?;
-        let (storage, values) = (destination.storage().clone(), filling(values, spread, "a scatter", at)?);
-        Ok(Some(Scatter { device, storage, shape, axis, index, values, at }))
+/// Runs `write` on a scatter whose destination nothing else will see change.
+fn scatter(
+    destination: &mut dyn Destination,
+    axis: usize,
+    (mut index, mut values): (Arc<Node>, Arc<Node>),
+    write: fn(&Scatter) -> Result<()>,
+    at: Caller,
+) -> Result<()> {
+    let (shape, device) = (destination.node().shape, destination.device().clone());
+    index.check()?;
+    shape.check_axis(axis, "scatter", at)?;
+    destination.storage().check_writable(at)?;
+    let spread = Shape::new(&shape.with(axis, index.shape.count()), at)?;
+    filling(values.clone(), spread, "a scatter", at)?;
+    if spread.count() == 0 {
+        return device.check_not_lost();
     }
+    if !destination.is_alone(0) {
+        // They may be expressions of the destination, and are smaller to copy than it is.
+        let stored = exec::store(&device, &[&Node::copy(&index), &Node::copy(&values)], Some(at))?;
+        [index, values] =
+            [(&index, 0), (&values, 1)].map(|(node, k)| Node::array(node.shape, node.ty, stored[k].clone()));
+    }
+    let (index, values) =
+        (Node::reshape(&index, line(shape.len(), axis, spread[axis]), at)?, filling(values, spread, "a scatter", at)?);
+    let mut scatter = Scatter { device, storage: destination.storage().clone(), shape, axis, index, values, at };
+    let saved_bytes = spread.count().saturating_mul(scatter.values.ty.size() + size_of::<u64>());
+    let is_small = saved_bytes < scatter.storage.bytes() / 2 && destination.node().is_worth_undoing(saved_bytes);
+    if destination.has_readers() && is_small && scatter.storage.check_readable().is_ok() {
+        let saving = || scatter.replaced().and_then(|replaced| write(&scatter).map(|()| replaced));
+        if exec::write_under_readers(destination, 1, saving)? {
+            return Ok(());
+        }
+    }
+    destination.unshare(1, at)?;
+    scatter.storage = destination.storage().clone();
+    write(&scatter)
+}
 
+impl Scatter {
     /// Lets a closure index `storage` as a vector of `ty`.
     fn vector(&self, storage: &Arc<Storage>, ty: Type) -> Handle {
-        let node = Node::new(Shape::of(&[storage.bytes() / ty.size()]), ty, NodeKind::Array(storage.clone()));
-        Handle::array(Source { node, device: self.device.clone() })
+        Node::array(Shape::of(&[storage.bytes() / ty.size()]), ty, storage.clone()).capture(&self.device)
     }
 
-    /// Runs `body` on each index, once it is checked, and on the elements of `others`. It writes to `written`.
-    fn each(&self, others: &[Arc<Node>], written: &Arc<Storage>, body: impl FnOnce(Sym, &[Sym])) -> Result<()> {
+    /// Runs `body` on each index, once it is checked, on the elements of `others`, and on `arrays` as vectors, of which it
+    /// writes the first. It is traced once, so it may use nothing else but the stride of the axis, which it is also given.
+    fn each<B: Fn(Sym, &[Sym], &[Handle], Sym) + Copy + 'static>(
+        &self,
+        others: &[Arc<Node>],
+        arrays: &[(&Arc<Storage>, Type)],
+        body: B,
+    ) -> Result<()> {
         let operands = [std::slice::from_ref(&self.index), others].concat();
         let closure =
             Closure::trace_effects(&operands.iter().map(|node| node.ty).collect::<Vec<_>>(), self.at, |args| {
-                let ok = args[0].check_below(
-                    Sym::capture(&self.shape[self.axis], None),
-                    (self.shape.len() > 1).then_some(self.axis),
-                );
-                body(ok.select(args[0].cast(Scalar::U64), 0), &args[1..]);
+                let [len, stride] = [self.shape[self.axis], self.places().1].map(|number| Sym::capture(&number, None));
+                let arrays: Vec<Handle> = arrays.iter().map(|&(storage, ty)| self.vector(storage, ty)).collect();
+                let named = (self.shape.len() > 1).then_some(self.axis);
+                recalled(body, named, || {
+                    let index = args[0].check_below(len, named).select(args[0].cast(Scalar::U64), 0);
+                    body(index, &args[1..], &arrays, stride);
+                    index
+                });
             })?;
-        let root = Node::effects(closure, operands, self.at)?;
-        execute_writing(&self.device, &mut Plan::for_effects(&root), std::slice::from_ref(written))
+        exec::update(&self.device, &Node::map(closure, operands, self.at)?, &[arrays[0].0], self.at)
     }
 
     /// Where each value goes if its index is 0, and how much further for each step of the index.
     fn places(&self) -> (Arc<Node>, usize) {
         let dense = Layout::dense(&self.shape);
         let layout = Layout { offset: 0, strides: dense.strides.with(self.axis, 0) };
-        (Node::new(self.values.shape, Type::U64, NodeKind::Position(layout)), dense.strides[self.axis] as usize)
+        (Node::position(self.values.shape, layout), dense.strides[self.axis] as usize)
+    }
+
+    /// The offsets that it may write, and the elements that are there. A bad index stands for 0, as it does in the write.
+    fn replaced(&self) -> Result<(Replaced, Arc<Storage>)> {
+        let (at, ty, (starts, stride)) = (self.at, self.values.ty, self.places());
+        let offset = Closure::trace(&[self.index.ty, Type::U64], at, |args| {
+            let (index, [len, stride]) =
+                (args[0].cast(Scalar::U64), [self.shape[self.axis], stride].map(|it| Sym::capture(&it, None)));
+            args[1] + index.lt(len).select(index, 0) * stride
+        })?;
+        let offsets = Node::map(offset, [self.index.clone(), starts], at)?;
+        let read = Closure::trace(&[Type::U64], at, |args| {
+            args[0].promise((0, self.shape.count() as i128 - 1));
+            element(self.vector(&self.storage, ty), args[0].into()).sym()
+        })?;
+        let stored = exec::store(&self.device, &[&offsets, &Node::map(read, [offsets.clone()], at)?], Some(at))?;
+        stored[0].set_marks(&[]);
+        Ok((Replaced::Listed(stored[0].clone()), stored[1].clone()))
     }
 
     /// First finds the last of the indices that name each place, so that only that one writes.
@@ -96,35 +128,40 @@ impl Scatter {
         let turn = Node::index_along(self.index.shape, self.axis);
         let ty = if u32::try_from(turn.shape.count()).is_ok() { Scalar::U32 } else { Scalar::U64 };
         let last = Arc::new(Storage::new(&self.device, ty.ty(), self.shape[self.axis])?);
+        let turns = [(&last, ty.ty())];
         // Only the places that are named are ever read, but clearing a run of them costs as little as clearing one.
         if self.shape[self.axis] / 16 <= turn.shape.count() {
             last.clear()?;
         } else {
-            self.each(&[], &last, |index, _| {
-                element(self.vector(&last, ty.ty()), index.into()).store(Sym::zero(ty.ty()))
+            self.each(&[], &turns, |index, _, arrays, _| {
+                element(arrays[0], index.into()).store(Sym::zero(arrays[0].element_type()))
             })?;
         }
-        self.each(std::slice::from_ref(&turn), &last, |index, args| {
-            atomic(Atomic::Max, self.vector(&last, ty.ty()), index, args[0].cast(ty));
+        self.each(std::slice::from_ref(&turn), &turns, |index, args, arrays, _| {
+            atomic(
+                Atomic::Max,
+                arrays[0],
+                index,
+                args[0].cast(arrays[0].element_type().scalar().expect("turns are numbers")),
+            );
         })?;
-        let (starts, stride) = self.places();
-        self.each(&[turn, starts, self.values.clone()], &self.storage, |index, args| {
-            let destination = self.vector(&self.storage, self.values.ty);
-            let is_last = element(self.vector(&last, ty.ty()), index.into()).sym().eq(args[0].cast(ty));
-            let place = args[1] + index * Sym::capture(&stride, None);
-            is_last.when(|| element(destination, place.into()).store(args[2]));
+        let (others, arrays) =
+            ([turn, self.places().0, self.values.clone()], [(&self.storage, self.values.ty), turns[0]]);
+        self.each(&others, &arrays, |index, args, arrays, stride| {
+            let last = element(arrays[1], index.into()).sym();
+            last.eq(args[0].cast(last.scalar()))
+                .when(|| element(arrays[0], (args[1] + index * stride).into()).store(args[2]));
         })
     }
 
     fn add(&self) -> Result<()> {
         self.storage.check_readable()?;
-        let (starts, stride) = self.places();
-        self.each(&[starts, self.values.clone()], &self.storage, |index, args| {
-            let (place, value) = (args[0] + index * Sym::capture(&stride, None), args[1]);
+        let part = self.values.ty.complex_part().map_or(self.values.ty, Scalar::ty);
+        self.each(&[self.places().0, self.values.clone()], &[(&self.storage, part)], |index, args, arrays, stride| {
+            let (place, value) = (args[0] + index * stride, args[1]);
             let parts = if value.ty().scalar().is_some() { vec![value] } else { value.parts::<2>().into() };
-            let destination = self.vector(&self.storage, parts[0].ty());
             for (k, &part) in (0..).zip(&parts) {
-                atomic(Atomic::Add, destination, place * parts.len() as u64 + k, part);
+                atomic(Atomic::Add, arrays[0], place * parts.len() as u64 + k, part);
             }
         })
     }
@@ -140,14 +177,20 @@ impl<T: Element, const N: usize, B: Buffer, C: Context> GpuArray<T, N, B, C> {
     where
         I: Operand<C, Element: Integer> + JoinRank<Rank<0>, Out = Rank<1>>,
     {
-        self.scattering(axis, index, values)?.map_or(Ok(()), |scatter| scatter.assign())
+        self.scattering(axis, index, values, Scatter::assign)
     }
 
     #[track_caller]
-    fn scattering(&mut self, axis: usize, index: impl Operand<C>, values: impl Operand<C>) -> Result<Option<Scatter>> {
+    fn scattering(
+        &mut self,
+        axis: usize,
+        index: impl Operand<C>,
+        values: impl Operand<C>,
+        write: fn(&Scatter) -> Result<()>,
+    ) -> Result<()> {
         let (at, device) = (Location::caller(), self.context.device());
-        let (index, values) = (node_on(device, index, at)?, node_on(device, values, at)?);
-        Scatter::new(self, axis, index, values, at)
+        let operands = (node_on(device, index, at)?, node_on(device, values, at)?);
+        scatter(self, axis, operands, write, at)
     }
 }
 
@@ -167,7 +210,7 @@ macro_rules! scatter_add {
             where
                 I: Operand<C, Element: Integer> + JoinRank<Rank<0>, Out = Rank<1>>,
             {
-                self.scattering(axis, index, values)?.map_or(Ok(()), |scatter| scatter.add())
+                self.scattering(axis, index, values, Scatter::add)
             }
         }
     };

@@ -6,9 +6,10 @@ use std::sync::Arc;
 
 use super::abi::{self, DataType, Description, Managed, Place};
 use super::{Tensor, place_of};
+use crate::device::Storage;
 use crate::element::Type;
+use crate::exec;
 use crate::layout::{Axes, Layout, Shape};
-use crate::runtime::Storage;
 use crate::{Buffer, Context, Device, Element, Error, Expr, GpuArray, Result};
 
 /// `CU_STREAM_LEGACY`.
@@ -99,7 +100,7 @@ impl<T: Element, const N: usize, C: Context> Expr<T, N, C> {
     pub unsafe fn to_dlpack(&self, stream: Option<isize>) -> Result<Tensor> {
         let (consumer, shape) = (Consumer::new(self.context.device(), T::TYPE, stream)?, self.node.shape);
         let (storage, layout) = match self.node.in_memory() {
-            Some((storage, layout)) => (storage.clone(), layout),
+            Some((_, layout)) => (exec::memory_of(self.context.device(), &self.node)?, layout),
             None => {
                 self.in_one_piece().map(|(storage, offset)| (storage, Layout { offset, ..Layout::dense(&shape) }))?
             }

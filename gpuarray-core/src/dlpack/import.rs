@@ -6,11 +6,11 @@ use std::sync::Arc;
 use super::abi::{self, DataType};
 use super::{Tensor, place_of};
 use crate::array::array_over;
+use crate::device::{Storage, Terms};
 use crate::element::Type;
 use crate::error::{Caller, place};
 use crate::graph::Node;
 use crate::layout::{Layout, Shape};
-use crate::runtime::{Storage, Terms};
 use crate::{Buffer, Context, Device, Element, Error, Expr, GpuArray, Result};
 
 /// Where a tensor's elements lie: among the `len` from `address` on, which is that of the lowest.
@@ -96,17 +96,18 @@ impl<T: Element, const N: usize, C: Context> Expr<T, N, C> {
         let (device, ty) = (context.device(), T::TYPE);
         let Extent { shape, mut layout, address, len } = tensor.extent(device, ty, N, Location::caller())?;
         if len == 0 {
-            return Ok(Expr::new(context.clone(), Ok(Node::empty(shape, ty))));
+            return Ok(Expr::new(context.clone(), Ok(Node::zeros(shape, ty))));
         }
         // SAFETY: the tensor keeps its memory alive, and the caller promises the rest.
         let (storage, first) = unsafe { Storage::foreign(device, ty, (address, len), Terms::Read, Box::new(tensor)) }?;
         layout.offset += first;
-        Ok(Expr::new(context.clone(), Ok(Node::laid_out(ty, &Arc::new(storage), shape, layout))))
+        let array = Node::array(Shape::of(&[first + len]), ty, Arc::new(storage));
+        Ok(Expr::new(context.clone(), Ok(Node::laid_out(ty, &array, shape, layout))))
     }
 }
 
 impl<T: Element, const N: usize, B: Buffer, C: Context<Buffer = B>> GpuArray<T, N, B, C> {
-    /// An array over another library's tensor, in which every write lands. A write while a clone or an expression
+    /// An array over another library's tensor, in which every write lands. A write while a clone
     /// shares the array is an [`Error::Usage`], where any other array would be copied.
     ///
     /// The tensor must be writable, dense and row-major, and on CUDA start at a multiple of 16 bytes. Hand it back

@@ -19,6 +19,9 @@ pub use scalar::Scalar;
 pub use signature::{Signature, SignatureField};
 pub use types::{Field, Kind, Leaf, Type, TypeInfo};
 
+use crate::error::{Caller, place};
+use crate::{Error, Few, Result};
+
 /// A type that arrays hold and closures compute with.
 ///
 /// The elements are `bool`, the integers up to 64 bits, `f16`, `bf16`, `f32`, `f64`, `Complex` of a
@@ -44,6 +47,21 @@ pub unsafe trait Element: Copy + Send + Sync + 'static {
 
 /// The most bytes that an element of an array may take.
 pub(crate) const MAX_ELEMENT_BYTES: usize = 1024;
+
+/// The unit in which values are passed to a kernel. Each value starts a new one.
+pub type Word = [u8; 8];
+
+/// Values in the device's layout.
+pub(crate) type Words = Few<Word, 2>;
+
+#[inline]
+pub(crate) fn check_element(ty: Type, at: Caller) -> Result<()> {
+    if ty.size() > MAX_ELEMENT_BYTES {
+        let found = format!("`{ty:?}` takes {} bytes ({})", ty.size(), place(at));
+        return Err(Error::limit(format!("{found}, and an array's element may take at most 1 KiB")));
+    }
+    Ok(())
+}
 
 macro_rules! scalars {
     ($($rust:ty => $scalar:ident),*) => {$(

@@ -6,7 +6,7 @@
 use std::mem::MaybeUninit;
 use std::{ptr, slice};
 
-use super::{Element, Leaf, Number, Scalar};
+use super::{Element, Leaf, Number, Scalar, Words};
 use crate::{Error, Result};
 
 /// Bytes of elements in transit. Padding inside them may be uninitialised, and their scalars never are.
@@ -38,13 +38,29 @@ fn leaf_bytes<'a, T: Element>(value: &'a T, leaf: &Leaf) -> &'a [u8] {
     unsafe { slice::from_raw_parts(ptr::from_ref(value).cast::<u8>().add(leaf.host_offset), leaf.scalar.size()) }
 }
 
-/// Appends `value` to `out` in the device's layout, with zeros for padding.
-pub(crate) fn append<T: Element>(value: &T, out: &mut Vec<u8>) {
-    let start = out.len();
-    out.resize(start + T::TYPE.size(), 0);
-    T::TYPE.visit(start, 0, &mut |leaf| {
-        out[leaf.offset..][..leaf.scalar.size()].copy_from_slice(leaf_bytes(value, &leaf));
-    });
+/// Writes `value` to the start of `out` in the device's layout, and leaves its padding as it is.
+#[inline]
+pub(crate) fn write<T: Element>(value: &T, out: &mut [u8]) {
+    let mut copy = |leaf: Leaf| out[leaf.offset..][..leaf.scalar.size()].copy_from_slice(leaf_bytes(value, &leaf));
+    match T::TYPE.scalar() {
+        Some(scalar) => copy(Leaf { scalar, offset: 0, host_offset: 0 }),
+        None => T::TYPE.visit(0, 0, &mut copy),
+    }
+}
+
+/// `value` in the device's layout, with zeros for padding.
+pub(crate) fn bytes<T: Element>(value: &T) -> Vec<u8> {
+    let mut bytes = vec![0; T::TYPE.size()];
+    write(value, &mut bytes);
+    bytes
+}
+
+/// The same in whole words.
+#[inline]
+pub(crate) fn words<T: Element>(value: &T) -> Words {
+    let mut words: Words = smallvec::smallvec![[0; 8]; T::TYPE.words()];
+    write(value, words.as_flattened_mut());
+    words
 }
 
 fn as_bytes<T: Copy>(data: &[T]) -> &Bytes {
@@ -148,7 +164,7 @@ pub(crate) fn filled<T: Element>(
     Ok(out)
 }
 
-/// The value that [`append`] gave these bytes for.
+/// The value that [`bytes`] gave these bytes for.
 pub(crate) fn unpack<T: Element>(bytes: &[u8]) -> T {
     let mut value = [zeroed()];
     Room::over(&mut value).unpack(as_bytes(bytes));

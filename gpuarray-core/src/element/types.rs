@@ -161,14 +161,28 @@ impl Type {
         self.0.kind
     }
 
+    #[inline]
     pub const fn size(self) -> usize {
         self.0.size
     }
 
+    /// The words that a value takes as an argument.
+    #[inline]
+    pub const fn words(self) -> usize {
+        self.0.size.div_ceil(8)
+    }
+
+    /// A number that no other type has. Equal types may have different ones.
+    pub(crate) fn id(self) -> usize {
+        std::ptr::from_ref(self.0).addr()
+    }
+
+    #[inline]
     pub fn align(self) -> usize {
         self.0.align
     }
 
+    #[inline]
     pub fn scalar(self) -> Option<Scalar> {
         match self.0.kind {
             Kind::Scalar(scalar) => Some(scalar),
@@ -182,6 +196,7 @@ impl Type {
         re.ty.scalar().filter(|part| part.is_float() && (re.name, im.name, re.ty) == ("re", "im", im.ty))
     }
 
+    #[inline]
     pub fn contains(self, scalar: Scalar) -> bool {
         self.0.scalars >> scalar as u32 & 1 == 1
     }
@@ -240,6 +255,7 @@ impl Type {
 }
 
 impl PartialEq for Type {
+    #[inline]
     fn eq(&self, other: &Type) -> bool {
         std::ptr::eq(self.0, other.0) || (self.0.hash == other.0.hash && self.0.kind == other.0.kind)
     }

@@ -6,18 +6,39 @@ use std::sync::Arc;
 
 use super::operand::Unranked;
 use super::{JoinRank, Operand, Rank};
-use crate::element::Type;
+use crate::element::{Type, check_element};
 use crate::error::Caller;
-use crate::graph::{Node, NodeKind, check_element, check_same_device};
+use crate::graph::{Node, check_same_device};
 use crate::layout::Shape;
-use crate::trace::{Append, Args, Closure, Func, Handle, Sym, Val};
-use crate::{Context, Device, Element, Expr, Few, Result};
+use crate::trace::resolution::ByValue;
+use crate::trace::{Append, Args, ArrayRef, Capture, Closure, Directly, Func, Handle, Sym, Val};
+use crate::{Context, Device, Element, Expr, Few, GpuArray, Result};
 
 /// Checks that the arrays which a closure captured are on `device`.
 pub(crate) fn check_captures(closure: Result<Closure>, device: &Device, at: Caller) -> Result<Closure> {
     let closure = closure?;
     closure.arrays.iter().try_for_each(|source| check_same_device(device, &source.device, at))?;
     Ok(closure)
+}
+
+#[diagnostic::do_not_recommend]
+impl<T: Element, const N: usize, C: Context> Capture<Directly> for Expr<T, N, C> {
+    type Captured = ArrayRef<T, N>;
+    type Form = ByValue;
+
+    fn capture(&self) -> Val<ArrayRef<T, N>> {
+        Val::new(self.node.capture(self.context.device()).read_only())
+    }
+}
+
+#[diagnostic::do_not_recommend]
+impl<T: Element, const N: usize, B, C: Context> Capture<Directly> for GpuArray<T, N, B, C> {
+    type Captured = ArrayRef<T, N>;
+    type Form = ByValue;
+
+    fn capture(&self) -> Val<ArrayRef<T, N>> {
+        Expr::capture(self)
+    }
 }
 
 /// The operands of `broadcast!` so far: their element types as the tuple `A`, and their rank `R`.
@@ -93,11 +114,7 @@ pub fn from_fn<T: Element, const N: usize, C: Context>(
         let closure = Closure::trace(&[Type::U64; N], at, |indices| {
             body(Args::from_handles([index_argument(indices, &shape)])).0.sym()
         });
-        Ok(Node::new(
-            shape,
-            T::TYPE,
-            NodeKind::Map(check_captures(closure, context.device(), at)?, Node::indices(shape)),
-        ))
+        Node::tabulate(shape, check_captures(closure, context.device(), at)?, at)
     });
     Expr::new(context.clone(), node)
 }

@@ -9,10 +9,11 @@ use super::sorting::count_before;
 use super::{JoinRank, Operand, Rank};
 use crate::element::{Scalar, Type};
 use crate::error::{Caller, place};
-use crate::graph::{Nature, Node, Reduction, gather};
+use crate::graph::{Node, Reduction, gather};
 use crate::ir::Binary;
 use crate::layout::Shape;
-use crate::trace::{Closure, Handle, Source, Sym, element};
+use crate::step::ReduceKind;
+use crate::trace::{Closure, Sym, element, recalled};
 use crate::{Context, Element, Error, Expr, Integer, Number, Result};
 
 /// The bin of an element that is in none.
@@ -36,7 +37,8 @@ impl<T: Integer, const N: usize, C: Context> Expr<T, N, C> {
             return Err(Error::shape(format!("cannot count elements into 0 bins ({})", place(at))));
         }
         let checked = Closure::trace(&[T::TYPE], at, |args| {
-            args[0].check_below(Sym::capture(&(bins as u32), None), None).select(args[0].cast(Scalar::U32), SKIPPED)
+            let bins = Sym::capture(&(bins as u32), None);
+            recalled(|| {}, None, || args[0].check_below(bins, None).select(args[0].cast(Scalar::U32), SKIPPED))
         })?;
         Node::map(checked, [self.node.clone()], at)
     }
@@ -44,7 +46,8 @@ impl<T: Integer, const N: usize, C: Context> Expr<T, N, C> {
     /// How many elements equal each number in `0..bins`. An element outside that range is a fault.
     #[track_caller]
     pub fn bincount(&self, bins: usize) -> Expr<u64, 1, C> {
-        self.derive(self.bins(bins, Location::caller()).map(|each| Node::count(each, bins)))
+        let at = Location::caller();
+        self.derive(self.bins(bins, at).map(|each| Node::count(each, bins, at)))
     }
 
     /// For each number in `0..bins`, the sum of `weights` where the element equals it. An element outside that range
@@ -62,12 +65,9 @@ impl<T: Integer, const N: usize, C: Context> Expr<T, N, C> {
                 return Ok(Node::uniform(shape, &W::Sum::default()));
             }
             let [each, weights] = [each, weights].map(|node| Node::reshape(&node, Shape::of(&[len]), at));
-            let runs = Source {
-                node: running_by_bin(&each?, bins, &weights?, accumulator(W::Sum::TYPE), at)?,
-                device: device.clone(),
-            };
+            let runs = running_by_bin(&each?, bins, &weights?, accumulator(W::Sum::TYPE), at)?;
             let last_of_run = Closure::trace(&[Type::U64], at, |args| {
-                let (runs, bin) = (Handle::array(runs), args[0].cast(Scalar::U32));
+                let (runs, bin) = (runs.capture(device), args[0].cast(Scalar::U32));
                 let end = count_before(runs, len, |pair| pair.part(0).le(bin));
                 let [found, total] = element(runs, (end.binary(Binary::Max, 1) - 1).into()).sym().parts();
                 convert(found.eq(bin).select(total, 0), W::Sum::TYPE)
@@ -91,9 +91,9 @@ fn running_by_bin(bins: &Arc<Node>, count: usize, weights: &Arc<Node>, total: Ty
     })?;
     let ty = input.ty;
     Ok(Node::scan(
-        Reduction { input, axis: None, combine, nature: Nature::Unknown, init: None, finish: None },
-        0,
-        false,
+        input,
+        Reduction { axis: Some(0), combine, kind: ReduceKind::Unknown, init: None, finish: None },
         ty,
+        at,
     ))
 }

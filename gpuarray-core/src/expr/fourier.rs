@@ -8,8 +8,9 @@ use num_complex::Complex;
 use super::recipes::{accumulator, convert, converted};
 use crate::element::{Scalar, Type};
 use crate::error::{Caller, place};
-use crate::graph::{Call, Direction, Node, NodeKind, Placed, Routine, Transform, parts_of};
-use crate::layout::{Layout, Shape};
+use crate::graph::{Node, Placed};
+use crate::layout::Shape;
+use crate::step::{Direction, Routine, Transform, parts_of};
 use crate::trace::{Closure, Sym};
 use crate::{Context, Element, Error, Expr, Float, Result};
 
@@ -45,13 +46,13 @@ fn transform(
     let mut transform = Transform { scalar, direction, length, lines, is_across: false, offset: 0 };
     let shape = Shape::new(&input.shape.with(axis, transform.lengths()[1]), at)?;
     if lines == 0 || input.shape[axis] == 0 {
-        return Ok(Node::new(shape, ty, NodeKind::Uniform(vec![0; ty.size()])));
+        return Ok(Node::zeros(shape, ty));
     }
 
     let (last, inner) = (shape.len() - 1, shape[axis + 1..].iter().product::<usize>());
     transform.is_across = inner > 1 && inner == lines && matches!(direction, Direction::Forward | Direction::Inverse);
     let turned = |node: Arc<Node>| {
-        if inner == 1 || transform.is_across { Ok(node) } else { Node::exchange(&node, axis, last, at) }
+        if inner == 1 || transform.is_across { Ok(node) } else { Node::swap_axes(&node, axis, last, at) }
     };
     let complex = if scalar == Scalar::F64 { Complex::<f64>::TYPE } else { Complex::<f32>::TYPE };
     let source = turned(match direction {
@@ -61,13 +62,12 @@ fn transform(
     })?;
     let mut placed = Placed::of(&source);
     let is_aligned = direction != Direction::FromReal || placed.layout.offset.is_multiple_of(2);
-    if !is_aligned || !(Layout { offset: 0, ..placed.layout }).is_dense(&source.shape) {
+    if !is_aligned || !placed.layout.is_contiguous(&source.shape) {
         placed = Placed::copy_of(&source);
     }
     let stored = if inner == 1 || transform.is_across { shape } else { source.shape.with(last, shape[axis]) };
     let routine = Routine::Fft(Transform { offset: placed.layout.offset, ..transform });
-    let call = NodeKind::Routine(Box::new(Call { routine, inputs: smallvec::smallvec![placed.holder] }));
-    let result = turned(Node::new(stored, accumulator(ty), call))?;
+    let result = turned(Node::library(routine, smallvec::smallvec![placed.holder], (stored, accumulator(ty)), at))?;
     if direction != Direction::Inverse {
         return converted(&result, ty, at);
     }
@@ -96,8 +96,7 @@ fn symmetric_half(input: &Arc<Node>, axis: usize, length: usize, at: Caller) -> 
     let (given, needed) = (input.shape[axis], length / 2 + 1);
     let mut half = Node::stretch(input, axis, 0, 1, given.min(needed));
     if given < needed {
-        let zeros =
-            Node::new(input.shape.with(axis, needed - given), input.ty, NodeKind::Uniform(vec![0; input.ty.size()]));
+        let zeros = Node::zeros(input.shape.with(axis, needed - given), input.ty);
         half = Node::concatenate(axis, vec![half, zeros], at)?;
     }
     let prepare = Closure::trace(&[input.ty, Type::U64], at, |args| {

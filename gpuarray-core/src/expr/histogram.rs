@@ -14,7 +14,7 @@ use crate::error::{Caller, place};
 use crate::graph::Node;
 use crate::ir::Binary;
 use crate::layout::Shape;
-use crate::trace::{Closure, Handle, Source, Sym, element};
+use crate::trace::{Closure, Sym, element};
 use crate::{Context, Device, Element, Error, Expr, GpuArray, Number, Result, device, from_fn};
 
 /// `np.linspace(start, end, bins + 1)`, at half the scale if that would overflow.
@@ -98,7 +98,7 @@ impl Bins {
     /// The bin of an `x` in the range, which starts at `low`.
     fn find(self, x: Sym, low: Sym, device: &Device) -> Sym {
         let (bins, is_float) = (self.edges.shape[0], x.scalar().is_float());
-        let edges = Handle::array(Source { node: self.edges, device: device.clone() });
+        let edges = self.edges.capture(device);
         let offset = if is_float { x.widen() - low.widen() } else { (x - low).unsigned() };
         let key = if is_float { x } else { offset.cast(Scalar::U64) };
         let offset = if is_float { offset } else { offset.cast(Scalar::F32) };
@@ -159,7 +159,7 @@ impl<T: Number, const N: usize, C: Context> Expr<T, N, C> {
                 (x.ge(low) & if is_closed { x.le(high) } else { x.lt(high) })
                     .select(table.find(x, low, device), SKIPPED)
             })?;
-            Ok(Node::count(Node::map(bin, [self.node.clone()], at)?, bins))
+            Ok(Node::count(Node::map(bin, [self.node.clone()], at)?, bins, at))
         }))
     }
 }

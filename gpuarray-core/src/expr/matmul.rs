@@ -9,13 +9,14 @@ use super::recipes::{Along, Reducing, accumulator, converted};
 use super::{Join, JoinRank, Lower, Operand, Rank, node_on};
 use crate::element::pack;
 use crate::error::{Caller, place};
-use crate::graph::{Batch, Call, Matrix, Node, NodeKind, Placed, Product, Routine, parts_of};
+use crate::graph::{Node, Placed};
 use crate::ir::Binary;
 use crate::layout::{Axes, Layout, MAX_RANK, Shape, merge_axes};
 use crate::sealed::Sealed;
+use crate::step::{Batch, Matrix, Product, Routine, parts_of};
 use crate::trace::Closure;
 use crate::trace::op::arithmetic;
-use crate::{BackendKind, Context, Element, Error, Expr, Float, Number, Result};
+use crate::{Context, Device, Element, Error, Expr, Float, Number, Result};
 
 /// `Rank<N>: Matmul<M, Out = Rank<R>>` says that [`matmul`](Expr::matmul) of ranks `N` and `M` has rank `R`. Sealed.
 #[diagnostic::on_unimplemented(
@@ -51,6 +52,9 @@ macro_rules! ranks {
 
 ranks!([2 3 4 5 6 7 8]);
 
+/// A batch of thin products stays a reduction unless it would make a matrix with at least this many rows and columns.
+const LEAST_MERGED: usize = 8;
+
 /// Two stacks of matrices that can be multiplied, none of whose lengths is 0.
 struct Factors {
     a: Arc<Node>,
@@ -70,7 +74,7 @@ fn stack_of(node: &Node) -> &[usize] {
     &node.shape[..node.shape.len() - 2]
 }
 
-fn product<T: Element>(a: &Arc<Node>, b: &Arc<Node>, backend: BackendKind, at: Caller) -> Result<Arc<Node>> {
+fn product<T: Element>(a: &Arc<Node>, b: &Arc<Node>, device: &Device, at: Caller) -> Result<Arc<Node>> {
     a.check()?;
     b.check()?;
     let refusal = |why: String| {
@@ -93,17 +97,36 @@ fn product<T: Element>(a: &Arc<Node>, b: &Arc<Node>, backend: BackendKind, at: C
     if shape.count() == 0 || k == 0 {
         return Ok(Node::uniform(shape, &pack::zeroed::<T>()));
     }
-    let factors = Factors { a, b, batch, m, n, k, at };
+    let factors = Factors { a, b, batch, m, n, k, at }.merged()?;
     // A vector makes it thin, so only a reduction may have an axis to lose.
     let result = match factors.piece() {
         _ if factors.is_thin() => factors.reduced::<T>(),
-        Some(piece) => factors.in_pieces::<T>(piece, backend),
-        None => factors.called(backend),
+        Some(piece) => factors.in_pieces::<T>(piece, device),
+        None => factors.called(device),
     }?;
-    if result.shape == shape { Ok(result) } else { Node::reshape(&result, shape, at) }
+    Node::reshape(&result, shape, at)
 }
 
 impl Factors {
+    /// The same work as one product of matrices, if one side is the same for a whole batch of the other's vectors or
+    /// matrices. The results come in the same order.
+    fn merged(self) -> Result<Factors> {
+        let (&Factors { m, n, k, at, .. }, count) = (&self, self.batch.count());
+        let is_shared = |node: &Node| stack_of(node).iter().all(|&len| len == 1);
+        let matrix = |node, rows, columns| Node::reshape(node, Shape::of(&[rows, columns]), at);
+        let (a, b, m, n) = match count {
+            // A matrix that is not thin is multiplied where it lies, with no copy.
+            _ if count == 1 || !self.is_thin() => return Ok(self),
+            _ if is_shared(&self.b) => (matrix(&self.a, count * m, k)?, matrix(&self.b, k, n)?, count * m, n),
+            _ if is_shared(&self.a) && n == 1 => {
+                (matrix(&self.b, count, k)?, Node::swap_axes(&matrix(&self.a, m, k)?, 0, 1, at)?, count, m)
+            }
+            _ => return Ok(self),
+        };
+        let merged = Factors { a, b, batch: Shape::default(), m, n, k, at };
+        Ok(if merged.is_thin() || m.min(n) < LEAST_MERGED { self } else { merged })
+    }
+
     /// Whether it is bound by memory, or too small for a library's tiles. A reduction is then quicker, and fuses.
     fn is_thin(&self) -> bool {
         let has_room = self.batch.len() + 3 <= MAX_RANK
@@ -138,33 +161,33 @@ impl Factors {
         (self.k / 4 > piece && self.batch.len() + 3 <= MAX_RANK).then_some(piece)
     }
 
-    fn in_pieces<T: Element>(&self, piece: usize, backend: BackendKind) -> Result<Arc<Node>> {
+    fn in_pieces<T: Element>(&self, piece: usize, device: &Device) -> Result<Arc<Node>> {
         let (&Factors { m, n, k, at, .. }, wide) = (self, accumulator(T::TYPE));
         let (a, b) = (converted(&self.a, wide, at)?, converted(&self.b, wide, at)?);
         if wide != T::TYPE {
             let product = if wide == f32::TYPE { product::<f32> } else { product::<Complex<f32>> };
-            return converted(&product(&a, &b, backend, at)?, T::TYPE, at);
+            return converted(&product(&a, &b, device, at)?, T::TYPE, at);
         }
         let (pieces, [of_a, of_b]) = (k / piece, [&a, &b].map(|node| stack_of(node).len()));
         let cut = |start, len| [Node::stretch(&a, of_a + 1, start, 1, len), Node::stretch(&b, of_b, start, 1, len)];
         let ([whole_a, whole_b], [rest_a, rest_b]) = (cut(0, pieces * piece), cut(pieces * piece, k % piece));
         let rows = Node::reshape(&whole_a, joined(stack_of(&a), &[m, pieces, piece]), at)?;
         let columns = Node::reshape(&whole_b, joined(stack_of(&b), &[pieces, piece, n]), at)?;
-        let parts = product::<T>(&Node::exchange(&rows, of_a, of_a + 1, at)?, &columns, backend, at)?;
+        let parts = product::<T>(&Node::swap_axes(&rows, of_a, of_a + 1, at)?, &columns, device, at)?;
         let sum = Reducing::new(&parts, "matmul", Along::Axis(self.batch.len()), at)?
             .total::<T, T>(Binary::Add, pack::zeroed())?;
         let add = Closure::trace(&[T::TYPE; 2], at, |args| arithmetic(Binary::Add, args[0], args[1]))?;
-        Node::map(add, [sum, product::<T>(&rest_a, &rest_b, backend, at)?], at)
+        Node::map(add, [sum, product::<T>(&rest_a, &rest_b, device, at)?], at)
     }
 
-    fn called(self, backend: BackendKind) -> Result<Arc<Node>> {
+    fn called(self, device: &Device) -> Result<Arc<Node>> {
         let (ty, at) = (self.a.ty, self.at);
         let (scalar, is_complex) = parts_of(ty);
         if is_complex && accumulator(ty) != ty {
             let [a, b] = [&self.a, &self.b].map(|node| converted(node, accumulator(ty), at));
-            return converted(&Factors { a: a?, b: b?, ..self }.called(backend)?, ty, at);
+            return converted(&Factors { a: a?, b: b?, ..self }.called(device)?, ty, at);
         }
-        let takes_any_strides = backend == BackendKind::Cpu || !scalar.is_float();
+        let takes_any_strides = device.abilities().multiplies_any_strides || !scalar.is_float();
         let mut placed = [&self.a, &self.b].map(|node| {
             let placed = Placed::of(node);
             let (matrix, rank) = (matrix_of(&placed.layout, &node.shape), node.shape.len());
@@ -183,8 +206,8 @@ impl Factors {
             placed = [&a, &b].map(Placed::copy_of);
             product = self.laid_out(&placed, [&a.shape, &b.shape]);
         }
-        let call = Call { routine: Routine::Matmul(product), inputs: placed.map(|it| it.holder).into() };
-        Ok(Node::new(joined(&self.batch, &[self.m, self.n]), ty, NodeKind::Routine(Box::new(call))))
+        let (inputs, shape) = (placed.map(|it| it.holder).into(), joined(&self.batch, &[self.m, self.n]));
+        Ok(Node::library(Routine::Matmul(product), inputs, (shape, ty), at))
     }
 
     fn laid_out(&self, placed: &[Placed; 2], shapes: [&Shape; 2]) -> Product {
@@ -240,8 +263,7 @@ macro_rules! matmul {
             {
                 let (at, device) = (Location::caller(), self.context.device());
                 self.derive(
-                    node_on(device, other, at)
-                        .and_then(|other| product::<$element>(&self.node, &other, device.info().backend, at)),
+                    node_on(device, other, at).and_then(|other| product::<$element>(&self.node, &other, device, at)),
                 )
             }
         }

@@ -33,7 +33,6 @@ pub use run::{EvalAll, eval};
 pub use views::concatenate;
 
 use crate::graph::Node;
-use crate::trace::Source;
 use crate::{Context, Device, Element, Result};
 
 /// An array of `T` with `N` axes that has not been computed.
@@ -74,10 +73,6 @@ impl<T: Element, const N: usize, C: Context> Expr<T, N, C> {
     /// Another expression on the same device.
     fn derive<U: Element, const M: usize>(&self, node: Result<Arc<Node>>) -> Expr<U, M, C> {
         Expr::new(self.context.clone(), node)
-    }
-
-    pub(crate) fn source(&self) -> Source {
-        Source { node: self.node.clone(), device: self.context.device().clone() }
     }
 
     /// The device that the expression will run on.

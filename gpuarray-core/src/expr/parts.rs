@@ -7,9 +7,10 @@ use super::check_captures;
 use super::operand::node_on;
 use super::recipes::{Along, Reducing};
 use crate::array::assign_part;
-use crate::graph::{Node, packed};
+use crate::device::Storage;
+use crate::element::pack;
+use crate::graph::Node;
 use crate::layout::{Layout, Shape};
-use crate::runtime::Storage;
 use crate::{Device, Element, Expr, Func, GpuArray, Result};
 
 /// An array that the caller must write whole before anything reads it.
@@ -48,5 +49,5 @@ pub fn combine<T: Element, const N: usize>(left: &Expr<T, N>, right: &Expr<T, N>
 
 /// An element in the device's layout, with zeros for padding.
 pub fn bytes_of<T: Element>(value: &T) -> Vec<u8> {
-    packed(value)
+    pack::bytes(value)
 }

@@ -9,11 +9,12 @@ use super::elementwise::{maximum, minimum};
 use super::products;
 use crate::element::{Scalar, Type, pack};
 use crate::error::{Caller, place};
-use crate::graph::{Nature, Node, NodeKind, Reduction, packed};
+use crate::graph::{Node, Reduction};
 use crate::ir::Binary;
 use crate::layout::Shape;
+use crate::step::ReduceKind;
 use crate::trace::op::arithmetic;
-use crate::trace::{Closure, Sym};
+use crate::trace::{Closure, Sym, recalled};
 use crate::{Element, Error, Few, Result};
 
 /// Converts a number, or both parts of a complex one, to the type `to`.
@@ -28,7 +29,10 @@ pub(super) fn convert(x: Sym, to: Type) -> Sym {
 pub(super) fn converted(node: &Arc<Node>, to: Type, at: Caller) -> Result<Arc<Node>> {
     match node.ty == to {
         true => Ok(node.clone()),
-        false => Node::map(Closure::trace(&[node.ty], at, |args| convert(args[0], to))?, [node.clone()], at),
+        false => {
+            let conversion = |args: &[Sym]| recalled(|| {}, Some(to.id()), || convert(args[0], to));
+            Node::map(Closure::trace(&[node.ty], at, conversion)?, [node.clone()], at)
+        }
     }
 }
 
@@ -50,7 +54,7 @@ fn in_a_word(x: Sym) -> Sym {
     }
 }
 
-/// A run's count, its first value, its mean less that value, and its squared deviations. Keeping the
+/// Variance: merges partial results of (count, pivot, mean minus pivot, sum of squared deviations). Keeping the
 /// mean as an offset from one of the values is what stops a large mean from swamping a small spread.
 fn merge_moments(a: Sym, b: Sym) -> Sym {
     let ([count_a, pivot, offset_a, squares_a], [count_b, pivot_b, offset_b, squares_b]) = (a.parts(), b.parts());
@@ -65,19 +69,19 @@ pub(super) struct Recipe<'a> {
     /// From one element of each operand to an accumulator.
     pub lift: &'a dyn Fn(&[Sym]) -> Sym,
     pub combine: &'a dyn Fn(Sym, Sym) -> Sym,
-    pub nature: Nature,
+    pub kind: ReduceKind,
     pub finish: &'a dyn Fn(Sym) -> Sym,
 }
 
 impl Recipe<'_> {
-    /// The reduction of all the elements of `operands`, and its result's type. The closures are traced once for each
+    /// The accumulators of `operands`, their reduction, and its result's type. The closures are traced once for each
     /// name and type `K`.
     pub fn trace<'a, K: 'static>(
         &self,
         name: &'static str,
         operands: impl Iterator<Item = &'a Arc<Node>> + Clone,
         at: Caller,
-    ) -> Result<(Reduction, Type)> {
+    ) -> Result<(Arc<Node>, Reduction<Closure>, Type)> {
         struct Lift;
         struct Combine;
         struct Finish;
@@ -87,7 +91,7 @@ impl Recipe<'_> {
         let combine = Closure::builtin::<(K, Combine)>(name, &[input.ty; 2], at, |ab| (self.combine)(ab[0], ab[1]))?;
         let finish = Closure::builtin::<(K, Finish)>(name, &[input.ty], at, |args| (self.finish)(args[0]))?;
         let ty = finish.result_type();
-        Ok((Reduction { input, axis: None, combine, nature: self.nature, init: None, finish: Some(finish) }, ty))
+        Ok((input, Reduction { axis: None, combine, kind: self.kind, init: None, finish: Some(finish) }, ty))
     }
 }
 
@@ -139,20 +143,17 @@ impl<'a> Reducing<'a> {
         })
     }
 
-    fn node(&self, ty: Type, reduction: Reduction) -> Arc<Node> {
-        Node::new(self.shape, ty, NodeKind::Reduce(Box::new(reduction)))
-    }
-
     fn follow<K: 'static>(&self, recipe: &Recipe, other: Option<&Arc<Node>>) -> Result<Arc<Node>> {
-        let (reduction, ty) = recipe.trace::<K>(self.name, [self.input].into_iter().chain(other), self.at)?;
-        Ok(self.node(ty, Reduction { axis: self.axis, ..reduction }))
+        let (input, reduction, ty) = recipe.trace::<K>(self.name, [self.input].into_iter().chain(other), self.at)?;
+        Ok(Node::reduce(input, Reduction { axis: self.axis, ..reduction }, (self.shape, ty), self.at))
     }
 
     /// Folds any `init` and the elements with the user's own operator.
     pub fn custom<T: Element>(&self, init: Option<T>, combine: Closure) -> Result<Arc<Node>> {
         self.unless_empty(init, || {
-            let (input, axis, init) = (self.input.clone(), self.axis, init.as_ref().map(packed));
-            Ok(self.node(T::TYPE, Reduction { input, axis, combine, nature: Nature::Unknown, init, finish: None }))
+            let (axis, init) = (self.axis, init.as_ref().map(pack::words));
+            let reduction = Reduction { axis, combine, kind: ReduceKind::Unknown, init, finish: None };
+            Ok(Node::reduce(self.input.clone(), reduction, (self.shape, T::TYPE), self.at))
         })
     }
 
@@ -164,7 +165,7 @@ impl<'a> Reducing<'a> {
         let recipe = Recipe {
             lift: &|args| convert(args[0], ty),
             combine: &|a, b| arithmetic(op, a, b),
-            nature: Nature::Commutes,
+            kind: ReduceKind::Commutes,
             finish: &|total| convert(total, U::TYPE),
         };
         self.unless_empty(Some(empty), || match narrow {
@@ -181,7 +182,7 @@ impl<'a> Reducing<'a> {
         let recipe = Recipe {
             lift: &|args| products::factor(convert(args[0], accumulator(U::TYPE)), exponent),
             combine: &products::multiply,
-            nature: Nature::Commutes,
+            kind: ReduceKind::Commutes,
             finish: &|product| convert(products::value(product), U::TYPE),
         };
         self.unless_empty(Some(one), || match exponent {
@@ -196,8 +197,11 @@ impl<'a> Reducing<'a> {
         let recipe = Recipe {
             lift: &|args| convert(args[0], accumulator(T::TYPE)),
             combine: &|a, b| arithmetic(Binary::Add, a, b),
-            nature: Nature::Commutes,
-            finish: &|sum| convert(arithmetic(Binary::Div, sum, count(sum)), T::TYPE),
+            kind: ReduceKind::Commutes,
+            finish: &|sum| {
+                let count = count(sum);
+                recalled(|| {}, Some(T::TYPE.id()), || convert(arithmetic(Binary::Div, sum, count), T::TYPE))
+            },
         };
         self.unless_empty(Some(empty), || self.follow::<T>(&recipe, None))
     }
@@ -212,7 +216,7 @@ impl<'a> Reducing<'a> {
         let recipe = Recipe {
             lift: &|args| arithmetic(Binary::Mul, wide(args[0]), wide(args[1])),
             combine: &|a, b| arithmetic(Binary::Add, a, b),
-            nature: Nature::Commutes,
+            kind: ReduceKind::Commutes,
             finish: &|sum| convert(sum, T::TYPE),
         };
         self.unless_empty(Some(pack::zeroed::<T>()), || self.follow::<T>(&recipe, Some(other)))
@@ -224,7 +228,7 @@ impl<'a> Reducing<'a> {
             lift: &|args| in_a_word(args[0]),
             combine: &if pick == Binary::Max { maximum } else { minimum },
             // Which of two equal zeros or two NaNs is picked depends on their order.
-            nature: Nature::Picks {
+            kind: ReduceKind::Picks {
                 greatest: pick == Binary::Max,
                 commutes: !T::TYPE.scalar().is_some_and(Scalar::is_float),
             },
@@ -259,7 +263,7 @@ impl<'a> Reducing<'a> {
         let recipe = Recipe {
             lift: &|args| (args[0].cast(word) << low_bits) + earlier_wins(args[1].cast(word)),
             combine: &|a, b| a.binary(pick, b),
-            nature: Nature::Commutes,
+            kind: ReduceKind::Commutes,
             finish: &|best| earlier_wins(best & mask).cast(Scalar::U64),
         };
         self.follow::<(T, u8)>(&recipe, Some(index))
@@ -274,7 +278,7 @@ impl<'a> Reducing<'a> {
                 Sym::tuple([in_a_word(args[0]), args[1].cast(if narrow { Scalar::U32 } else { Scalar::U64 })])
             },
             combine: &|a, b| (as_good(a.part(0), b.part(0)) | a.part(0).is_nan()).select(a, b),
-            nature: Nature::Picks { greatest: pick == Binary::Max, commutes: false },
+            kind: ReduceKind::Picks { greatest: pick == Binary::Max, commutes: false },
             finish: &|best| best.part(1).cast(Scalar::U64),
         };
         match narrow {
@@ -284,7 +288,12 @@ impl<'a> Reducing<'a> {
     }
 
     /// `last` of the variance.
-    pub fn spread<T: Element>(&self, ddof: f64, empty: T, last: fn(Sym) -> Sym) -> Result<Arc<Node>> {
+    pub fn spread<T: Element>(
+        &self,
+        ddof: f64,
+        empty: T,
+        last: impl Fn(Sym) -> Sym + Copy + 'static,
+    ) -> Result<Arc<Node>> {
         let freedom = (self.len as f64 - ddof).clamp(0.0, f64::INFINITY);
         let recipe = Recipe {
             lift: &|args| {
@@ -292,12 +301,15 @@ impl<'a> Reducing<'a> {
                 Sym::tuple([x.like(1.0), x, x.like(0.0), x.like(0.0)])
             },
             combine: &merge_moments,
-            nature: Nature::Moments,
+            kind: ReduceKind::Moments,
             finish: &|moments| {
                 let [_, pivot, offset, squares] = moments.parts();
-                // An infinite or NaN element shows in the mean, even where it is the only one.
-                let spoiled = (pivot + offset) * pivot.like(0.0);
-                convert(last((squares + spoiled) / Sym::argument(freedom, squares)), T::TYPE)
+                let freedom = Sym::argument(freedom, squares);
+                recalled(last, Some(T::TYPE.id()), || {
+                    // An infinite or NaN element shows in the mean, even where it is the only one.
+                    let spoiled = (pivot + offset) * pivot.like(0.0);
+                    convert(last((squares + spoiled) / freedom), T::TYPE)
+                })
             },
         };
         self.unless_empty(Some(empty), || self.follow::<T>(&recipe, None))

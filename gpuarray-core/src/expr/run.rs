@@ -4,36 +4,26 @@ use std::panic::Location;
 use std::sync::Arc;
 
 use super::operand::for_arrays;
+use crate::device::Storage;
 use crate::element::{for_tuples, pack};
 use crate::error::place;
-use crate::graph::{Node, NodeKind, check_same_device, packed};
-use crate::plan::Plan;
-use crate::runtime::{Storage, execute};
-use crate::trace::Source;
-use crate::{BackendKind, Buffer, Context, Device, Element, Error, Expr, GpuArray, Pending, Result, lock};
+use crate::graph::{Node, NodeKind, check_same_device};
+use crate::layout::Shape;
+use crate::{Buffer, Context, Device, Element, Error, Expr, GpuArray, Pending, Result, exec};
 
-/// Submits the work that `roots` need, as one plan, and hands that to `take` for its results.
-#[inline]
-fn store<R>(device: &Device, roots: &[&Arc<Node>], take: impl FnOnce(&Plan) -> R) -> Result<R> {
-    roots.iter().try_for_each(|root| root.check())?;
-    let mut plan = Plan::new(roots);
-    execute(device, &mut plan)?;
-    Ok(take(&plan))
-}
-
-impl Source {
-    /// The memory of an array or of a strided view, and otherwise memory that the expression is computed into.
-    pub(crate) fn storage(&self) -> Result<Arc<Storage>> {
-        match self.node.in_memory() {
-            Some((storage, _)) => Ok(storage.clone()),
-            None => store(&self.device, &[&self.node], |plan| plan.result(0)),
-        }
+impl Node {
+    /// The memory that holds a node's elements in order, and where they start, if some does.
+    pub(super) fn in_one_piece(self: &Arc<Node>) -> Option<(Arc<Storage>, usize)> {
+        let known = self.remembered();
+        let (array, layout) = known.as_ref().unwrap_or(self).in_memory()?;
+        layout.is_contiguous(&self.shape).then(|| Some((array.storage()?, layout.offset)))?
     }
 }
 
 impl<T: Element, const N: usize, C: Context> Expr<T, N, C> {
+    #[track_caller]
     pub(crate) fn stored(&self) -> Result<Arc<Storage>> {
-        store(self.context.device(), &[&self.node], |plan| plan.result(0))
+        exec::store_one(self.context.device(), &self.node, Some(Location::caller()))
     }
 
     /// Memory that holds the elements in order, and where they start. A run of an array is used where it lies.
@@ -44,6 +34,7 @@ impl<T: Element, const N: usize, C: Context> Expr<T, N, C> {
     /// Computes the expression into an array. A whole array, reshaped or reinterpreted or not, shares its memory.
     ///
     /// This does not wait for the device, so a fault in a closure comes out when the result is read.
+    #[track_caller]
     pub fn eval(&self) -> Result<GpuArray<T, N, C::Buffer, C>> {
         Ok(self.as_array(self.stored()?))
     }
@@ -61,7 +52,7 @@ impl<T: Element, const N: usize, C: Context> Expr<T, N, C> {
     pub fn read_async(&self) -> Result<Pending<Vec<T>>> {
         self.node.check()?;
         let (device, len) = (self.context.device(), self.node.shape.count());
-        if device.info().backend == BackendKind::Cpu && self.node.in_memory().is_none() {
+        if device.abilities().runs_on_host && self.node.in_memory().is_none() {
             // This backend computes on the thread that asks it to.
             let (expr, check) = (self.clone(), device.check_not_lost());
             return check.and_then(|()| Pending::start(device, move || expr.to_vec()));
@@ -85,11 +76,10 @@ impl<T: Element, const N: usize, C: Context> Expr<T, N, C> {
         storage.read(first, out)
     }
 
-    /// Describes how the expression would run, without running it: its steps with the bytes that each
-    /// moves, the kernels that they would launch, and their source. The text is for people, and may change.
+    /// Describes how the expression would run, without running it: its steps, with the source lines and
+    /// the bytes of each and why it is not fused into the next, and then their kernels. The text is for people, and may change.
     pub fn explain(&self) -> Result<String> {
-        self.node.check()?;
-        Plan::new(&[&self.node]).explain(self.context.device())
+        exec::explain(self.context.device(), &self.node)
     }
 
     fn as_array(&self, storage: Arc<Storage>) -> GpuArray<T, N, C::Buffer, C> {
@@ -99,32 +89,20 @@ impl<T: Element, const N: usize, C: Context> Expr<T, N, C> {
 
 impl<T: Element, C: Context> Expr<T, 0, C> {
     /// Computes the one element and brings it to the host.
+    #[track_caller]
     pub fn get(&self) -> Result<T> {
         self.node.check()?;
-        let (device, mut value) = (self.context.device(), [pack::zeroed()]);
-        if let NodeKind::Remembered(known) = &self.node.kind
-            && let NodeKind::Uniform(bytes) = &lock(known).kind
-        {
+        let (device, at, mut value) = (self.context.device(), Location::caller(), [pack::zeroed()]);
+        if let NodeKind::Uniform(words) = &self.node.remembered().as_ref().unwrap_or(&self.node).kind {
             device.check_not_lost()?;
-            return Ok(pack::unpack(bytes));
+            return Ok(pack::unpack(&words.as_flattened()[..T::TYPE.size()]));
         }
-        let (storage, first) = self.node.in_one_piece().map_or_else(|| self.post().map(|mailbox| (mailbox, 0)), Ok)?;
+        let computed = || exec::store_for_reading(device, &self.node, at).map(|readback| (readback, 0));
+        let (storage, first) = self.node.in_one_piece().map_or_else(computed, Ok)?;
         storage.read(first, &mut value)?;
-        // A mailbox is only lent, so it is the value that is remembered.
-        self.node.remember(NodeKind::Uniform(packed(&value[0])));
+        // A readback buffer is only lent, so it is the value that is remembered.
+        self.node.remember(Node::uniform(Shape::default(), &value[0]));
         Ok(value[0])
-    }
-
-    /// Computes the one element into a mailbox, unless another thread has just stored it.
-    fn post(&self) -> Result<Arc<Storage>> {
-        let (device, mut plan) = (self.context.device(), Plan::new(&[&self.node]));
-        let result = plan.results[0];
-        if plan.slots[result].storage.is_none() {
-            plan.slots[result].storage = Some(Arc::new(Storage::mailbox(device, T::TYPE)?));
-            plan.remembered.retain(|&(_, slot)| slot != result);
-            execute(device, &mut plan)?;
-        }
-        Ok(plan.result(0))
     }
 }
 
@@ -172,7 +150,8 @@ macro_rules! eval_all {
             fn eval_all(self) -> Result<Self::Arrays> {
                 let device = self.0.root().1;
                 $(check_same_device(device, self.$k.root().1, Location::caller())?;)+
-                store(device, &[$(self.$k.root().0),+], |plan| ($(self.$k.to_array(plan.result($k)),)+))
+                let stored = exec::store(device, &[$(self.$k.root().0),+], Some(Location::caller()))?;
+                Ok(($(self.$k.to_array(stored[$k].clone()),)+))
             }
         }
     };

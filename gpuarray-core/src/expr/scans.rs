@@ -7,10 +7,11 @@ use num_complex::Complex;
 
 use super::recipes::{Recipe, accumulator, convert};
 use super::{check_captures, products};
-use crate::element::{Scalar, Type};
+use crate::element::{Scalar, Type, Words, pack};
 use crate::error::Caller;
-use crate::graph::{Nature, Node, Reduction, packed};
+use crate::graph::{Node, Reduction};
 use crate::ir::Binary;
+use crate::step::ReduceKind;
 use crate::trace::Func;
 use crate::trace::op::arithmetic;
 use crate::{Context, Element, Expr, Float, Number, Result};
@@ -33,14 +34,14 @@ fn running<K: 'static>(
             exponent.map_or(x, |exponent| products::factor(x, exponent))
         },
         combine: &|a, b| if exponent.is_some() { products::multiply(a, b) } else { arithmetic(op, a, b) },
-        nature: Nature::Commutes,
+        kind: ReduceKind::Commutes,
         finish: &|prefix| convert(if exponent.is_some() { products::value(prefix) } else { prefix }, ty),
     };
-    let (reduction, ty) = match exponent {
+    let (input, reduction, ty) = match exponent {
         Some(Scalar::I64) => recipe.trace::<(K, i64)>(name, operands, at)?,
         _ => recipe.trace::<K>(name, operands, at)?,
     };
-    Ok(Node::scan(reduction, axis, false, ty))
+    Ok(Node::scan(input, Reduction { axis: Some(axis), ..reduction }, ty, at))
 }
 
 impl<T: Element, const N: usize, C: Context> Expr<T, N, C> {
@@ -57,17 +58,17 @@ impl<T: Element, const N: usize, C: Context> Expr<T, N, C> {
     /// `op` need only be associative. `init` enters each result once, on the left, so it need not be neutral.
     #[track_caller]
     pub fn exclusive_scan(&self, axis: usize, init: T, op: Func<(T, T), T>) -> Expr<T, N, C> {
-        self.scanned("exclusive_scan", axis, Some(packed(&init)), op)
+        self.scanned("exclusive_scan", axis, Some(pack::words(&init)), op)
     }
 
     #[track_caller]
-    fn scanned(&self, name: &str, axis: usize, init: Option<Vec<u8>>, op: Func<(T, T), T>) -> Expr<T, N, C> {
-        let (at, input, exclusive) = (Location::caller(), self.node.clone(), init.is_some());
+    fn scanned(&self, name: &str, axis: usize, init: Option<Words>, op: Func<(T, T), T>) -> Expr<T, N, C> {
+        let (at, input) = (Location::caller(), self.node.clone());
         self.derive(input.check().and_then(|()| {
             input.shape.check_axis(axis, name, at)?;
             let combine = check_captures(op.closure, self.context.device(), at)?;
-            let reduction = Reduction { input, axis: None, combine, nature: Nature::Unknown, init, finish: None };
-            Ok(Node::scan(reduction, axis, exclusive, T::TYPE))
+            let reduction = Reduction { axis: Some(axis), combine, kind: ReduceKind::Unknown, init, finish: None };
+            Ok(Node::scan(input, reduction, T::TYPE, at))
         }))
     }
 }

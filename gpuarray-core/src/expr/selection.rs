@@ -6,27 +6,28 @@ use std::sync::Arc;
 use super::operand::node_on;
 use super::sorting::precedes;
 use super::{JoinRank, Operand, Rank};
+use crate::device::Storage;
 use crate::error::Caller;
-use crate::graph::{Node, NodeKind};
+use crate::graph::Node;
 use crate::layout::Shape;
-use crate::plan::Plan;
-use crate::runtime::{Storage, execute};
 use crate::trace::{Closure, Func};
-use crate::{Context, Element, Expr, GpuArray, Number, Result};
+use crate::{Context, Element, Expr, GpuArray, Number, Result, exec};
 
 type Vector<T, C> = GpuArray<T, 1, <C as Context>::Buffer, C>;
 
 /// The `values` where `keep`, which has their shape, is true.
-fn compact<T: Element, C: Context>(context: &C, values: Arc<Node>, keep: Arc<Node>) -> Result<Vector<T, C>> {
+fn compact<T: Element, C: Context>(
+    context: &C,
+    values: Arc<Node>,
+    keep: Arc<Node>,
+    at: Caller,
+) -> Result<Vector<T, C>> {
     let (device, room) = (context.device(), values.shape.count());
     let as_vector = |storage, len| GpuArray::from_storage(context.clone(), Shape::of(&[len]), Arc::new(storage));
     if room == 0 {
         return Ok(as_vector(Storage::new(device, T::TYPE, 0)?, 0));
     }
-    let mut plan = Plan::new(&[&Node::compact(values, keep)]);
-    execute(device, &mut plan)?;
-    let [kept, count] =
-        [0, 1].map(|k| plan.slots[plan.results[0] + k].storage.take().expect("the step has two outputs"));
+    let [kept, count] = exec::compact(device, &Node::compact(values, keep, at), at)?;
     let len = count.read_vec::<usize>(0, 1)?[0];
     kept.check_marks()?;
     let kept = as_vector(Arc::into_inner(kept).expect("only the plan had it").truncated(len), len);
@@ -34,8 +35,7 @@ fn compact<T: Element, C: Context>(context: &C, values: Arc<Node>, keep: Arc<Nod
     if len >= room / 4 {
         return Ok(kept);
     }
-    let copy = Node::new(kept.node.shape, T::TYPE, NodeKind::Broadcast(kept.node.clone()));
-    Expr::new(context.clone(), Ok(copy)).eval()
+    Expr::new(context.clone(), Ok(Node::copy(&kept.node))).eval()
 }
 
 impl<T: Element, const N: usize, C: Context> Expr<T, N, C> {
@@ -44,7 +44,7 @@ impl<T: Element, const N: usize, C: Context> Expr<T, N, C> {
     pub fn filter(&self, keep: Func<(T,), bool>) -> Result<Vector<T, C>> {
         let keep = self.map(keep).node;
         keep.check()?;
-        compact(&self.context, self.node.clone(), keep)
+        compact(&self.context, self.node.clone(), keep, Location::caller())
     }
 
     /// The elements where `mask`, broadcast to this shape, is true, in row-major order.
@@ -56,13 +56,13 @@ impl<T: Element, const N: usize, C: Context> Expr<T, N, C> {
         let at = Location::caller();
         self.node.check()?;
         let keep = Node::broadcast_to(&node_on(self.context.device(), mask, at)?, self.node.shape, at)?;
-        compact(&self.context, self.node.clone(), keep)
+        compact(&self.context, self.node.clone(), keep, at)
     }
 
     fn positions(&self, at: Caller) -> Result<Vector<usize, C>> {
         let is_set = Closure::builtin::<T>("nonzero", &[T::TYPE], at, |args| args[0].ne(0))?;
         let keep = Node::map(is_set, [self.node.clone()], at)?;
-        compact(&self.context, Node::flat_index(keep.shape), keep)
+        compact(&self.context, Node::flat_index(keep.shape), keep, at)
     }
 }
 
@@ -89,6 +89,6 @@ impl<T: Number, const N: usize, C: Context> Expr<T, N, C> {
             precedes(args[0], args[1]) | args[2].eq(0)
         })?;
         let operands = [sorted.roll(0, 1).node, sorted.node.clone(), Node::flat_index(sorted.node.shape)];
-        compact(&self.context, sorted.node.clone(), Node::map(is_new, operands, at)?)
+        compact(&self.context, sorted.node.clone(), Node::map(is_new, operands, at)?, at)
     }
 }

@@ -8,7 +8,7 @@ use super::{JoinRank, Operand, Rank};
 use crate::element::Scalar;
 use crate::error::{Caller, place};
 use crate::graph::{Node, gather};
-use crate::trace::{Closure, Handle, Source, Sym, element, iterate};
+use crate::trace::{Closure, Handle, Sym, element, iterate};
 use crate::{Context, Error, Expr, Number, Result};
 
 /// Whether `a` comes before `b`.
@@ -62,7 +62,7 @@ impl<T: Number, const N: usize, C: Context> Expr<T, N, C> {
             _ => Ok(Node::stretch(&order, axis, 0, 1, k)),
         });
         let values = indices.clone().and_then(|indices| match indices.shape.count() {
-            0 => Ok(Node::empty(indices.shape, T::TYPE)),
+            0 => Ok(Node::zeros(indices.shape, T::TYPE)),
             _ => gather(&self.node, axis, indices, at),
         });
         (self.derive(values), self.derive(indices))
@@ -77,12 +77,12 @@ impl<T: Number, C: Context> Expr<T, 1, C> {
     where
         O: Operand<C, Element = T> + JoinRank<Rank<0>, Out = Rank<M>>,
     {
-        let (at, sorted): (_, Source) = (Location::caller(), self.source());
+        let (at, device) = (Location::caller(), self.context.device());
         self.derive(self.node.check().and_then(|()| {
             let search = Closure::trace(&[T::TYPE], at, |args| {
-                count_before(Handle::array(sorted), self.node.shape[0], |other| precedes(other, args[0]))
+                count_before(self.node.capture(device), self.node.shape[0], |other| precedes(other, args[0]))
             })?;
-            Node::map(search, [node_on(self.context.device(), values, at)?], at)
+            Node::map(search, [node_on(device, values, at)?], at)
         }))
     }
 }

@@ -1,254 +1,240 @@
-//! The graph behind an `Expr`, with types and ranks erased.
+//! The graph behind an `Expr`, with types and ranks erased. Building it decides nothing about kernels.
 
-mod caught;
+mod contents;
 mod gather;
-#[allow(missing_docs, reason = "public only to our own crates")]
-mod ordered;
 mod reinterpret;
-#[allow(missing_docs, reason = "public only to our own crates")]
-mod routine;
+mod sequences;
 mod strided;
 
 use std::sync::{Arc, Mutex};
 
+pub(crate) use contents::{Contents, History, Overwritten, Replaced, Undo};
 pub(crate) use gather::{gather, line};
-pub(crate) use ordered::Ordered;
-pub use ordered::{Lines, Order};
-pub use routine::{Batch, Direction, Matrix, Product, Routine, Transform};
-pub(crate) use routine::{Call, Placed, parts_of};
+pub(crate) use strided::Placed;
 
-use crate::element::{Element, MAX_ELEMENT_BYTES, Type, pack};
+use crate::device::Device;
+use crate::element::{Element, Type, Words, check_element, pack};
 use crate::error::{Caller, place};
+use crate::ir::Interned;
 use crate::layout::{Axes, Layout, Shape, Walk};
-use crate::runtime::Storage;
-use crate::trace::Closure;
-use crate::{Device, Error, Few, Result, lock};
+use crate::step::{ReduceKind, Routine};
+use crate::trace::{self, ArrayView, CapturedArray, Closure, Handle};
+use crate::{Error, Few, Result, lock};
 
-/// The most nodes fused into one kernel. Each may take a pointer argument, and OpenCL promises room
-/// for only 128 of those. It also bounds how deep planning recurses.
-pub(crate) const MAX_WEIGHT: usize = 112;
+pub(crate) type Operands = Few<Arc<Node>, 2>;
 
 pub struct Node {
     pub(crate) shape: Shape,
     pub(crate) ty: Type,
     pub(crate) kind: NodeKind,
-    /// How many nodes a kernel that computes this one would fuse, counting shared ones each time.
-    pub(crate) weight: usize,
+    /// The nodes that it is computed from, and then the arrays that its closures index.
+    pub(crate) operands: Operands,
+    /// The user's line, unless it only holds or rearranges values.
+    pub(crate) at: Option<Caller>,
+    /// The longest chain of nodes below it.
     pub(crate) depth: u32,
-    /// Whether it is made only of maps that index nothing, of single values, and of whole arrays of its shape.
-    pub(crate) is_plain: bool,
-    /// Whether computing it may fault, here or in what must be stored first.
-    pub(crate) may_fault: bool,
 }
 
-/// Operands are broadcast to the node's shape.
+/// The operands of a map or a `select` are broadcast to the node's shape.
 pub(crate) enum NodeKind {
-    /// Dense and row-major.
-    Array(Arc<Storage>),
-    /// A view of an array, counted in the node's own type of element.
-    Strided(Arc<Storage>, Layout),
-    /// The same value everywhere, in the device's layout.
-    Uniform(Vec<u8>),
+    /// An array as it was at one time, dense and row-major.
+    Array(Mutex<Contents>),
+    /// A view of an `Array`, counted in the node's own type of element.
+    Strided(Layout),
+    /// The same value everywhere.
+    Uniform(Words),
     /// The offset that each element would have under a layout: an index, as a `u64`.
     Position(Layout),
-    Map(Closure, Few<Arc<Node>>),
-    /// A mask and its two sides.
-    Select([Arc<Node>; 3]),
-    Broadcast(Arc<Node>),
-    Reshape(Arc<Node>),
+    Map(Call),
+    /// Of a mask and its two sides.
+    Select,
+    /// The same elements, in dense memory of their own if they are stored.
+    Copy,
+    Reshape,
     /// A strided view of what is not an array, with a walk for each of the operand's axes.
-    View(Arc<Node>, Box<Axes<Walk>>),
-    /// A source, and the `u64` index along one of its axes for each element. That is always in bounds.
-    Gather([Arc<Node>; 2], usize),
-    Concatenate(Box<Concatenation>),
-    /// Each element of its operand, paired with the fault that computing it had.
-    Caught(Arc<Node>),
+    View(Box<Axes<Walk>>),
+    /// The bytes of its operand, stored densely, read as this node's type and shape.
+    Reinterpret,
+    /// Of a source, and the `u64` index along this axis of it for each element. That is always in bounds.
+    Gather(usize),
+    /// The source's elements from `ahead` places further on along `axis`, wrapping around. That is under its length.
+    Roll {
+        axis: usize,
+        ahead: usize,
+    },
+    /// Two or more parts, none of them empty, one after another along this axis.
+    Concatenate(usize),
     /// A rank-0 node: at first what computes it, and afterwards the result.
     Remembered(Mutex<Arc<Node>>),
-    /// Its operand, computed by a kernel of its own, and read back densely as this node's type and shape.
-    Stored(Arc<Node>),
     Reduce(Box<Reduction>),
-    Ordered(Box<Ordered>),
-    Routine(Box<Call>),
-    /// Building an expression never fails: the error waits here for the call that runs it.
-    Failed(Error),
-}
-
-/// Two or more parts, none of them empty, one after another along `axis`.
-pub(crate) struct Concatenation {
-    pub axis: usize,
-    pub parts: Vec<Arc<Node>>,
-    /// The same as a choice among gathers, if the parts are few enough for one kernel to read them all.
-    pub fused: Option<Arc<Node>>,
-}
-
-/// What is known of an operator, besides that it is associative.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-#[allow(missing_docs)]
-pub enum Nature {
-    Unknown,
-    Commutes,
-    /// It gives one of its operands whole: the first whose first scalar is a NaN, or else the first that has the best.
-    Picks {
-        greatest: bool,
-        commutes: bool,
+    /// The reduction of each prefix along its axis. If it has an `init`, a prefix ends before its element.
+    Scan(Box<Reduction>),
+    /// Room for all its first operand's elements, which starts with those for which the second is true.
+    Compact,
+    /// How many of its operand's `u32`s are each index of the node.
+    Count,
+    /// Each row of its operand in order, or the indices that would put it so.
+    Sort {
+        indices: bool,
+        descending: bool,
     },
-    /// It merges runs, each as its count, one of its values, its mean less that value, and its squared deviations.
-    Moments,
+    /// Its operands are in memory, or are stored densely.
+    Library(Box<Routine>),
+    /// Building an expression never fails: the error waits here for the call that runs it.
+    Failed(Box<Error>),
 }
 
-impl Nature {
-    /// Whether the elements may be combined in any order, which is a little faster.
-    pub fn commutes(self) -> bool {
-        matches!(self, Nature::Commutes | Nature::Picks { commutes: true, .. } | Nature::Moments)
+/// A traced function and the values that it captured.
+pub(crate) struct Call {
+    pub function: Interned,
+    pub captures: Words,
+}
+
+impl Call {
+    /// Adds the arrays that a closure indexes to `operands`, and gives the rest of it.
+    #[inline]
+    fn of(closure: Closure, operands: &mut Operands) -> Call {
+        for array in closure.arrays {
+            operands.push(array.node.downcast().expect("only nodes are captured"));
+        }
+        Call { function: closure.function, captures: closure.captures }
     }
 }
 
-/// `finish(combine(init, combine(x0, x1, ..)))` over one or more elements of `input`.
-pub(crate) struct Reduction {
-    pub input: Arc<Node>,
+/// `finish(combine(init, combine(x0, x1, ..)))` over one or more elements.
+pub(crate) struct Reduction<C = Call> {
     /// `None` for all of them. The node's shape shows whether an axis is dropped, or kept at length 1.
     pub axis: Option<usize>,
-    pub combine: Closure,
-    pub nature: Nature,
-    pub init: Option<Vec<u8>>,
-    pub finish: Option<Closure>,
+    pub combine: C,
+    pub kind: ReduceKind,
+    pub init: Option<Words>,
+    pub finish: Option<C>,
 }
 
-impl NodeKind {
-    /// The nodes that fuse with this one.
-    #[inline]
-    pub(crate) fn operands(&self) -> &[Arc<Node>] {
-        match self {
-            NodeKind::Map(_, operands) => operands,
-            NodeKind::Select(operands) => operands,
-            NodeKind::Gather(operands, _) => operands,
-            NodeKind::Broadcast(operand)
-            | NodeKind::Reshape(operand)
-            | NodeKind::View(operand, _)
-            | NodeKind::Caught(operand) => std::slice::from_ref(operand),
-            NodeKind::Concatenate(joined) => joined.fused.as_slice(),
-            _ => &[],
-        }
-    }
-
-    /// Whether it always has a step to itself, which stores it whole.
-    #[inline]
-    pub(crate) fn stands_alone(&self) -> bool {
-        matches!(self, NodeKind::Ordered(_) | NodeKind::Routine(_))
-    }
-
-    /// Visits every node that this one keeps alive.
-    #[inline(always)]
-    fn children(&self, mut each: impl FnMut(&Arc<Node>)) {
-        self.operands().iter().for_each(&mut each);
-        match self {
-            NodeKind::Map(closure, _) => closure.arrays.iter().for_each(|source| each(&source.node)),
-            NodeKind::Stored(operand) => each(operand),
-            NodeKind::Routine(call) => call.inputs.iter().for_each(each),
-            NodeKind::Concatenate(joined) => joined.parts.iter().for_each(each),
-            NodeKind::Remembered(known) => each(&lock(known)),
-            NodeKind::Reduce(reduction) => {
-                each(&reduction.input);
-                reduction.combine.arrays.iter().for_each(|source| each(&source.node));
-            }
-            NodeKind::Ordered(ordered) => {
-                ordered.inputs.iter().for_each(&mut each);
-                for reduction in ordered.reduction.as_slice() {
-                    each(&reduction.input);
-                    reduction.combine.arrays.iter().for_each(|source| each(&source.node));
-                }
-            }
-            _ => {}
-        }
+impl Reduction<Closure> {
+    fn of(self, input: Arc<Node>) -> (Box<Reduction>, Operands) {
+        let (Reduction { axis, kind, init, .. }, mut operands) = (&self, smallvec::smallvec![input]);
+        let (axis, kind, init) = (*axis, *kind, init.clone());
+        let combine = Call::of(self.combine, &mut operands);
+        let finish = self.finish.map(|finish| Call::of(finish, &mut operands));
+        (Box::new(Reduction { axis, combine, kind, init, finish }), operands)
     }
 }
 
 impl Node {
     #[inline]
-    pub(crate) fn new(shape: Shape, ty: Type, kind: NodeKind) -> Arc<Node> {
-        let arrays = if let NodeKind::Map(closure, _) = &kind { closure.arrays.len() } else { 0 };
-        let weight = 1 + arrays + kind.operands().iter().map(|operand| operand.weight).sum::<usize>();
-        let mut depth = 0;
-        let mut is_plain = arrays == 0
-            && matches!(kind, NodeKind::Array(_) | NodeKind::Uniform(_) | NodeKind::Map(..) | NodeKind::Broadcast(_));
-        let mut may_fault = match &kind {
-            NodeKind::Map(closure, _) => closure.function.summary.may_fault,
-            NodeKind::Reduce(reduction) => reduction.combine.function.summary.may_fault,
-            NodeKind::Ordered(ordered) => ordered.reduction.iter().any(|scan| scan.combine.function.summary.may_fault),
-            _ => false,
-        };
-        kind.children(|child| {
-            may_fault |= child.may_fault;
-            depth = depth.max(child.depth.saturating_add(1));
-            is_plain &= matches!(child.kind, NodeKind::Uniform(_)) || child.is_plain && child.shape == shape;
-        });
-        Arc::new(Node { shape, ty, kind, weight, depth, is_plain, may_fault })
+    pub(crate) fn new(shape: Shape, ty: Type, kind: NodeKind, operands: Operands, at: Option<Caller>) -> Arc<Node> {
+        let depth = operands.iter().map(|operand| operand.depth.saturating_add(1)).max().unwrap_or(0);
+        Arc::new(Node { shape, ty, kind, operands, at, depth })
+    }
+
+    #[inline]
+    fn leaf(shape: Shape, ty: Type, kind: NodeKind) -> Arc<Node> {
+        Arc::new(Node { shape, ty, kind, operands: Operands::new(), at: None, depth: 0 })
+    }
+
+    /// A node that gives the elements of `operand`, in some arrangement.
+    #[inline]
+    fn rearranging(operand: &Arc<Node>, shape: Shape, kind: NodeKind) -> Arc<Node> {
+        Node::new(shape, operand.ty, kind, smallvec::smallvec![operand.clone()], None)
     }
 
     pub(crate) fn failed(ty: Type, error: Error) -> Arc<Node> {
-        Node::new(Shape::default(), ty, NodeKind::Failed(error))
+        Node::leaf(Shape::default(), ty, NodeKind::Failed(Box::new(error)))
     }
 
     #[inline]
     pub(crate) fn check(&self) -> Result<()> {
         match &self.kind {
-            NodeKind::Failed(error) => Err(error.clone()),
+            NodeKind::Failed(error) => Err((**error).clone()),
             _ => Ok(()),
         }
     }
 
-    pub(crate) fn storage(&self) -> Option<&Arc<Storage>> {
-        match &self.kind {
-            NodeKind::Array(storage) => Some(storage),
-            _ => None,
-        }
+    #[inline]
+    pub(crate) fn uniform<T: Element>(shape: Shape, value: &T) -> Arc<Node> {
+        Node::leaf(shape, T::TYPE, NodeKind::Uniform(pack::words(value)))
     }
 
-    pub(crate) fn uniform<T: Element>(shape: Shape, value: &T) -> Arc<Node> {
-        Node::new(shape, T::TYPE, NodeKind::Uniform(packed(value)))
+    /// Zeros, or an array with no elements.
+    pub(crate) fn zeros(shape: Shape, ty: Type) -> Arc<Node> {
+        Node::leaf(shape, ty, NodeKind::Uniform(smallvec::smallvec![[0; 8]; ty.words()]))
+    }
+
+    pub(crate) fn position(shape: Shape, layout: Layout) -> Arc<Node> {
+        Node::leaf(shape, Type::U64, NodeKind::Position(layout))
     }
 
     /// Each element's row-major position.
     pub(crate) fn flat_index(shape: Shape) -> Arc<Node> {
-        Node::new(shape, Type::U64, NodeKind::Position(Layout::dense(&shape)))
-    }
-
-    /// For each axis, each element's index along it.
-    pub(crate) fn indices(shape: Shape) -> Few<Arc<Node>> {
-        (0..shape.len()).map(|axis| Node::index_along(shape, axis)).collect()
+        Node::position(shape, Layout::dense(&shape))
     }
 
     pub(crate) fn index_along(shape: Shape, axis: usize) -> Arc<Node> {
         let strides = (0..shape.len()).map(|k| isize::from(k == axis)).collect();
-        Node::new(shape, Type::U64, NodeKind::Position(Layout { offset: 0, strides }))
+        Node::position(shape, Layout { offset: 0, strides })
     }
 
-    /// `closure` applied to operands that broadcast together.
+    pub(crate) fn copy(operand: &Arc<Node>) -> Arc<Node> {
+        Node::rearranging(operand, operand.shape, NodeKind::Copy)
+    }
+
+    /// The same elements, read back from memory after they have all been computed.
+    pub(crate) fn stored(operand: &Arc<Node>) -> Arc<Node> {
+        Node::rearranging(operand, operand.shape, NodeKind::Reinterpret)
+    }
+
+    /// `closure` applied to operands that broadcast together. One that gives nothing is run for its writes.
+    #[inline]
     pub(crate) fn map(
         closure: Closure,
         operands: impl IntoIterator<Item = Arc<Node>>,
         at: Caller,
     ) -> Result<Arc<Node>> {
-        let (given, mut operands) = (operands, Few::new());
+        let (given, mut operands) = (operands, Operands::new());
         given.into_iter().for_each(|operand| operands.push(operand));
-        let ty = closure.result_type();
+        let shape = broadcast_shape(&operands, at)?;
+        Node::mapping(shape, closure, operands, at)
+    }
+
+    /// `closure` applied to each index of `shape`, which it takes as one `u64` for each axis.
+    pub(crate) fn tabulate(shape: Shape, closure: Closure, at: Caller) -> Result<Arc<Node>> {
+        Node::mapping(shape, closure, (0..shape.len()).map(|axis| Node::index_along(shape, axis)).collect(), at)
+    }
+
+    #[inline]
+    fn mapping(shape: Shape, closure: Closure, mut operands: Operands, at: Caller) -> Result<Arc<Node>> {
+        let ty = closure.function.result_type().unwrap_or(Type::BOOL);
         check_element(ty, at)?;
-        let shape = join(&mut operands, closure.arrays.len(), at)?;
-        Ok(Node::new(shape, ty, NodeKind::Map(closure, operands)))
+        let call = Call::of(closure, &mut operands);
+        Ok(Node::new(shape, ty, NodeKind::Map(call), operands, Some(at)))
     }
 
-    /// The same for a closure that is run for its writes.
-    pub(crate) fn effects(closure: Closure, operands: Vec<Arc<Node>>, at: Caller) -> Result<Arc<Node>> {
-        let mut operands = Few::from(operands);
-        let shape = join(&mut operands, closure.arrays.len(), at)?;
-        Ok(Node::new(shape, Type::BOOL, NodeKind::Map(closure, operands)))
-    }
-
-    pub(crate) fn select(mut operands: [Arc<Node>; 3], at: Caller) -> Result<Arc<Node>> {
+    pub(crate) fn select(operands: [Arc<Node>; 3], at: Caller) -> Result<Arc<Node>> {
         check_element(operands[1].ty, at)?;
-        let shape = join(&mut operands, 0, at)?;
-        Ok(Node::new(shape, operands[1].ty, NodeKind::Select(operands)))
+        let (shape, ty) = (broadcast_shape(&operands, at)?, operands[1].ty);
+        Ok(Node::new(shape, ty, NodeKind::Select, operands.into_iter().collect(), Some(at)))
+    }
+
+    /// The reduction of `input`, whose results have `shape` and `ty`.
+    pub(crate) fn reduce(
+        input: Arc<Node>,
+        how: Reduction<Closure>,
+        (shape, ty): (Shape, Type),
+        at: Caller,
+    ) -> Arc<Node> {
+        let (reduction, operands) = how.of(input);
+        Node::new(shape, ty, NodeKind::Reduce(reduction), operands, Some(at))
+    }
+
+    pub(crate) fn library(routine: Routine, inputs: Operands, (shape, ty): (Shape, Type), at: Caller) -> Arc<Node> {
+        Node::new(shape, ty, NodeKind::Library(Box::new(routine)), inputs, Some(at))
+    }
+
+    /// Whether it always has a step to itself, which stores it whole.
+    pub(crate) fn stands_alone(&self) -> bool {
+        use NodeKind::*;
+        matches!(self.kind, Scan(_) | Compact | Count | Sort { .. } | Library(_))
     }
 
     /// Wraps a rank-0 node that takes work to compute, so that its result can take its place.
@@ -257,77 +243,100 @@ impl Node {
         match node.kind {
             Array(_) | Uniform(_) | Remembered(_) | Failed(_) => node,
             _ => {
-                let (ty, inner) = (node.ty, fusable(&node));
-                let (weight, may_fault) = (inner.weight + 1, inner.may_fault);
-                let (depth, kind) = (inner.depth.saturating_add(1), Remembered(Mutex::new(inner)));
-                Arc::new(Node { shape: Shape::default(), ty, kind, weight, depth, is_plain: false, may_fault })
+                let (shape, ty, depth) = (Shape::default(), node.ty, node.depth.saturating_add(1));
+                Arc::new(Node {
+                    shape,
+                    ty,
+                    kind: Remembered(Mutex::new(node)),
+                    operands: Operands::new(),
+                    at: None,
+                    depth,
+                })
             }
         }
     }
 
+    /// What the node now stands for, if it remembers. Another thread may change that.
+    #[inline]
+    pub(crate) fn remembered(&self) -> Option<Arc<Node>> {
+        if let NodeKind::Remembered(known) = &self.kind { Some(lock(known).clone()) } else { None }
+    }
+
     /// Puts a result in place of what it was computed from, if this node remembers.
-    pub(crate) fn remember(&self, result: NodeKind) {
+    pub(crate) fn remember(&self, result: Arc<Node>) {
         if let NodeKind::Remembered(known) = &self.kind {
-            let result = Node::new(self.shape, self.ty, result);
             let _inputs = std::mem::replace(&mut *lock(known), result);
         }
     }
 
-    /// An array with no elements.
-    pub(crate) fn empty(shape: Shape, ty: Type) -> Arc<Node> {
-        Node::new(shape, ty, NodeKind::Uniform(vec![0; ty.size()]))
+    /// Lets the closure that is being traced index the node, which is on `device`.
+    pub(crate) fn capture(self: &Arc<Node>, device: &Device) -> Handle {
+        if let Err(error) = self.check() {
+            trace::fail_with(error);
+        }
+        let layout = match &self.kind {
+            NodeKind::Strided(layout) if !layout.is_dense(&self.shape) => Some(layout),
+            _ => None,
+        };
+        let view = ArrayView { ty: self.ty, shape: &self.shape, layout };
+        Handle::array(CapturedArray { node: self.clone(), device: device.clone() }, view)
     }
-}
 
-/// The shape that the operands broadcast to. It lightens them too.
-fn join(operands: &mut [Arc<Node>], extra_weight: usize, at: Caller) -> Result<Shape> {
-    let mut shape = operands[0].shape;
-    for operand in operands.iter() {
-        operand.check()?;
-        if !operand.shape.fits(&shape) {
-            shape = shape.broadcast(&operand.shape, at)?;
+    /// Moves out all the nodes that this one keeps alive.
+    fn detach(&mut self, into: &mut Vec<Arc<Node>>) {
+        into.extend(self.operands.drain(..));
+        self.depth = 0;
+        match std::mem::replace(&mut self.kind, NodeKind::Copy) {
+            NodeKind::Remembered(known) => into.extend(known.into_inner()),
+            NodeKind::Array(contents) => {
+                if let Ok(Contents::Overwritten(overwritten)) = contents.into_inner() {
+                    into.push(overwritten.newer);
+                }
+            }
+            _ => {}
         }
     }
-    lighten(operands, extra_weight);
-    Ok(shape)
 }
 
-/// Cuts off the heaviest operands until they fit in one kernel.
-#[inline]
-fn lighten(operands: &mut [Arc<Node>], extra_weight: usize) {
-    while extra_weight + operands.iter().map(|operand| operand.weight).sum::<usize>() >= MAX_WEIGHT {
-        let Some(heaviest) =
-            operands.iter_mut().filter(|operand| operand.weight > 1).max_by_key(|operand| operand.weight)
-        else {
-            break;
+impl Drop for Node {
+    /// Takes a long chain apart in a loop, where the default would overflow the stack.
+    #[inline]
+    fn drop(&mut self) {
+        const SAFE_DEPTH: u32 = 64;
+        let is_overwritten = match &mut self.kind {
+            NodeKind::Array(contents) => matches!(contents.get_mut(), Ok(Contents::Overwritten(_))),
+            _ => false,
         };
-        *heaviest = Node::new(heaviest.shape, heaviest.ty, NodeKind::Stored(heaviest.clone()));
+        if self.depth > SAFE_DEPTH || is_overwritten {
+            let mut pending = Vec::new();
+            self.detach(&mut pending);
+            while let Some(child) = pending.pop() {
+                if let Some(mut child) = Arc::into_inner(child) {
+                    child.detach(&mut pending);
+                }
+            }
+        }
     }
 }
 
-/// The operand of a node that has only one, cut off if the two would not fit in one kernel.
-fn fusable(operand: &Arc<Node>) -> Arc<Node> {
-    match operand.weight < MAX_WEIGHT {
-        true => operand.clone(),
-        false => Node::new(operand.shape, operand.ty, NodeKind::Stored(operand.clone())),
+/// The shape that the operands broadcast to, or the error of one that has failed.
+#[inline]
+fn broadcast_shape(operands: &[Arc<Node>], at: Caller) -> Result<Shape> {
+    let mut shape = &operands[0].shape;
+    for operand in operands {
+        operand.check()?;
+        if shape.fits(&operand.shape) {
+            shape = &operand.shape;
+        } else if !operand.shape.fits(shape) {
+            return operands
+                .iter()
+                .try_fold(*shape, |shape, next| next.check().and_then(|()| shape.broadcast(&next.shape, at)));
+        }
     }
+    Ok(*shape)
 }
 
-/// A value in the device's layout.
-pub(crate) fn packed<T: Element>(value: &T) -> Vec<u8> {
-    let mut bytes = Vec::new();
-    pack::append(value, &mut bytes);
-    bytes
-}
-
-pub(crate) fn check_element(ty: Type, at: Caller) -> Result<()> {
-    if ty.size() > MAX_ELEMENT_BYTES {
-        let found = format!("`{ty:?}` takes {} bytes ({})", ty.size(), place(at));
-        return Err(Error::limit(format!("{found}, and an array's element may take at most 1 KiB")));
-    }
-    Ok(())
-}
-
+#[inline]
 pub(crate) fn check_same_device(a: &Device, b: &Device, at: Caller) -> Result<()> {
     // What is on no device has failed, and its own error says more.
     if a != b && ![a, b].contains(&&Device::nowhere()) {
@@ -336,25 +345,4 @@ pub(crate) fn check_same_device(a: &Device, b: &Device, at: Caller) -> Result<()
         return Err(Error::DeviceMismatch { message });
     }
     Ok(())
-}
-
-impl Drop for Node {
-    /// Takes a long chain apart in a loop, where the default would overflow the stack.
-    fn drop(&mut self) {
-        const SAFE_DEPTH: u32 = 64;
-        fn detach(node: &mut Node, pending: &mut Vec<Arc<Node>>) {
-            node.kind.children(|child| pending.push(child.clone()));
-            (node.kind, node.depth) = (NodeKind::Uniform(Vec::new()), 0);
-        }
-
-        if self.depth > SAFE_DEPTH {
-            let mut pending = Vec::new();
-            detach(self, &mut pending);
-            while let Some(child) = pending.pop() {
-                if let Some(mut child) = Arc::into_inner(child) {
-                    detach(&mut child, &mut pending);
-                }
-            }
-        }
-    }
 }

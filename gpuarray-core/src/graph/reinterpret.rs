@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use super::{Node, NodeKind, check_element};
-use crate::element::{Kind, Scalar, Type};
+use super::{Node, NodeKind};
+use crate::element::{Kind, Scalar, Type, check_element};
 use crate::error::{Caller, place};
 use crate::layout::{Axes, Layout, MAX_RANK, Shape};
 use crate::trace::{Closure, Sym};
@@ -38,15 +38,15 @@ impl Node {
         }
         let shape = Shape::new(&shape, at)?;
         if shape.count() == 0 {
-            return Ok(Node::empty(shape, ty));
+            return Ok(Node::zeros(shape, ty));
         }
-        if source.in_memory().is_some_and(|(storage, _)| !storage.is_aligned_for(ty)) {
-            return regrouped(&Node::new(source.shape, source.ty, NodeKind::Broadcast(source.clone())), shape, ty, at);
+        if source.in_memory().is_some_and(|(array, _)| !array.history().storage.is_aligned_for(ty)) {
+            return regrouped(&Node::copy(source), shape, ty, at);
         }
-        if let Some((storage, layout)) = source.in_memory()
+        if let Some((array, layout)) = source.in_memory()
             && let Some(layout) = rescaled(&layout, &source.shape, from, to)
         {
-            return Ok(Node::laid_out(ty, storage, shape, layout));
+            return Ok(Node::laid_out(ty, array, shape, layout));
         }
         regrouped(source, shape, ty, at)
     }
@@ -76,7 +76,8 @@ fn regrouped(source: &Arc<Node>, shape: Shape, ty: Type, at: Caller) -> Result<A
     let taken = (1..=to).find(|taken| taken * from % to == 0).expect("`to` of them make `from`");
     let given = taken * from / to;
     if taken.max(given) > MAX_REGROUPED || (given > 1 && rank == MAX_RANK) {
-        return Ok(Node::new(shape, ty, NodeKind::Stored(source.clone())));
+        let stored = if source.in_memory().is_some() { Node::copy(source) } else { source.clone() };
+        return Ok(Node::new(shape, ty, NodeKind::Reinterpret, smallvec::smallvec![stored], Some(at)));
     }
     let (mut operands, mut grouped) = (vec![source.clone()], shape);
     if from != to {

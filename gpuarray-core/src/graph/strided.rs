@@ -2,57 +2,51 @@
 
 use std::sync::Arc;
 
-use super::{Node, NodeKind, fusable};
+use super::{Node, NodeKind};
 use crate::element::Type;
 use crate::error::{Caller, place};
 use crate::layout::{Axes, Layout, Shape, Walk};
-use crate::runtime::Storage;
-use crate::{Error, Result, lock};
+use crate::{Error, Result};
 
 impl Node {
-    /// The memory and the layout of an array, or of a strided view of one.
+    /// The array that this node is, or is a strided view of, and its layout in that.
     #[inline]
-    pub(crate) fn in_memory(&self) -> Option<(&Arc<Storage>, Layout)> {
+    pub(crate) fn in_memory(self: &Arc<Node>) -> Option<(&Arc<Node>, Layout)> {
         match &self.kind {
-            NodeKind::Array(storage) => Some((storage, Layout::dense(&self.shape))),
-            NodeKind::Strided(storage, layout) => Some((storage, *layout)),
+            NodeKind::Array(_) => Some((self, Layout::dense(&self.shape))),
+            NodeKind::Strided(layout) => Some((&self.operands[0], *layout)),
             _ => None,
         }
     }
 
-    /// The memory and the first element of an array, or of a view that is one run of it.
-    pub(crate) fn in_one_piece(&self) -> Option<(Arc<Storage>, usize)> {
-        if let NodeKind::Remembered(known) = &self.kind {
-            return lock(known).in_one_piece();
-        }
-        let (storage, layout) = self.in_memory()?;
-        Layout { offset: 0, ..layout }.is_dense(&self.shape).then(|| (storage.clone(), layout.offset))
+    /// Whether it is an array, or a view that takes all of one in order.
+    pub(crate) fn is_whole_array(self: &Arc<Node>) -> bool {
+        let bytes = |node: &Node| node.shape.count() * node.ty.size();
+        self.in_memory().is_some_and(|(array, layout)| layout.is_dense(&self.shape) && bytes(array) == bytes(self))
     }
 
-    /// A view of memory, which is an array again if it takes all of it in order.
-    pub(crate) fn laid_out(ty: Type, storage: &Arc<Storage>, shape: Shape, layout: Layout) -> Arc<Node> {
-        let kind = match layout.is_dense(&shape) && storage.bytes() == shape.count() * ty.size() {
-            true => NodeKind::Array(storage.clone()),
-            false => NodeKind::Strided(storage.clone(), layout),
-        };
-        Node::new(shape, ty, kind)
+    /// A view of an array.
+    #[inline]
+    pub(crate) fn laid_out(ty: Type, array: &Arc<Node>, shape: Shape, layout: Layout) -> Arc<Node> {
+        Node::new(shape, ty, NodeKind::Strided(layout), smallvec::smallvec![array.clone()], None)
     }
 
     /// The view of `shape` that takes `walks` through an operand which has not failed.
+    #[inline]
     pub(crate) fn view(operand: &Arc<Node>, shape: Shape, walks: &[Walk]) -> Arc<Node> {
         if shape.count() == 0 {
-            return Node::empty(shape, operand.ty);
+            return Node::zeros(shape, operand.ty);
         }
-        if let Some((storage, layout)) = operand.in_memory() {
-            return Node::laid_out(operand.ty, storage, shape, layout.walk(walks, shape.len()));
+        if let Some((array, layout)) = operand.in_memory() {
+            return Node::laid_out(operand.ty, array, shape, layout.walk(walks, shape.len()));
         }
-        let kind = match &operand.kind {
-            NodeKind::View(source, inner) => {
-                NodeKind::View(source.clone(), Box::new(inner.iter().map(|walk| walk.through(walks)).collect()))
+        match &operand.kind {
+            NodeKind::View(inner) => {
+                let walks = inner.iter().map(|walk| walk.through(walks)).collect();
+                Node::rearranging(&operand.operands[0], shape, NodeKind::View(Box::new(walks)))
             }
-            _ => NodeKind::View(fusable(operand), Box::new(Axes::of(walks))),
-        };
-        Node::new(shape, operand.ty, kind)
+            _ => Node::rearranging(operand, shape, NodeKind::View(Box::new(Axes::of(walks)))),
+        }
     }
 
     /// `len` places along `axis`, from `start` on in steps of `step`.
@@ -72,8 +66,8 @@ impl Node {
         Ok(Node::view(operand, operand.shape.picked(order), &walks))
     }
 
-    /// The view with two axes exchanged.
-    pub(crate) fn exchange(operand: &Arc<Node>, a: usize, b: usize, at: Caller) -> Result<Arc<Node>> {
+    /// The view with two axes swapped.
+    pub(crate) fn swap_axes(operand: &Arc<Node>, a: usize, b: usize, at: Caller) -> Result<Arc<Node>> {
         Node::permute(operand, &(0..operand.shape.len()).collect::<Axes<_>>().with(a, b).with(b, a), at)
     }
 
@@ -96,14 +90,58 @@ impl Node {
             let shapes = format!("{:?} into {shape:?} ({})", operand.shape, place(at));
             return Err(Error::shape(format!("cannot reshape {shapes}: they hold {from} and {to} elements")));
         }
-        if let Some((storage, layout)) = operand.in_memory()
+        if let Some((array, layout)) = operand.in_memory()
             && let Some(layout) = layout.reshape(&operand.shape, &shape)
         {
-            return Ok(Node::laid_out(operand.ty, storage, shape, layout));
+            return Ok(Node::laid_out(operand.ty, array, shape, layout));
         }
+        let long_axes = |shape: &Shape| (0..shape.len()).filter(|&axis| shape[axis] != 1).collect::<Axes<usize>>();
+        let (old, new) = (long_axes(&operand.shape), long_axes(&shape));
         match &operand.kind {
-            NodeKind::Reshape(original) => Node::reshape(original, shape, at),
-            _ => Ok(Node::new(shape, operand.ty, NodeKind::Reshape(fusable(operand)))),
+            NodeKind::Reshape => Node::reshape(&operand.operands[0], shape, at),
+            _ if operand.shape == shape => Ok(operand.clone()),
+            // Only axes of length 1 come or go.
+            _ if to > 0 && operand.shape.picked(&old) == shape.picked(&new) => {
+                let walk =
+                    |axis| old.iter().position(|&long| long == axis).map_or(Walk::fixed(0), |k| Walk::whole(new[k]));
+                Ok(Node::view(operand, shape, &(0..operand.shape.len()).map(walk).collect::<Axes<Walk>>()))
+            }
+            _ => Ok(Node::rearranging(operand, shape, NodeKind::Reshape)),
         }
+    }
+}
+
+/// An input of a library call: what holds its elements, and where they lie in that.
+pub(crate) struct Placed {
+    pub holder: Arc<Node>,
+    pub layout: Layout,
+}
+
+impl Placed {
+    /// A view of an array, or of a result that is stored in any case, is not copied.
+    pub fn of(node: &Arc<Node>) -> Placed {
+        Placed::uncopied(node).unwrap_or_else(|| Placed { holder: node.clone(), layout: Layout::dense(&node.shape) })
+    }
+
+    pub fn copy_of(node: &Arc<Node>) -> Placed {
+        let holder = if node.in_memory().is_some() { Node::copy(node) } else { node.clone() };
+        Placed { holder, layout: Layout::dense(&node.shape) }
+    }
+
+    fn uncopied(node: &Arc<Node>) -> Option<Placed> {
+        // Views may take turns with reshapes any number of times.
+        const MAX_VIEWS: usize = 8;
+        let is_view = |node: &Node| matches!(node.kind, NodeKind::View(_) | NodeKind::Reshape);
+        let below = std::iter::successors(Some(node), |&node| is_view(node).then(|| &node.operands[0]));
+        let chain: Vec<&Arc<Node>> = below.take(MAX_VIEWS).collect();
+        let (&holder, views) = chain.split_last()?;
+        let mut layout = if holder.stands_alone() { Layout::dense(&holder.shape) } else { holder.in_memory()?.1 };
+        for view in views.iter().rev() {
+            layout = match &view.kind {
+                NodeKind::View(walks) => layout.walk(walks, view.shape.len()),
+                _ => layout.reshape(&view.operands[0].shape, &view.shape)?,
+            };
+        }
+        Some(Placed { holder: holder.clone(), layout })
     }
 }

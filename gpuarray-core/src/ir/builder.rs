@@ -3,8 +3,6 @@
 use super::{Binary, Compare, Function, Label, Op, Part, Place, Root, Stmt, Unary, Value, Var};
 use crate::element::{Scalar, Type, cast_bits};
 
-const ROOM: usize = 16;
-
 /// The head of a block that is still being filled.
 pub(crate) enum Opening {
     Then(Value),
@@ -23,11 +21,20 @@ pub(crate) struct Builder {
 }
 
 impl Builder {
-    /// A builder with room for a typical closure, which is traced on every call.
-    pub fn with_room() -> Builder {
-        let function =
-            Function { values: Vec::with_capacity(ROOM), body: Vec::with_capacity(ROOM), ..Function::default() };
-        Builder { function, definitions: Vec::with_capacity(ROOM), ..Builder::default() }
+    /// Empties it, and keeps its memory.
+    pub fn clear(&mut self) {
+        let Function { params, captures, arrays, vars, values, body, .. } = &mut self.function;
+        [params, captures, arrays, vars, values].into_iter().for_each(Vec::clear);
+        body.clear();
+        self.outer.clear();
+        self.definitions.clear();
+        self.labels = 0;
+    }
+
+    /// A copy that can only be asked for the types and the definitions of values.
+    pub fn definitions(&self) -> Builder {
+        let function = Function { values: self.function.values.clone(), ..Function::default() };
+        Builder { function, definitions: self.definitions.clone(), ..Builder::default() }
     }
 
     pub fn push(&mut self, stmt: Stmt) {

@@ -1,6 +1,6 @@
 //! Moves faults between the record of a running function and values of type [`FAULT`].
 
-use super::{Builder, Compare, FAULT, Op, Stmt, Value};
+use super::{Builder, Compare, FAULT, Function, Interned, Op, Stmt, Value};
 use crate::element::{Scalar, Type};
 
 /// The type of a value paired with the fault that computing it had.
@@ -34,5 +34,19 @@ impl Builder {
         let own = self.define(FAULT, Op::Fault);
         self.push(Stmt::SetFault(before));
         own
+    }
+}
+
+impl Function {
+    /// The same function, from values with their faults to its result with the first of those and its own.
+    pub(crate) fn catching(&self) -> Interned {
+        let mut builder = Builder::default();
+        let pairs: Vec<_> = self.params.iter().map(|&ty| builder.param(with_fault(ty))).collect();
+        let before = builder.define(FAULT, Op::Fault);
+        let args: Vec<_> = pairs.into_iter().map(|pair| builder.raise_from(pair)).collect();
+        let value = builder.inline(self, &args, 0, 0)[0];
+        let fault = builder.set_fault_aside(before);
+        let pair = builder.define(with_fault(builder.function.ty(value)), Op::Make([value, fault][..].into()));
+        Function { captures: self.captures.clone(), arrays: self.arrays.clone(), ..builder.finish(vec![pair]) }.intern()
     }
 }

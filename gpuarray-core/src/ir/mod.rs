@@ -245,6 +245,22 @@ pub struct Summary {
     pub aggregate_bytes: usize,
 }
 
+impl std::ops::Add for Summary {
+    type Output = Summary;
+
+    /// The facts about code that is made of both.
+    fn add(self, other: Summary) -> Summary {
+        Summary {
+            operations: self.operations + other.operations,
+            routines: self.routines + other.routines,
+            may_fault: self.may_fault || other.may_fault,
+            has_loops: self.has_loops || other.has_loops,
+            uses_f64: self.uses_f64 || other.uses_f64,
+            aggregate_bytes: self.aggregate_bytes + other.aggregate_bytes,
+        }
+    }
+}
+
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Function {
     pub params: Vec<Type>,
@@ -263,6 +279,17 @@ pub struct Function {
 impl Function {
     pub fn ty(&self, value: Value) -> Type {
         self.values[value.0 as usize]
+    }
+
+    /// The type of its first result, unless it is only run for its writes.
+    #[inline]
+    pub fn result_type(&self) -> Option<Type> {
+        self.results.first().map(|&result| self.ty(result))
+    }
+
+    /// The words that its captures take.
+    pub fn capture_words(&self) -> usize {
+        self.captures.iter().map(|ty| ty.words()).sum()
     }
 
     /// The type of a value that is known to be a scalar.
@@ -316,12 +343,14 @@ pub struct Interned(&'static Function);
 impl Deref for Interned {
     type Target = Function;
 
+    #[inline]
     fn deref(&self) -> &Function {
         self.0
     }
 }
 
 impl PartialEq for Interned {
+    #[inline]
     fn eq(&self, other: &Interned) -> bool {
         std::ptr::eq(self.0, other.0)
     }

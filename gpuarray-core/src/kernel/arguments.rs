@@ -3,44 +3,52 @@
 use std::marker::PhantomData;
 use std::sync::Arc;
 
-use crate::array::Destination;
+use crate::device::Storage;
+use crate::element::pack;
 use crate::error::Caller;
-use crate::graph::{Node, check_same_device, packed};
+use crate::exec::{self, Destination};
+use crate::graph::{Node, check_same_device};
 use crate::layout::Layout;
-use crate::runtime::Bound;
+use crate::step;
 use crate::{Buffer, Context, Device, Element, Expr, GpuArray, Result};
 
 /// The arguments of one launch so far.
 pub struct Binder<'a> {
     pub(super) device: &'a Device,
     pub(super) at: Caller,
-    pub(super) bound: Vec<Bound>,
+    pub(super) bound: Vec<step::SourceArgument>,
+    pub(super) buffers: Vec<Option<Arc<Storage>>>,
 }
 
 impl Binder<'_> {
+    fn buffer(&mut self, storage: Arc<Storage>, is_written: bool) {
+        self.bound.push(step::SourceArgument::Buffer { number: self.buffers.len(), is_written });
+        self.buffers.push(Some(storage));
+    }
+
     /// `offset`, the lengths and the strides, 64 bits each.
-    fn layout(&mut self, node: &Node) {
+    fn layout(&mut self, node: &Arc<Node>) {
         let layout = node.in_memory().map_or_else(|| Layout::dense(&node.shape), |(_, layout)| layout);
         let strides = layout.strides.iter().map(|&stride| stride as usize);
         let numbers = [layout.offset].into_iter().chain(node.shape.iter().copied()).chain(strides);
-        self.bound.push(Bound::Value(numbers.flat_map(usize::to_le_bytes).collect()));
+        self.bound.push(step::SourceArgument::Value(numbers.flat_map(usize::to_le_bytes).collect()));
     }
 
     /// An expression, which is computed first unless it is an array, or `as_it_lies` and a strided view of one.
     fn read<T: Element, const N: usize, C: Context>(&mut self, expr: &Expr<T, N, C>, as_it_lies: bool) -> Result<()> {
         expr.node.check()?;
         check_same_device(self.device, expr.context.device(), self.at)?;
-        let storage = if as_it_lies { expr.source().storage()? } else { expr.stored()? };
+        let storage = if as_it_lies { exec::memory_of(self.device, &expr.node)? } else { expr.stored()? };
         storage.check_readable()?;
-        self.bound.push(Bound::Read(storage));
+        self.buffer(storage, false);
         Ok(())
     }
 
     fn write(&mut self, array: &mut dyn Destination) -> Result<()> {
-        check_same_device(self.device, array.parts().1, self.at)?;
+        check_same_device(self.device, array.device(), self.at)?;
         array.storage().check_writable(self.at)?;
-        array.unshare(self.at)?;
-        self.bound.push(Bound::Written(Arc::clone(array.storage())));
+        array.unshare(0, self.at)?;
+        self.buffer(array.storage().clone(), true);
         Ok(())
     }
 }
@@ -65,7 +73,7 @@ pub trait SourceArgument {
 
 impl<T: Element> SourceArgument for T {
     fn bind(self, binder: &mut Binder) -> Result<()> {
-        binder.bound.push(Bound::Value(packed(&self)));
+        binder.bound.push(step::SourceArgument::Value(pack::bytes(&self)));
         Ok(())
     }
 }
@@ -141,7 +149,7 @@ impl<T: Element> SourceArgument for SharedMemory<T> {
     fn bind(self, binder: &mut Binder) -> Result<()> {
         // OpenCL refuses a size of 0.
         let bytes = self.len.max(1).saturating_mul(T::TYPE.size());
-        binder.bound.push(Bound::Shared(bytes.checked_next_multiple_of(16).unwrap_or(usize::MAX)));
+        binder.bound.push(step::SourceArgument::Shared(bytes.checked_next_multiple_of(16).unwrap_or(usize::MAX)));
         Ok(())
     }
 }

@@ -7,14 +7,15 @@ use std::sync::{LazyLock, Mutex};
 use rustc_hash::FxHashMap;
 
 use super::Launch;
-use super::launch::{Groups, located};
-use crate::array::Destination;
+use super::launch::located;
 use crate::error::{Caller, place};
+use crate::exec::{self, Destination};
 use crate::expr::check_captures;
+use crate::graph::Node;
 use crate::ir::{Interned, keep_in_step};
-use crate::runtime::{GroupKernel, KernelWork, Space};
+use crate::step::{GroupKernel, Groups, KernelStep, Space, Step};
 use crate::trace::group::{self, Needs};
-use crate::trace::{ArrayMut, ArrayRef, Capture, Closure, Handle, Source, Val};
+use crate::trace::{ArrayMut, ArrayRef, Capture, CapturedArray, Closure, Handle, Val};
 use crate::{Buffer, Context, Device, Element, Error, Expr, Few, GpuArray, Result, lock};
 
 /// What a kernel may take, other than an array to write.
@@ -75,9 +76,9 @@ impl<'a> KernelCall<'a> {
     /// Traces the body, which starts by binding the other arguments and calling `recall`, and submits it.
     #[track_caller]
     pub fn run(&mut self, body: &dyn Fn()) -> Result<()> {
-        let (at, device) = (Location::caller(), self.written[0].parts().1.clone());
+        let (at, device) = (Location::caller(), self.written[0].device().clone());
         self.written.iter().try_for_each(|array| array.storage().check_writable(at))?;
-        self.written.iter_mut().try_for_each(|array| array.unshare(at))?;
+        self.written.iter_mut().try_for_each(|array| array.unshare(0, at))?;
         let mut most = device.info().max_group_size;
         loop {
             let grid = self.launch.grid(most, &device).map_err(|error| located(error, self.name, at))?;
@@ -102,8 +103,8 @@ impl<'a> KernelCall<'a> {
     ) -> Result<(Groups, Closure, Rc<Needs>)> {
         let trace = |grid: Groups, threads| {
             let (closure, needs) = group::trace(&grid, threads, at, || {
-                for (node, device) in self.written.iter().map(|array| array.parts()) {
-                    Handle::array(Source { node: node.clone(), device: device.clone() });
+                for array in &self.written {
+                    array.node().capture(array.device());
                 }
                 body();
             })?;
@@ -152,16 +153,19 @@ impl<'a> KernelCall<'a> {
         if grid.is_empty() {
             return device.check_not_lost();
         }
-        let storages = closure.arrays.iter().map(Source::storage).collect::<Result<Few<_>>>()?;
-        let buffers: Few<_> = storages.iter().map(|storage| &**storage).collect();
-        let work = KernelWork {
-            kernel: &kernel,
-            groups: grid.count,
-            buffers: &buffers,
-            captures: &closure.captures,
-            shared_bytes: &shared_bytes,
+        for (array, number) in self.written.iter().zip(0..) {
+            if let Err(refusal) = array.storage().check_readable()
+                && closure.function.reads_array(number)
+            {
+                return Err(refusal);
+            }
+        }
+        let memory = |array: &CapturedArray| {
+            exec::memory_of(device, &array.node.clone().downcast::<Node>().expect("only nodes are captured")).map(Some)
         };
-        device.run_marking(work)
+        let buffers = closure.arrays.iter().map(memory).collect::<Result<Few<_>>>()?;
+        let step = Step::Kernel(KernelStep { kernel, groups: grid.count, shared_bytes });
+        device.launch(&step, &device.prepare_one(&step)?, &buffers, &closure.captures)
     }
 }
 

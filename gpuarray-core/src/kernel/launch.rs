@@ -2,6 +2,7 @@
 
 use crate::error::{Caller, place};
 use crate::layout::Axes;
+use crate::step::Groups;
 use crate::trace::group::SUBGROUP;
 use crate::{Error, Result};
 
@@ -101,32 +102,6 @@ pub(crate) fn located(error: Error, name: &str, at: Caller) -> Error {
         Error::Limit { message } => Error::limit(located(message)),
         Error::Shape { message } => Error::shape(located(message)),
         other => other,
-    }
-}
-
-/// Whole groups. An axis that the launch lacks has length 1.
-#[derive(Clone, Copy, Debug, PartialEq)]
-#[allow(missing_docs, reason = "public only to our own crates")]
-pub struct Groups {
-    pub rank: usize,
-    pub count: [usize; 3],
-    pub size: [usize; 3],
-}
-
-impl Groups {
-    /// The threads in a group.
-    pub fn threads_each(&self) -> usize {
-        self.size.iter().product()
-    }
-
-    /// The threads along each axis.
-    pub fn threads(&self) -> [usize; 3] {
-        std::array::from_fn(|axis| self.count[axis] * self.size[axis])
-    }
-
-    /// Whether there are no threads.
-    pub fn is_empty(&self) -> bool {
-        self.count.contains(&0)
     }
 }
 

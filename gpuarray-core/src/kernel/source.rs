@@ -2,18 +2,19 @@
 
 use std::fmt;
 use std::panic::Location;
-use std::sync::{Arc, Mutex};
+use std::sync::Mutex;
 
 use super::arguments::Binder;
 use super::launch::located;
 use super::{Launch, SourceArguments};
+use crate::device::SourceProgram;
 use crate::error::{Caller, place};
-use crate::runtime::{Handle, Language, SourceText};
+use crate::step::{Language, SourceStep, SourceText, Step};
 use crate::{BackendKind, Device, Error, Result, lock};
 
 /// A kernel in source text, for CUDA, for OpenCL, or for both: `SourceKernel::new("axpy").cuda(CU).opencl(CL)`.
 ///
-/// It is built when a device first needs it, and then kept for the life of the process and in the disk cache.
+/// It is built when a device first needs it, and then kept, in memory and in the disk cache.
 /// Making the same kernel again builds nothing.
 pub struct SourceKernel {
     for_cuda: Option<(Language, String)>,
@@ -22,7 +23,7 @@ pub struct SourceKernel {
     opencl_options: Vec<String>,
     name: String,
     /// Spares each launch the search by text.
-    built: Mutex<Vec<(Device, Arc<Handle>)>>,
+    built: Mutex<Vec<(Device, SourceProgram)>>,
 }
 
 impl SourceKernel {
@@ -85,11 +86,11 @@ impl SourceKernel {
         self.built(device, Location::caller()).map(drop)
     }
 
-    fn built(&self, device: &Device, at: Caller) -> Result<Arc<Handle>> {
+    fn built(&self, device: &Device, at: Caller) -> Result<SourceProgram> {
         if let Some((_, kernel)) = lock(&self.built).iter().find(|(known, _)| known == device) {
             return Ok(kernel.clone());
         }
-        let kernel = Arc::new(device.build_source(&self.text_for(device, at)?)?);
+        let kernel = device.build_source(&self.text_for(device, at)?)?;
         lock(&self.built).push((device.clone(), kernel.clone()));
         Ok(kernel)
     }
@@ -98,7 +99,7 @@ impl SourceKernel {
         let (source, options, advice) = match device.info().backend {
             BackendKind::Cuda => (&self.for_cuda, &self.cuda_options, "give it one with `cuda` or `ptx`"),
             BackendKind::OpenCl => (&self.for_opencl, &self.opencl_options, "give it one with `opencl`"),
-            BackendKind::Cpu => {
+            BackendKind::Cpu | BackendKind::Other(_) => {
                 (&None, &Vec::new(), "run OpenCL C on a CPU through PoCL, or write it as a `#[kernel]`")
             }
         };
@@ -129,14 +130,18 @@ impl SourceKernel {
     #[track_caller]
     pub unsafe fn launch(&self, device: &Device, launch: Launch, arguments: impl SourceArguments) -> Result<()> {
         let at = Location::caller();
-        let kernel = self.built(device, at)?;
-        let mut binder = Binder { device, at, bound: Vec::new() };
+        let SourceProgram { program, max_group, required_group } = self.built(device, at)?;
+        let mut binder = Binder { device, at, bound: Vec::new(), buffers: Vec::new() };
         arguments.bind_all(&mut binder)?;
-        let grid = |most, required| match required {
+        let groups = match required_group {
             Some(group) if !launch.has_group() => launch.grid_of(group),
-            _ => launch.grid(most, &format_args!("this kernel on {device}")),
+            _ => launch.grid(max_group, &format_args!("this kernel on {device}")),
         };
-        device.run_source(&kernel, &grid, &binder.bound).map_err(|error| located(error, &self.name, at))
+        let launched = groups.and_then(|groups| {
+            let step = Step::Source(SourceStep { program, groups, arguments: binder.bound });
+            device.launch(&step, &device.prepare_one(&step)?, &binder.buffers, &[])
+        });
+        launched.map_err(|error| located(error, &self.name, at))
     }
 }
 

@@ -16,7 +16,7 @@ use rustc_hash::FxHashMap;
 use super::header::MAGIC;
 use super::load::Source;
 use super::{SUFFIX, Task, invalid};
-use crate::runtime::Recent;
+use crate::device::Recent;
 use crate::{Result, lock};
 
 /// Deflate needs at least two bits to repeat 258 bytes.

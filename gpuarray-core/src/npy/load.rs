@@ -7,12 +7,13 @@ use super::dtype::{Conversion, describe, unwrapped};
 use super::header::Header;
 use super::{Task, invalid};
 use crate::array::RELAY_BYTES;
+use crate::device::Storage;
+use crate::element::check_element;
 use crate::element::{Signature, Type};
 use crate::error::Caller;
-use crate::graph::{Node, NodeKind, check_element};
+use crate::exec;
+use crate::graph::Node;
 use crate::layout::{Axes, Layout, Shape};
-use crate::plan::Plan;
-use crate::runtime::{Storage, execute};
 use crate::{Device, Error, Result};
 
 pub struct Source<'a> {
@@ -144,14 +145,12 @@ impl Items<'_> {
         for slab in shape.picked(&backwards).slabs(self.most_at_once()) {
             let part = Storage::new(device, self.ty, slab.shape.count())?;
             self.fill(&part)?;
-            let part = Node::permute(&Node::new(slab.shape, self.ty, NodeKind::Array(Arc::new(part))), &backwards, at)?;
+            let part = Node::permute(&Node::array(slab.shape, self.ty, Arc::new(part)), &backwards, at)?;
             let mut target = Layout::dense(&shape);
             let corner = slab.corner.picked(&backwards);
             target.offset =
                 corner.iter().zip(target.strides.iter()).map(|(&index, &stride)| index * stride as usize).sum();
-            let mut plan = Plan::ending_in(&Node::new(part.shape, self.ty, NodeKind::Broadcast(part)), Some(&target));
-            plan.write_into(storage.clone(), true);
-            execute(device, &mut plan)?;
+            exec::write_into(device, storage, &target, &part)?;
         }
         Ok(())
     }

@@ -11,7 +11,7 @@ use super::Task;
 use super::header::Header;
 use super::load::Source;
 use super::save::{Contents, Replacement};
-use crate::graph::check_element;
+use crate::element::check_element;
 use crate::{Device, Element, Expr, GpuArray, Result};
 
 /// A file that is known to hold an array of `T` and `N`, which is not 0.

@@ -11,7 +11,7 @@ use tempfile::NamedTempFile;
 use super::Task;
 use super::dtype::{Conversion, saved_as, unwrapped};
 use super::header::{self, Header, MAX_HEADER_BYTES};
-use crate::runtime::Storage;
+use crate::device::Storage;
 use crate::{Context, Element, Error, Expr, Result};
 
 /// An array that has been computed without a fault, and has a header that can be read back.

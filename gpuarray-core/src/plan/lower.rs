@@ -1,328 +1,284 @@
-//! Turns the fusable part of a graph into one step.
+//! Turns a fusion group into a kernel.
 
-use std::ptr;
 use std::sync::Arc;
 
-use super::kernel::{Input, Term};
-use super::leaves::{Chain, Gathered, Link, View};
-use super::reductions::Fusion;
-use super::step::Step;
-use super::{Planner, Slot, whole_input};
+use rustc_hash::FxHashMap;
+
+use super::context::Value;
+use super::group::{Group, GroupOutput, Purpose, Row};
+use super::outline::{Call, Op, Operator};
+use super::places::Places;
 use crate::Few;
-use crate::element::Type;
-use crate::graph::{Call, Node, NodeKind, Ordered};
-use crate::layout::{Layout, MAX_RANK, Shape};
-use crate::trace::Closure;
+use crate::element::{Type, Word};
+use crate::ir::with_fault;
+use crate::layout::Layout;
+use crate::step::{Callee, Captures, Input, Kernel, Operand, ReduceKind, Reducer, Term, WordSource};
 
-pub(super) struct Lowering<'p> {
-    pub planner: &'p mut Planner,
-    pub slots: &'p mut Few<Slot>,
-    pub step: &'p mut Step,
-    pub roots: &'p [&'p Arc<Node>],
-    pub fusion: Fusion,
-    /// The axis of the step's shape that its reductions run along, once one has been fused.
-    pub row_axis: Option<usize>,
-    /// The weight of the reductions that are fused and are not roots.
-    pub fused_weight: usize,
-    /// How many reductions along the row enclose the node that the walk is at.
-    pub nesting: usize,
-    /// Whether the walk is on one side of a `select`, where a fault may not count.
-    pub conditional: bool,
-    /// What a reshape that strides could not express came from.
-    pub awkward_reshape: Option<Shape>,
-    /// Each node that has been computed, and its term. One may come again under other views.
-    pub done: Few<(*const Node, u32), 8>,
-    pub gathers: Vec<(Gathered, u32)>,
-    missing: Vec<Arc<Node>>,
+/// A kernel, and where its arguments come from.
+#[derive(Clone)]
+pub(super) struct Template {
+    pub kernel: Arc<Kernel>,
+    /// The value and the buffer of each input.
+    pub inputs: Vec<(Value, Option<usize>)>,
+    pub arrays: Few<usize>,
+    pub captures: Captures,
 }
 
-/// Fills in an empty `step` to compute `roots`, which share a pass, into dense outputs or else at `target`.
-/// Fails with the nodes that must be stored first.
-pub(super) fn lower(
-    planner: &mut Planner,
-    slots: &mut Few<Slot>,
-    roots: &[&Arc<Node>],
-    target: Option<&Layout>,
-    step: &mut Step,
-) -> Result<(), Vec<Arc<Node>>> {
-    match &roots[0].kind {
-        NodeKind::Ordered(ordered) => {
-            lower_with(planner, slots, &ordered.inputs.iter().collect::<Few<_>>(), None, Some(ordered), step)
-        }
-        NodeKind::Routine(call) => lower_call(planner, slots, call, roots[0].shape, step),
-        _ => lower_with(planner, slots, roots, target, None, step),
-    }
+pub(super) struct Lowered {
+    pub template: Template,
+    pub operands: Vec<Operand>,
+    /// Whether the kernel computes offsets, and so is right for these dimensions alone.
+    pub computes_offsets: bool,
+    /// How many loads it makes at such offsets.
+    pub gathers: usize,
 }
 
-fn lower_call(
-    planner: &mut Planner,
-    slots: &mut Few<Slot>,
-    call: &Call,
-    shape: Shape,
-    step: &mut Step,
-) -> Result<(), Vec<Arc<Node>>> {
-    let mut missing = Vec::new();
-    for input in &call.inputs {
-        let buffer = match input.in_memory() {
-            Some((storage, _)) => Some(planner.slot_for(slots, storage, input)),
-            None => planner.buffer(slots, input),
-        };
-        match buffer {
-            Some(buffer) => step.arrays.push(buffer),
-            None => missing.push(input.clone()),
-        }
-    }
-    (step.routine, step.shape) = (Some(Box::new(call.routine.clone())), shape);
-    if missing.is_empty() { Ok(()) } else { Err(missing) }
+pub(super) struct Lowering<'a> {
+    pub places: &'a Places<'a>,
+    pub group: &'a Group,
+    /// A point of the domain, if the kernel is only for the box around it that has no seam.
+    pub point: Option<&'a [usize]>,
+    pub kernel: Kernel,
+    pub terms: FxHashMap<Value, u32>,
+    /// The term of each computed index, by the context of its link.
+    pub indices: FxHashMap<usize, u32>,
+    pub operands: Vec<Operand>,
+    pub input_terms: Vec<u32>,
+    pub inputs: Vec<(Value, Option<usize>)>,
+    pub arrays: Few<usize>,
+    pub constants: Few<Word, 2>,
+    pub computes_offsets: bool,
+    pub gathers: usize,
+    /// The array through which each buffer is read at computed offsets, as a type.
+    pub gathered: Vec<((usize, Type), u32)>,
+    pub sources: Vec<WordSource>,
+    /// The callee of each call that has been bound, by its entry and its place there.
+    callees: FxHashMap<(usize, usize), Callee>,
 }
 
-#[inline]
-fn lower_with(
-    planner: &mut Planner,
-    slots: &mut Few<Slot>,
-    roots: &[&Arc<Node>],
-    target: Option<&Layout>,
-    ordered: Option<&Ordered>,
-    step: &mut Step,
-) -> Result<(), Vec<Arc<Node>>> {
-    let natural = &whole_input(roots[0]).unwrap_or(roots[0]).shape;
-    let (mut fusion, mut other_shape, mut may_reshape) = (Fusion::Rows, None, target.is_none());
-    if natural.len() == MAX_RANK && may_reshape {
-        // This leaves room for the axis that a reduction runs along.
-        other_shape = Some(natural.iter().copied().filter(|&len| len != 1).collect());
+pub(super) fn lower(places: &Places, group: &Group, point: Option<&[usize]>) -> Lowered {
+    let mut lowering = Lowering {
+        places,
+        group,
+        point,
+        kernel: Kernel::default(),
+        terms: FxHashMap::default(),
+        indices: FxHashMap::default(),
+        operands: Vec::new(),
+        input_terms: Vec::new(),
+        inputs: Vec::new(),
+        arrays: Few::new(),
+        constants: Few::new(),
+        computes_offsets: false,
+        gathers: 0,
+        gathered: Vec::new(),
+        sources: Vec::new(),
+        callees: FxHashMap::default(),
+    };
+    if let Purpose::Update(value) = group.purpose {
+        lowering.term(value);
     }
-    loop {
-        step.shape = other_shape.unwrap_or(*natural);
-        let mut lowering = Lowering {
-            planner,
-            slots,
-            step,
-            roots,
-            fusion,
-            row_axis: None,
-            fused_weight: 0,
-            nesting: 0,
-            conditional: false,
-            awkward_reshape: None,
-            done: Few::new(),
-            gathers: Vec::new(),
-            missing: Vec::new(),
-        };
-        lowering.results(target, ordered);
-        if !lowering.missing.is_empty() {
-            return Err(lowering.missing);
-        }
-        let (fuses, awkward) = (lowering.fused_weight > 0, lowering.awkward_reshape);
-        if may_reshape && let Some(shape) = awkward.filter(|shape| shape.count() == natural.count()) {
-            // The outputs are dense, so the step may as well take the shape that the reshape undid.
-            (other_shape, may_reshape) = (Some(shape).filter(|shape| shape.len() < MAX_RANK).or(other_shape), false);
-        } else if fuses && !lowering.step.fuses_well() {
-            fusion = fusion.less();
-        } else {
-            lowering.planner.count_uses(&lowering.done);
-            return Ok(());
-        }
-        drop(lowering);
-        *step = Step::default();
-    }
+    let results = group.outputs.iter().map(|output| lowering.result(output)).collect();
+    let Lowering { mut kernel, operands, inputs, arrays, constants, sources, computes_offsets, gathers, .. } = lowering;
+    (kernel.results, kernel.per_row) = (results, matches!(group.row, Row::Added | Row::Whole(_)));
+    let template =
+        Template { kernel: kernel.finish(), inputs, arrays, captures: Captures { sources: sources.into(), constants } };
+    Lowered { template, operands, computes_offsets, gathers }
 }
 
 impl Lowering<'_> {
-    #[inline]
-    fn results(&mut self, target: Option<&Layout>, ordered: Option<&Ordered>) {
-        let (shape, is_whole) = (self.step.shape, whole_input(self.roots[0]).is_some());
-        let is_for_effects =
-            matches!(&self.roots[0].kind, NodeKind::Map(closure, _) if closure.function.results.is_empty());
-        if is_whole || is_for_effects || ordered.is_some() {
-            self.fusion = self.fusion.min(Fusion::Short);
+    fn operator(&self, entry: usize) -> Option<Operator> {
+        match self.places.outline.entries[entry].op {
+            Op::Reduce { operator } | Op::Scan { operator } => Some(self.places.outline.operators[operator]),
+            _ => None,
         }
-        for &root in self.roots {
-            let mapped = whole_input(root).unwrap_or(root);
-            let link = Link { view: View::Reshape(&mapped.shape, &shape), outer: None };
-            let mut term = self.term(mapped, (mapped.shape != shape).then_some(&link));
-            if let (NodeKind::Reduce(reduction), true) = (&root.kind, is_whole) {
-                term = self.reduced(reduction, term);
-            }
-            if let Some(Ordered { reduction: Some(reduction), .. }) = ordered {
-                term = self.reduced(reduction, term);
-            }
-            self.step.kernel.results.push(term);
-        }
-        if let Some(ordered) = ordered {
-            (self.step.kernel.order, self.step.lines) = (Some(ordered.order), ordered.lines);
-        }
-        let (step, row_axis) = (&mut *self.step, self.row_axis);
-        step.partial = target.is_some();
-        step.kernel.per_row = is_whole || row_axis == Some(shape.len());
-        if !self.missing.is_empty() {
-            return;
-        }
-        if !step.kernel.reduces() && target.is_none() || ordered.is_some() {
-            return step.arrange_dense_map();
-        }
-        step.target = target.copied().unwrap_or_else(|| Layout::dense(&shape));
-        if is_whole {
-            step.target.strides.fill(0);
-        } else if step.kernel.per_row {
-            step.target.strides.push(0);
-        }
-        step.arrange(|axis| is_whole || row_axis == Some(axis));
     }
 
-    #[inline]
-    pub fn bind(&mut self, closure: &Closure) {
-        self.step.capture(&closure.captures);
-        for source in &closure.arrays {
-            let buffer = match source.node.in_memory() {
-                Some((storage, _)) => self.planner.slot_for(self.slots, storage, &source.node),
-                None => self.buffer(&source.node),
+    fn result(&mut self, output: &GroupOutput) -> u32 {
+        let value = output.value;
+        if output.is_caught
+            && let Some(&[input]) = self.group.computed.get(&value).map(|operands| &operands[..])
+            && self.runs_along_row(value)
+        {
+            let input = self.term(input);
+            let caught = self.kernel.push(Term::Caught(input));
+            return self.reduced(value.entry, caught, true);
+        }
+        let term = self.term(value);
+        match self.group.purpose {
+            Purpose::Alone(entry) if self.operator(entry).is_some() => self.reduced(entry, term, false),
+            _ if output.is_caught => self.kernel.push(Term::Caught(term)),
+            _ => term,
+        }
+    }
+
+    /// Whether a value that the group computes is a reduction that is not unrolled.
+    fn runs_along_row(&self, value: Value) -> bool {
+        let length = |axis: usize| self.places.shape(self.places.outline.operands(value.entry)[0])[axis];
+        self.operator(value.entry).is_some_and(|it| it.axis.map(length) != Some(self.group.computed[&value].len()))
+    }
+
+    /// Lowers a value and all that it needs. It keeps its own stack, so a chain may be any length.
+    fn term(&mut self, root: Value) -> u32 {
+        let (group, mut stack) = (self.group, vec![(root, false)]);
+        while let Some((value, is_ready)) = stack.pop() {
+            if self.terms.contains_key(&value) {
+                continue;
+            }
+            let term = match group.computed.get(&value).map(|operands| self.needed(value, operands)) {
+                None => self.read(value),
+                Some(operands) if is_ready => self.compute(value, operands),
+                Some(operands) => {
+                    stack.push((value, true));
+                    stack.extend(operands.iter().rev().map(|&operand| (operand, false)));
+                    continue;
+                }
             };
-            self.step.arrays.push(buffer);
+            self.terms.insert(value, term);
+        }
+        self.terms[&root]
+    }
+
+    /// In a box with no seam, only one part of a concatenation is needed.
+    fn needed<'o>(&self, value: Value, operands: &'o [Value]) -> &'o [Value] {
+        let is_joined = matches!(self.places.outline.entries[value.entry].op, Op::Concatenate { .. });
+        let stretch = self.point.filter(|_| is_joined).and_then(|point| self.places.stretch_at(value, point));
+        stretch.map_or(operands, |(_, stretch)| &operands[stretch.part..=stretch.part])
+    }
+
+    /// The term of a leaf, or of an entry that an earlier step stores.
+    fn read(&mut self, value: Value) -> u32 {
+        let (&Places { outline, schedule, .. }, layout) = (self.places, self.places.layout(value.entry));
+        let ty = outline.entries[value.entry].ty;
+        match outline.entries[value.entry].op {
+            Op::Uniform { word } => {
+                let capture = self.capture(&[ty], word);
+                self.kernel.push(Term::Capture(capture))
+            }
+            Op::Position(_) => self.leaf(value, (Input::Position, None), layout),
+            _ => {
+                let is_caught = schedule.homes[value.entry].as_ref().is_some_and(|home| home.is_caught);
+                let input = Input::Element(if is_caught { with_fault(ty) } else { ty });
+                let term = self.leaf(value, (input, Some(schedule.buffer_of(outline, value.entry))), layout);
+                if is_caught { self.kernel.push(Term::Raised(term)) } else { term }
+            }
         }
     }
 
-    #[inline]
-    pub fn call(&mut self, closure: &Closure, args: &[u32]) -> u32 {
-        self.bind(closure);
-        let args = self.step.kernel.add_args(args);
-        self.step.kernel.push(Term::Call(closure.function, args))
-    }
-
-    /// The buffer that holds `node` densely. If there is none yet, this step will be thrown away.
-    #[inline]
-    fn buffer(&mut self, node: &Arc<Node>) -> usize {
-        let node = self.planner.resolve(node);
-        self.planner.buffer(self.slots, &node).unwrap_or_else(|| {
-            self.missing.push(node.into_owned());
-            0
-        })
-    }
-
-    /// Reads the stored elements of `source` as those of `node`.
-    pub fn read(&mut self, source: &Arc<Node>, node: &Node, chain: Chain) -> u32 {
-        let (source, layout) = (self.planner.resolve(source), Layout::dense(&node.shape));
-        if self.must_catch(&source) && source.ty == node.ty {
-            let caught = self.planner.caught(&source);
-            let buffer = self.buffer(&caught);
-            let pair = self.leaf(Input::Element(caught.ty), Some(buffer), layout, chain);
-            return self.once(&caught, &[pair], |lowering| lowering.step.kernel.push(Term::Raised(pair)));
+    fn compute(&mut self, value: Value, operands: &[Value]) -> u32 {
+        let (entry, args): (_, Few<u32>) = (value.entry, operands.iter().map(|operand| self.terms[operand]).collect());
+        match self.places.outline.entries[entry].op {
+            Op::Map(call) => {
+                let callee = self.bind(entry, 0, call);
+                self.kernel.call(callee, &args)
+            }
+            Op::Select => self.kernel.push(Term::Select([args[0], args[1], args[2]])),
+            Op::Gather { .. } => {
+                // The pair keeps the index checked, even if the source is the same all along the axis.
+                let pair =
+                    self.kernel.make(Type::tuple(&[self.kernel.term_type(args[1]), Type::U64]), &[args[1], args[0]]);
+                self.kernel.push(Term::Part(pair, 0))
+            }
+            Op::Concatenate { .. } if args.len() > 1 => self.choose_part(value, &args),
+            Op::Reduce { .. } if self.runs_along_row(value) => self.reduced(entry, args[0], false),
+            Op::Reduce { .. } => self.unrolled(entry, &args),
+            _ => args[0],
         }
-        let buffer = self.buffer(&source);
-        self.leaf(Input::Element(node.ty), Some(buffer), layout, chain)
     }
 
-    /// Whether a fault in `node` would wrongly count if `node` were stored as it is. What stands alone has no other way.
-    pub fn must_catch(&self, node: &Node) -> bool {
-        self.conditional && node.may_fault && !node.kind.stands_alone()
+    /// Adds captures that take the arguments from `word` on, and gives the number of the first.
+    fn capture(&mut self, types: &[Type], word: usize) -> u32 {
+        let words = word..word + types.iter().map(|ty| ty.words()).sum::<usize>();
+        self.sources.extend(words.map(|word| WordSource::Argument(word as u32)));
+        self.kernel.captures.extend(types);
+        (self.kernel.captures.len() - types.len()) as u32
     }
 
-    /// The term of an operand whose faults count only if something else says so.
-    fn aside(&mut self, node: &Arc<Node>, shape: &Shape, chain: Chain) -> u32 {
-        let outer = std::mem::replace(&mut self.conditional, true);
-        let term = self.operand(node, shape, chain);
-        self.conditional = outer;
-        term
+    /// Gives the kernel the captures and arrays of an entry's call, once. Those of its earlier calls take `skipped` arrays.
+    fn bind(&mut self, entry: usize, skipped: usize, call: Call) -> Callee {
+        let (&Places { outline, schedule, .. }, key) = (self.places, (entry, call.word + skipped));
+        if let Some(known) = self.callees.get(&key).filter(|known| known.function == call.function) {
+            return *known;
+        }
+        let arrays = &outline.split_operands(entry).1[skipped..][..call.function.arrays.len()];
+        let (capture, array) = (self.capture(&call.function.captures, call.word), self.arrays.len() as u32);
+        self.arrays.extend(arrays.iter().map(|&array| schedule.buffer_of(outline, array)));
+        self.kernel.arrays.extend(&call.function.arrays);
+        // Calls that take nothing from outside are then equal wherever they stand.
+        let [capture, array] = [(capture, call.function.captures.len()), (array, arrays.len())]
+            .map(|(first, count)| if count == 0 { 0 } else { first });
+        *self.callees.entry(key).insert_entry(Callee { function: call.function, capture, array }).get()
     }
 
-    /// The term of an operand that is broadcast to `shape`.
-    #[inline]
-    fn operand(&mut self, node: &Arc<Node>, shape: &Shape, chain: Chain) -> u32 {
-        let link = Link { view: View::Broadcast(&node.shape, shape), outer: chain };
-        self.term(node, if node.shape == *shape { chain } else { Some(&link) })
-    }
-
-    pub fn through(&mut self, node: &Arc<Node>, view: View, outer: Chain) -> u32 {
-        self.term(node, Some(&Link { view, outer }))
-    }
-
-    /// The term that `node` already has with these arguments, or else the one that `add` makes.
-    #[inline]
-    pub fn once(&mut self, node: &Node, args: &[u32], add: impl FnOnce(&mut Self) -> u32) -> u32 {
-        let kernel = &self.step.kernel;
-        let same = |&&(known, term): &&(*const Node, u32)| {
-            ptr::eq(known, node) && kernel.operands_of(&kernel.terms[term as usize]) == args
+    /// The reducer of an entry. If it is `caught`, its input and its result are paired with their faults.
+    fn reducer(&mut self, entry: usize, input: u32, is_caught: bool) -> Reducer {
+        let operator = self.operator(entry).expect("the entry reduces");
+        let catching =
+            |callee: Callee| if is_caught { Callee { function: callee.function.catching(), ..callee } } else { callee };
+        let (accumulator, arrays) = (operator.combine.function.params[0], operator.combine.function.arrays.len());
+        let combine = catching(self.bind(entry, 0, operator.combine));
+        let init = operator.init.map(|word| self.capture(&[accumulator], word));
+        if let Some(init) = init.filter(|_| is_caught) {
+            // The fault follows the value at a new word, and zeros say that there is none.
+            self.kernel.captures[init as usize] = with_fault(accumulator);
+            let zero = self.constant_word(0);
+            self.sources.extend((accumulator.words()..with_fault(accumulator).words()).map(|_| zero));
+        }
+        let kind = match operator.kind {
+            kind if !is_caught => kind,
+            kind if kind.commutes() => ReduceKind::Commutes,
+            _ => ReduceKind::Unknown,
         };
-        if let Some(&(_, term)) = self.done.iter().find(same) {
+        Reducer {
+            input,
+            combine,
+            kind,
+            init,
+            finish: operator.finish.map(|call| catching(self.bind(entry, arrays, call))),
+        }
+    }
+
+    fn reduced(&mut self, entry: usize, input: u32, is_caught: bool) -> u32 {
+        let reducer = self.reducer(entry, input, is_caught);
+        self.kernel.add_reducer(reducer)
+    }
+
+    fn unrolled(&mut self, entry: usize, terms: &[u32]) -> u32 {
+        let Reducer { combine, init, finish, .. } = self.reducer(entry, 0, false);
+        let mut total = self.tree(combine, terms);
+        if let Some(init) = init {
+            let init = self.kernel.push(Term::Capture(init));
+            total = self.kernel.call(combine, &[init, total]);
+        }
+        finish.map_or(total, |finish| self.kernel.call(finish, &[total]))
+    }
+
+    fn tree(&mut self, combine: Callee, terms: &[u32]) -> u32 {
+        if let [only] = terms {
+            return *only;
+        }
+        let (left, right) = terms.split_at(terms.len().div_ceil(2));
+        let args = [self.tree(combine, left), self.tree(combine, right)];
+        self.kernel.call(combine, &args)
+    }
+
+    pub fn constant_word(&mut self, value: u64) -> WordSource {
+        self.constants.push(value.to_le_bytes());
+        WordSource::Constant(self.constants.len() as u32 - 1)
+    }
+
+    /// The term of an input that has a layout over the domain.
+    pub fn input(&mut self, value: Value, (input, buffer): (Input, Option<usize>), layout: Layout) -> u32 {
+        let operand = Operand { buffer, layout };
+        // Layouts that merely happen to be equal may be shared only by a kernel that will not be used again.
+        let mut known =
+            self.operands.iter().zip(&self.kernel.inputs).zip(&self.input_terms).filter(|_| self.computes_offsets);
+        if let Some((_, &term)) = known.find(|(known, _)| *known == (&operand, &input)) {
             return term;
         }
-        let term = add(self);
-        self.done.push((node, term));
-        term
-    }
-
-    pub fn is_root(&self, node: &Arc<Node>) -> bool {
-        self.roots.iter().any(|root| Arc::ptr_eq(root, node))
-    }
-
-    fn term(&mut self, node: &Arc<Node>, chain: Chain) -> u32 {
-        if let Some((storage, layout)) = node.in_memory() {
-            let buffer = self.planner.slot_for(self.slots, storage, node);
-            return self.leaf(Input::Element(node.ty), Some(buffer), layout, chain);
-        }
-        let is_stored = self.planner.is_stored(node) || (self.planner.is_worn(node, self.slots) && !self.is_root(node));
-        if is_stored && !self.must_catch(node) {
-            return self.read(node, node, chain);
-        }
-        match &node.kind {
-            NodeKind::Map(closure, operands) => {
-                let mut args = [0; 16];
-                for (arg, operand) in args.iter_mut().zip(operands) {
-                    *arg = self.operand(operand, &node.shape, chain);
-                }
-                let args = &args[..operands.len()];
-                self.once(node, args, |lowering| lowering.call(closure, args))
-            }
-            NodeKind::Uniform(bytes) => self.once(node, &[], |lowering| {
-                lowering.step.capture(bytes);
-                lowering.step.kernel.push(Term::Uniform(node.ty))
-            }),
-            NodeKind::Broadcast(operand) => self.operand(operand, &node.shape, chain),
-            _ => self.rarer_term(node, chain),
-        }
-    }
-
-    /// Apart from `term`, so that a long chain of maps has small frames on the stack.
-    #[inline(never)]
-    fn rarer_term(&mut self, node: &Arc<Node>, chain: Chain) -> u32 {
-        let shape = &node.shape;
-        match &node.kind {
-            NodeKind::Position(layout) => self.leaf(Input::Position, None, *layout, chain),
-            NodeKind::Caught(operand) => {
-                let value = self.aside(operand, shape, chain);
-                self.once(node, &[value], |lowering| lowering.step.kernel.push(Term::Caught(value)))
-            }
-            NodeKind::Select([mask, a, b]) => {
-                let args = [self.operand(mask, shape, chain), self.aside(a, shape, chain), self.aside(b, shape, chain)];
-                self.once(node, &args, |lowering| lowering.step.kernel.push(Term::Select(args)))
-            }
-            NodeKind::Reshape(operand) => self.through(operand, View::Reshape(&operand.shape, shape), chain),
-            NodeKind::View(operand, walks) => self.through(operand, View::Strided(walks, shape.len()), chain),
-            NodeKind::Gather([source, index], axis) => {
-                let mut index = self.operand(index, shape, chain);
-                if !matches!(self.step.kernel.terms[index as usize], Term::Call(..)) {
-                    // It was checked by an earlier step, which may have failed and left anything.
-                    index = self.at_most(index, source.shape[*axis] - 1);
-                }
-                let value = self.through(source, View::Gather { axis: *axis, index }, chain);
-                // The pair keeps the index checked, even if the source is the same all along the axis.
-                let pair = self.once(node, &[value, index], |lowering| {
-                    let args = lowering.step.kernel.add_args(&[value, index]);
-                    lowering.step.kernel.push(Term::Make(Type::tuple(&[node.ty, Type::U64]), args))
-                });
-                self.once(node, &[pair], |lowering| lowering.step.kernel.push(Term::Part(pair, 0)))
-            }
-            NodeKind::Concatenate(joined) => match &joined.fused {
-                Some(fused) => self.term(fused, chain),
-                None => self.read(node, node, chain),
-            },
-            NodeKind::Remembered(_) => {
-                let known = self.planner.resolve(node);
-                self.term(&known, chain)
-            }
-            NodeKind::Ordered(_) | NodeKind::Routine(_) => self.read(node, node, chain),
-            NodeKind::Stored(operand) => self.read(operand, node, chain),
-            NodeKind::Reduce(reduction) => self.reduction(node, reduction, chain),
-            _ => unreachable!("`term` takes the rest, and a failed operand fails whatever is built on it"),
-        }
+        self.operands.push(operand);
+        self.inputs.push((value, buffer));
+        self.input_terms.push(self.kernel.add_input(input));
+        self.input_terms[self.input_terms.len() - 1]
     }
 }

@@ -4,16 +4,16 @@ use std::cell::RefCell;
 use std::panic::Location;
 use std::sync::Arc;
 
-use super::{ParFor, Procedure};
+use crate::device::site::{self, Site};
+use crate::device::{Status, Storage};
 use crate::element::{Element, Scalar, Type, pack};
-use crate::graph::packed;
 use crate::ir::{Action, Binary, Builder, Compare, Function, Interned, Op, Opening};
 use crate::kernel::Launch;
 use crate::kernel::launch::located;
-use crate::runtime::site::{self, Site};
-use crate::runtime::{GroupKernel, KernelWork, Space, Status, Storage};
+use crate::step::{GroupKernel, KernelStep, Space, Step};
 use crate::trace::Traceable;
-use crate::{Device, Error, Result};
+use crate::trace::program::{ParFor, Procedure};
+use crate::{Device, Error, Few, Result};
 
 /// Does an action, given the bytes of its operands, and gives those of its value. `None` is a failure, after which
 /// the function must end as it does after a failed check.
@@ -46,7 +46,7 @@ struct ByValue<T>(T);
 
 impl<T: Element> Erased for ByValue<T> {
     fn parameter(&self) -> Vec<u8> {
-        packed(&self.0)
+        pack::bytes(&self.0)
     }
 }
 
@@ -54,7 +54,7 @@ struct Updated<'a, T>(&'a mut T);
 
 impl<T: Element> Erased for Updated<'_, T> {
     fn parameter(&self) -> Vec<u8> {
-        packed(self.0)
+        pack::bytes(self.0)
     }
 
     fn update(&mut self, results: &mut dyn Iterator<Item = Vec<u8>>, _: Option<&Storage>) -> Result<()> {
@@ -65,7 +65,7 @@ impl<T: Element> Erased for Updated<'_, T> {
 
 impl<T: Element> Erased for &[T] {
     fn parameter(&self) -> Vec<u8> {
-        packed(&self.len())
+        pack::bytes(&self.len())
     }
 
     fn upload(&self, device: &Device) -> Result<Option<Storage>> {
@@ -74,7 +74,7 @@ impl<T: Element> Erased for &[T] {
     }
 
     fn element(&self, index: usize) -> Option<Vec<u8>> {
-        Some(packed(&self[index]))
+        Some(pack::bytes(&self[index]))
     }
 }
 
@@ -118,7 +118,7 @@ struct Run<'a> {
     procedure: &'a Procedure,
     /// The slices, which are the first of the arrays.
     slices: Vec<&'a dyn Erased>,
-    arrays: Vec<Option<Storage>>,
+    arrays: Vec<Option<Arc<Storage>>>,
     /// Each `par_for` as a kernel, once it has been launched.
     kernels: Vec<Option<GroupKernel>>,
     /// Every kernel reports here, so the first fault stands.
@@ -140,7 +140,7 @@ pub fn run<R: Traceable>(
         let storage = argument.0.upload(device)?;
         memory_of.push(storage.as_ref().map(|_| arrays.len()));
         slices.extend(storage.as_ref().map(|_| &*argument.0));
-        arrays.extend(storage.map(Some));
+        arrays.extend(storage.map(Arc::new).map(Some));
     }
     arrays.resize_with(procedure.arrays.len(), || None);
     let kernels = vec![None; procedure.kernels.len()];
@@ -161,7 +161,7 @@ pub fn run<R: Traceable>(
     let (mut results, arrays) =
         (outcome.map_err(|fault| fault_error(&procedure.sites, fault))?.into_iter(), run.into_inner().arrays);
     for (argument, array) in arguments.iter_mut().zip(memory_of) {
-        argument.0.update(&mut results, array.and_then(|array| arrays[array].as_ref()))?;
+        argument.0.update(&mut results, array.and_then(|array| arrays[array].as_deref()))?;
     }
     Ok(R::from_bytes(&results.next().unwrap_or_default()))
 }
@@ -187,7 +187,7 @@ impl Run<'_> {
                 self.arrays[array as usize] = None;
                 let storage = Storage::new(self.device, arrays[array as usize].ty, number())?;
                 storage.clear()?;
-                self.arrays[array as usize] = Some(storage);
+                self.arrays[array as usize] = Some(Arc::new(storage));
             }
             Action::Swap(a, b) => self.arrays.swap(a as usize, b as usize),
             Action::Read(array) => {
@@ -216,15 +216,14 @@ impl Run<'_> {
             let kernel = self.kernels[number]
                 .take()
                 .unwrap_or_else(|| as_kernel(self.procedure.name, par_for, groups.threads_each()));
-            let buffers: Vec<_> = par_for.arrays.iter().map(|&(array, _)| self.array(array)).collect();
-            let work = KernelWork {
-                kernel: &kernel,
-                groups: groups.count,
-                buffers: &buffers,
-                captures: &captures,
-                shared_bytes: &[],
+            let buffers: Vec<_> =
+                par_for.arrays.iter().map(|&(array, _)| self.arrays[array as usize].clone()).collect();
+            let step =
+                Step::Kernel(KernelStep { kernel: kernel.clone(), groups: groups.count, shared_bytes: Few::new() });
+            let launch = |prepared| {
+                self.device.launch_reporting((&step, &prepared), &buffers, captures.as_chunks().0, &self.status)
             };
-            match self.device.run_reporting(work, Some(&self.status), Some(&self.status)) {
+            match self.device.prepare_one(&step).and_then(launch) {
                 // A smaller group needs fewer registers.
                 Err(Error::Limit { .. }) if kernel.threads > 1 => most = kernel.threads / 2,
                 outcome => return outcome.map(|()| self.kernels[number] = Some(kernel)),

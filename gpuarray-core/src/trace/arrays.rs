@@ -3,14 +3,12 @@
 use std::marker::PhantomData;
 use std::sync::Arc;
 
-use super::resolution::ByValue;
 use super::tracer::with;
-use super::{Capture, Directly, Handle, Receiver, Source, Sym, Val};
-use crate::element::{Element, Number, Scalar, Type};
-use crate::graph::{Node, NodeKind};
+use super::{CapturedArray, Handle, Receiver, Sym, Val};
+use crate::Error;
+use crate::element::{Number, Scalar, Type};
 use crate::ir::{Atomic, Op, Part, Root, Value};
-use crate::layout::Axes;
-use crate::{Context, Error, Expr, GpuArray};
+use crate::layout::{Axes, Layout, Shape};
 
 /// How the recording finds the elements of an array that it indexes.
 #[derive(Clone, Copy, PartialEq)]
@@ -106,57 +104,40 @@ macro_rules! atomics {
 
 atomics!(atomic_add, atomic_min, atomic_max);
 
-#[diagnostic::do_not_recommend]
-impl<T: Element, const N: usize, C: Context> Capture<Directly> for Expr<T, N, C> {
-    type Captured = ArrayRef<T, N>;
-    type Form = ByValue;
-
-    fn capture(&self) -> Val<ArrayRef<T, N>> {
-        Val::new(Handle::array(self.source()).read_only())
-    }
-}
-
-#[diagnostic::do_not_recommend]
-impl<T: Element, const N: usize, B, C: Context> Capture<Directly> for GpuArray<T, N, B, C> {
-    type Captured = ArrayRef<T, N>;
-    type Form = ByValue;
-
-    fn capture(&self) -> Val<ArrayRef<T, N>> {
-        Expr::capture(self)
-    }
+/// How the elements of a captured array lie.
+pub(crate) struct ArrayView<'a> {
+    pub ty: Type,
+    pub shape: &'a Shape,
+    /// `None` if they are dense, from the start of their buffer.
+    pub layout: Option<&'a Layout>,
 }
 
 impl Handle {
     /// Lets the closure index `source`.
-    pub(crate) fn array(source: Source) -> Handle {
+    pub(crate) fn array(source: CapturedArray, ArrayView { ty, shape, layout }: ArrayView) -> Handle {
         with(|tracer| {
-            let node: &Arc<Node> = &source.node;
-            if let Some(known) = tracer.sources.iter().position(|known| Arc::ptr_eq(&known.node, node)) {
+            if let Some(known) = tracer.sources.iter().position(|known| Arc::ptr_eq(&known.node, &source.node)) {
                 return Handle::Array(known as u32);
-            }
-            if let Err(error) = node.check() {
-                tracer.fail_with(error);
             }
             // A length that is visibly narrow lets the device's compiler compare indices in 32 bits.
             let extent = |&len: &usize| match u32::try_from(len) {
                 Ok(len) => tracer.add_capture(&len, None),
                 Err(_) => tracer.add_capture(&len, None),
             };
-            let extents = node.shape.iter().map(extent).collect();
-            let layout = if let NodeKind::Strided(_, layout) = &node.kind { Some(layout) } else { None };
+            let extents = shape.iter().map(extent).collect();
             let first = layout.map(|layout| tracer.add_capture(&layout.offset, None));
             for &stride in layout.iter().flat_map(|layout| layout.strides.iter()) {
                 tracer.add_capture(&(stride as u64), None);
             }
             tracer.arrays.push(Array::Captured { extents, layout: first });
-            tracer.builder.function.arrays.push(node.ty);
+            tracer.builder.function.arrays.push(ty);
             tracer.sources.push(source);
             Handle::Array(tracer.sources.len() as u32 - 1)
         })
     }
 
     /// Forbids writing to an array. The macros see most attempts, but not one through a temporary.
-    pub(super) fn read_only(self) -> Handle {
+    pub(crate) fn read_only(self) -> Handle {
         if let Handle::Array(array) = self {
             with(|tracer| tracer.read_only.push(array));
         }

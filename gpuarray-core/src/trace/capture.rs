@@ -41,6 +41,13 @@ pub fn capture<Via, T: Capture<Via> + ?Sized>(variable: &T) -> Val<T::Captured> 
     variable.capture()
 }
 
+/// Captures a constant or a static that the closure itself declares or imports, and which is the same on every call.
+pub fn capture_item<T>(capture: fn() -> Val<T>) -> Val<T> {
+    let (before, value) = (with(|tracer| tracer.reads_host), capture());
+    with(|tracer| tracer.reads_host = before);
+    value
+}
+
 /// Whether a captured variable is a pointer, and which.
 pub fn form_of<Via, T: Capture<Via> + ?Sized>(_variable: &T) -> PhantomData<T::Form> {
     PhantomData
@@ -160,9 +167,7 @@ pub fn constant<T: Element>(value: &T) -> Val<T> {
     if T::TYPE.size() > MAX_BAKED_BYTES && with(|tracer| tracer.draft.is_none()) {
         return Val::new(Sym::capture(value, Some(std::ptr::from_ref(value).addr())));
     }
-    let mut bytes = Vec::new();
-    pack::append(value, &mut bytes);
-    Val::new(bake(T::TYPE, &bytes))
+    Val::new(bake(T::TYPE, &pack::bytes(value)))
 }
 
 impl Sym {

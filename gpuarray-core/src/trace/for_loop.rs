@@ -87,7 +87,7 @@ impl Span {
             Span::Plain(start, end) => {
                 let (next, join) = (Handle::variable(start), Join::repeat());
                 let item = next.sym();
-                item.promise((start.range().0, item.range().1));
+                item.promise_at_least(start);
                 join.leave_unless(Val::new(item.lt(end)));
                 next.store(item + 1);
                 (join, item)

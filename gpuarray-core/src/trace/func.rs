@@ -1,6 +1,6 @@
 //! Traced closures, and the argument lists that they and `#[device]` functions take.
 
-use std::any::TypeId;
+use std::any::{Any, TypeId};
 use std::cell::RefCell;
 use std::fmt;
 use std::marker::PhantomData;
@@ -10,16 +10,16 @@ use std::sync::Arc;
 use rustc_hash::FxHashMap;
 
 use super::{Handle, Of, Sym, Val, tracer};
-use crate::element::{Element, Type, for_tuples};
+use crate::element::{Element, Type, Word, Words, for_tuples};
 use crate::error::Caller;
-use crate::graph::Node;
 use crate::ir::Interned;
 use crate::{Device, Few, Result};
 
-/// An array that a closure indexes.
+/// An array that a closure indexes. The function names it by its position among these.
 #[derive(Clone)]
-pub(crate) struct Source {
-    pub node: Arc<Node>,
+pub(crate) struct CapturedArray {
+    /// What stands for its elements, which means nothing to tracing.
+    pub node: Arc<dyn Any + Send + Sync>,
     pub device: Device,
 }
 
@@ -27,49 +27,73 @@ pub(crate) struct Source {
 #[derive(Clone)]
 pub(crate) struct Closure {
     pub function: Interned,
-    /// The captured values in the device's layout, each starting at a multiple of 8 bytes.
-    pub captures: Vec<u8>,
-    pub arrays: Vec<Source>,
+    pub captures: Words,
+    pub arrays: Vec<CapturedArray>,
 }
 
 impl Closure {
     pub fn trace(params: &[Type], at: Caller, body: impl FnOnce(&[Sym]) -> Sym) -> Result<Closure> {
-        tracer::record(params, at, |args| smallvec::smallvec![body(args)])
+        tracer::record(params, at, |args| smallvec::smallvec![body(args)]).map(|(closure, _)| closure)
     }
 
     /// A closure that is run for its writes, and gives nothing.
     pub fn trace_effects(params: &[Type], at: Caller, body: impl FnOnce(&[Sym])) -> Result<Closure> {
-        tracer::record(params, at, |args| {
+        let effects = |args: &[Sym]| {
             body(args);
             Few::new()
-        })
+        };
+        tracer::record(params, at, effects).map(|(closure, _)| closure)
     }
 
-    /// One of the library's own operations, which `name` and the type `K` together identify. Unless
-    /// it captures something it is traced once a thread, since small arrays would feel the cost.
+    /// One of the library's own operations, which `name` and the type `K` together identify. It is traced once on each
+    /// thread, or once for each line if it may fault. One that captures a value is not kept here, and may be `recalled`.
+    #[inline]
     pub fn builtin<K: 'static>(
         name: &'static str,
         params: &[Type],
         at: Caller,
         body: impl FnOnce(&[Sym]) -> Sym,
     ) -> Result<Closure> {
-        thread_local! {
-            static TRACED: RefCell<FxHashMap<(&'static str, TypeId), Interned>> = RefCell::default();
+        let key = (TypeId::of::<K>(), name.as_ptr().addr(), name.len());
+        match known_builtin(key, at) {
+            Some((function, captures)) => Ok(Closure { function, captures, arrays: Vec::new() }),
+            None => Closure::trace(params, at, body).inspect(|closure| keep_builtin(key, at, closure)),
         }
-        let key = (name, TypeId::of::<K>());
-        // A thread that is ending may have lost the table.
-        if let Ok(Some(function)) = TRACED.try_with(|traced| traced.borrow().get(&key).copied()) {
-            return Ok(Closure { function, captures: Vec::new(), arrays: Vec::new() });
-        }
-        let closure = Closure::trace(params, at, body)?;
-        if closure.captures.is_empty() {
-            TRACED.try_with(|traced| traced.borrow_mut().insert(key, closure.function)).ok();
-        }
-        Ok(closure)
     }
 
     pub fn result_type(&self) -> Type {
-        self.function.ty(self.function.results[0])
+        self.function.result_type().expect("the closure gives a value")
+    }
+}
+
+/// A type, and the address and length of a name.
+type BuiltinKey = (TypeId, usize, usize);
+
+/// A function, and for each line that has used it, the number of its first site.
+type Builtin = (Interned, FxHashMap<usize, Word>);
+
+thread_local! {
+    static BUILTINS: RefCell<FxHashMap<BuiltinKey, Builtin>> = RefCell::default();
+}
+
+#[inline]
+fn known_builtin(key: BuiltinKey, at: Caller) -> Option<(Interned, Words)> {
+    let find = |all: &RefCell<FxHashMap<BuiltinKey, Builtin>>| match all.borrow().get(&key)? {
+        (function, _) if function.captures.is_empty() => Some((*function, Words::new())),
+        (function, sites) => Some((*function, smallvec::smallvec![*sites.get(&std::ptr::from_ref(at).addr())?])),
+    };
+    // A thread that is ending may have lost the table.
+    BUILTINS.try_with(find).ok().flatten()
+}
+
+fn keep_builtin(key: BuiltinKey, at: Caller, closure: &Closure) {
+    // One that may fault captures the number of its first site.
+    if closure.function.captures.len() == usize::from(closure.function.summary.may_fault) {
+        let _ = BUILTINS.try_with(|all| {
+            let mut all = all.borrow_mut();
+            let (_, sites) = all.entry(key).or_insert_with(|| (closure.function, FxHashMap::default()));
+            sites.extend(closure.captures.first().map(|&site| (std::ptr::from_ref(at).addr(), site)));
+        });
     }
 }
 

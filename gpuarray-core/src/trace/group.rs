@@ -5,11 +5,11 @@ use std::rc::Rc;
 use super::recall::Start;
 use super::tracer::{record, with};
 use super::{Closure, Handle, Sym};
+use crate::device::site::{Cause, Site};
 use crate::element::{Kind, Scalar, Type};
 use crate::error::Caller;
-use crate::ir::{Binary, Op, Opening, Stmt};
-use crate::kernel::launch::Groups;
-use crate::runtime::site::{Cause, Site};
+use crate::ir::{Binary, Op, Stmt};
+use crate::step::Groups;
 use crate::{Error, Few, Result};
 
 /// The most threads in a subgroup. It is NVIDIA's warp, and other devices imitate it, so results do not differ.
@@ -57,10 +57,9 @@ pub(super) struct Group {
     threads: usize,
     /// For each axis, each kind of [`Id`].
     ids: [[Sym; 6]; 3],
-    needs: Needs,
-    /// The groups, and the threads along each axis that run.
-    pub launch: (Groups, [usize; 3]),
-    pub start: Option<Start>,
+    /// Whether the thread is one of those that run. The body goes under this condition.
+    pub inside: Sym,
+    pub needs: Needs,
 }
 
 /// A length, as an argument that is visibly narrow if it is narrow.
@@ -76,8 +75,7 @@ pub(crate) fn trace(
     at: Caller,
     body: impl FnOnce(),
 ) -> Result<(Closure, Rc<Needs>)> {
-    let mut ending = None;
-    let mut closure = record(&[Type::U32; 4], at, |params| {
+    let (closure, needs) = record(&[Type::U32; 4], at, |params| {
         let (thread, mut inside) = (params[0], Sym::boolean(true));
         thread.promise((0, grid.threads_each() as i128 - 1));
         let ids = std::array::from_fn(|axis| {
@@ -103,22 +101,18 @@ pub(crate) fn trace(
             [local, group, global, wide(size), argument(count), global_size]
         });
         with(|tracer| {
-            let (launch, threads, needs) = ((*grid, threads), grid.threads_each(), Needs::default());
-            tracer.group = Some(Box::new(Group { thread, threads, ids, needs, launch, start: None }));
-            tracer.open(Opening::Then(inside.0));
+            tracer.group =
+                Some(Box::new(Group { thread, threads: grid.threads_each(), ids, inside, needs: Needs::default() }));
         });
         body();
         with(|tracer| {
-            tracer.close();
-            let Group { mut needs, start, .. } = *tracer.group.take().expect("a kernel is being traced");
-            (needs.sites, needs.first_site) = (tracer.sites.clone(), tracer.first_site.unwrap_or(0));
-            ending = start.map(|start| (start, needs, (!tracer.reads_host).then(|| tracer.consulted())));
+            if !matches!(tracer.start, Some(Start::Recalled(_))) {
+                tracer.close();
+            }
         });
         Few::new()
     })?;
-    let (start, needs, consulted) = ending.expect("a kernel's body starts by `recall`");
-    let needs = start.conclude(&mut closure, needs, consulted);
-    Ok((closure, needs))
+    Ok((closure, needs.expect("a kernel has needs")))
 }
 
 /// Fails the recording unless it is of a kernel.

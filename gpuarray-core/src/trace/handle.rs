@@ -58,6 +58,12 @@ impl Handle {
         with(|tracer| tracer.builder.function.place_type(&place))
     }
 
+    /// The type of an array's elements.
+    pub(crate) fn element_type(self) -> Type {
+        let Handle::Array(array) = self else { unreachable!("only an array has elements") };
+        with(|tracer| tracer.builder.function.arrays[array as usize])
+    }
+
     pub(super) fn part(self, part: Part) -> Handle {
         let mut place = self.place();
         place.path.push(part);

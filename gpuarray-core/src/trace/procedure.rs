@@ -4,13 +4,12 @@
 //! meanwhile, so the one recording serves every call, and can be exported.
 
 use super::for_loop::Range;
+use super::program::{ArrayKind, Names, ParFor, Parameter, Passing, Procedure, ProgramArray};
 use super::tracer::{Tracer, record, with};
 use super::{Args, ArrayMut, ArrayRef, Handle, Join, Sym, Traceable, Val};
-use crate::element::{Element, Integer, Scalar, Type};
+use crate::element::{Element, Integer, Scalar, Type, check_element};
 use crate::error::Caller;
-use crate::graph::check_element;
 use crate::ir::{Action, Binary, Op, Opening, Place, Root, Stmt, Value, Var};
-use crate::program::{ArrayKind, Names, ParFor, Parameter, Passing, Procedure, ProgramArray};
 use crate::{Error, Result};
 
 /// The state of a program's recording.
@@ -42,7 +41,7 @@ pub fn procedure<R: Traceable>(
     body: fn() -> Val<R>,
 ) -> Result<Procedure> {
     let mut ending = None;
-    let closure = record(&[], at, |_| {
+    let (closure, _) = record(&[], at, |_| {
         with(|tracer| tracer.draft = Some(Box::default()));
         let given = body();
         let mut results: Vec<Sym> = drafting(|draft| draft.updated.clone()).into_iter().map(Handle::sym).collect();

@@ -18,7 +18,7 @@ pub(super) type Range = (i128, i128);
 const BUDGET: u32 = 256;
 
 /// What is known beyond the definitions of values.
-#[derive(Default)]
+#[derive(Clone, Default, PartialEq)]
 pub(super) struct Facts(Vec<(Value, Range)>);
 
 impl Facts {

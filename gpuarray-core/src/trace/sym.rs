@@ -2,10 +2,11 @@
 
 use std::ops;
 
+use super::proofs::Proof;
 use super::tracer::with;
+use crate::device::site::Cause;
 use crate::element::{Kind, Scalar, Type, float_bits, odd_f32};
 use crate::ir::{Binary, Compare, Math, Op, Unary, Value};
-use crate::runtime::site::Cause;
 
 /// A value of the function being recorded. Its operators check nothing: they have the IR's
 /// preconditions. Halves compute in `f32` and round after each operation.
@@ -192,12 +193,20 @@ impl Sym {
 
     /// The least and greatest that this integer can be.
     pub fn range(self) -> (i128, i128) {
-        with(|tracer| tracer.prove(|prover| prover.range(self.0)))
+        let Proof::Range(_, range) = with(|tracer| tracer.prove(Proof::Range(self.0, (0, 0)))) else {
+            unreachable!("it is answered")
+        };
+        range
     }
 
     /// Promises that this integer is in `range` for the rest of the block. Checks rely on it.
     pub fn promise(self, range: (i128, i128)) {
-        with(|tracer| tracer.facts.add(self.0, range));
+        with(|tracer| tracer.prove(Proof::Promise(self.0, range)));
+    }
+
+    /// Promises likewise that this integer is no less than `bound` can be.
+    pub fn promise_at_least(self, bound: Sym) {
+        with(|tracer| tracer.prove(Proof::AtLeast(self.0, bound.0)));
     }
 }
 

@@ -2,18 +2,19 @@
 
 use std::cell::{Cell, RefCell};
 use std::mem::ManuallyDrop;
-use std::ops::Range;
 use std::panic::Location;
+use std::rc::Rc;
 
 use super::arrays::Array;
-use super::group::Group;
+use super::group::{Group, Needs};
 use super::procedure::Draft;
-use super::ranges::{Facts, Prover};
-use super::{Closure, Source, Sym};
-use crate::element::{Element, Scalar, Type, pack};
+use super::proofs::{Proof, Proofs};
+use super::recall::Start;
+use super::{CapturedArray, Closure, Sym};
+use crate::device::site::{self, Cause, Site};
+use crate::element::{Element, Scalar, Type, Word, pack};
 use crate::error::{Caller, place};
 use crate::ir::{Binary, Builder, Op, Opening, Place, Stmt, Value};
-use crate::runtime::site::{self, Cause, Site};
 use crate::{Error, Few, Result};
 
 const MAX_OPERATIONS: usize = 100_000;
@@ -27,27 +28,27 @@ pub(super) struct Tracer {
     /// The arrays that the closure indexes.
     pub arrays: Vec<Array>,
     /// Where they come from. Those that a kernel makes for itself come later, and have no source.
-    pub sources: Vec<Source>,
+    pub sources: Vec<CapturedArray>,
     /// The arrays that must not be written.
     pub read_only: Few<u32>,
     /// Present while a `#[kernel]` is traced.
     pub group: Option<Box<Group>>,
     /// Present while a `#[program]` is traced.
     pub draft: Option<Box<Draft>>,
-    /// What is known of values at this point of the recording.
-    pub facts: Facts,
+    pub proofs: Proofs,
+    /// How the body began, if it asked to be recalled.
+    pub start: Option<Start>,
     /// The bytes of the variables in scope.
     locals: usize,
-    /// For each enclosing block and call, `locals` and the mark of `facts` when it was entered.
-    outer: Vec<(usize, usize)>,
+    /// For each enclosing block and call, `locals` when it was entered.
+    outer: Vec<usize>,
     depth: usize,
-    pub captures: Vec<u8>,
+    pub captures: Vec<Word>,
+    /// For each capture, the word at which it starts, and the address of the variable that it came from.
+    pub starts: Vec<usize>,
+    addresses: Vec<Option<usize>>,
     /// Whether a value has been read from the host that the next call may find changed.
     pub reads_host: bool,
-    /// Bit `k % 64` is set once a proof has read capture `k`.
-    consulted: Cell<u64>,
-    /// For each capture, where its bytes start and the address of the variable that it came from.
-    captured: Vec<(usize, Option<usize>)>,
     pub sites: Vec<Site>,
     /// The capture that holds the number of the first site. Passing it, rather than baking it in,
     /// lets the same closure on another line share a kernel.
@@ -58,11 +59,19 @@ pub(super) struct Tracer {
 
 thread_local! {
     /// The innermost recording. With no destructor of its own, it still works in those of other thread-locals.
-    static OPEN: RefCell<ManuallyDrop<Option<Tracer>>> = const { RefCell::new(ManuallyDrop::new(None)) };
+    static OPEN: RefCell<ManuallyDrop<Option<Box<Tracer>>>> = const { RefCell::new(ManuallyDrop::new(None)) };
+    /// An empty recording, whose memory spares the next one a dozen allocations.
+    static SPARE: Cell<Option<Box<Tracer>>> = const { Cell::new(None) };
 }
 
+#[inline]
 pub(super) fn with<R>(action: impl FnOnce(&mut Tracer) -> R) -> R {
     OPEN.with_borrow_mut(|open| action(open.as_mut().expect("a closure is being traced")))
+}
+
+/// Fails the recording, unless it has failed already.
+pub(crate) fn fail_with(error: Error) {
+    with(|tracer| tracer.fail_with(error));
 }
 
 /// Notes the user's line, for the checks that follow.
@@ -72,64 +81,101 @@ pub fn here() {
     with(|tracer| tracer.here = at);
 }
 
-/// Records `body` as a function of `params`.
-pub(super) fn record(params: &[Type], at: Caller, body: impl FnOnce(&[Sym]) -> Few<Sym>) -> Result<Closure> {
+/// Records `body` as a function of `params`. For a kernel, it also gives what that turned out to need.
+pub(super) fn record(
+    params: &[Type],
+    at: Caller,
+    body: impl FnOnce(&[Sym]) -> Few<Sym>,
+) -> Result<(Closure, Option<Rc<Needs>>)> {
     /// Goes back to the recording outside this one, even if an expression that the closure captures panics.
-    struct Close(Option<Tracer>);
+    struct Close(Option<Box<Tracer>>);
     impl Drop for Close {
         fn drop(&mut self) {
-            OPEN.with_borrow_mut(|open| std::mem::swap(&mut **open, &mut self.0));
+            let mut ended = OPEN.with_borrow_mut(|open| std::mem::replace(&mut **open, self.0.take()));
+            ended.iter_mut().for_each(|tracer| tracer.clear());
+            let _ = SPARE.try_with(|spare| spare.set(ended));
         }
     }
 
-    let mut builder = Builder::with_room();
-    let args: Few<Sym> = params.iter().map(|&ty| Sym(builder.param(ty))).collect();
-    let _close = Close(OPEN.with_borrow_mut(|open| open.replace(Tracer::new(builder, at))));
+    let mut tracer = SPARE.try_with(Cell::take).ok().flatten().unwrap_or_else(|| Tracer::new(at));
+    tracer.here = at;
+    let args: Few<Sym> = params.iter().map(|&ty| Sym(tracer.builder.param(ty))).collect();
+    let _close = Close(OPEN.with_borrow_mut(|open| open.replace(tracer)));
     let result = body(&args);
     with(|tracer| tracer.finish(result, at))
 }
 
 impl Tracer {
-    fn new(builder: Builder, here: Caller) -> Tracer {
-        Tracer {
-            builder,
+    fn new(here: Caller) -> Box<Tracer> {
+        Box::new(Tracer {
+            builder: Builder::default(),
             places: Vec::new(),
             sources: Vec::new(),
             arrays: Vec::new(),
             read_only: Few::new(),
             group: None,
             draft: None,
+            proofs: Proofs::default(),
+            start: None,
             locals: 0,
-            facts: Facts::default(),
             outer: Vec::new(),
             depth: 0,
             captures: Vec::new(),
+            starts: Vec::new(),
+            addresses: Vec::new(),
             reads_host: false,
-            consulted: Cell::new(0),
-            captured: Vec::new(),
             sites: Vec::new(),
             first_site: None,
             here,
             error: None,
-        }
+        })
     }
 
-    fn finish(&mut self, result: Few<Sym>, at: Caller) -> Result<Closure> {
+    /// Makes it as new, but for the memory that it keeps.
+    fn clear(&mut self) {
+        self.builder.clear();
+        self.places.clear();
+        self.sources.clear();
+        self.arrays.clear();
+        self.read_only.clear();
+        self.proofs.clear();
+        self.outer.clear();
+        self.captures.clear();
+        self.starts.clear();
+        self.addresses.clear();
+        self.sites.clear();
+        (self.group, self.draft, self.start, self.first_site, self.error) = (None, None, None, None, None);
+        (self.locals, self.depth, self.reads_host) = (0, 0, false);
+    }
+
+    fn finish(&mut self, result: Few<Sym>, at: Caller) -> Result<(Closure, Option<Rc<Needs>>)> {
         self.here = at;
         self.limit_operations();
         if let Some(error) = self.error.take() {
             return Err(error);
         }
-        if let Some(capture) = self.first_site {
-            let start = self.captured[capture as usize].0;
-            self.captures[start..][..4].copy_from_slice(&site::register(&self.sites).to_le_bytes());
-        }
-        let function = std::mem::take(&mut self.builder).finish(result.iter().map(|sym| sym.0).collect());
-        Ok(Closure {
-            function: function.intern(),
-            captures: std::mem::take(&mut self.captures),
-            arrays: std::mem::take(&mut self.sources),
-        })
+        let (function, needs) = match self.start.take() {
+            Some(Start::Recalled(traced)) => {
+                self.captures.extend_from_slice(&traced.captures);
+                (traced.function, traced.needs.clone())
+            }
+            start => {
+                if let Some(capture) = self.first_site {
+                    self.captures[self.starts[capture as usize]] = u64::from(site::register(&self.sites)).to_le_bytes();
+                }
+                let (sites, first_site) = (self.sites.clone(), self.first_site.unwrap_or(0));
+                let needs = self.group.take().map(|group| Rc::new(Needs { sites, first_site, ..group.needs }));
+                let definitions = start.as_ref().map(|_| self.builder.definitions());
+                let function =
+                    std::mem::take(&mut self.builder).finish(result.iter().map(|sym| sym.0).collect()).intern();
+                if let Some((start, definitions)) = start.zip(definitions) {
+                    self.remember(start, definitions, function, needs.clone());
+                }
+                (function, needs)
+            }
+        };
+        let (captures, arrays) = (Few::from_slice(&self.captures), std::mem::take(&mut self.sources));
+        Ok((Closure { function, captures, arrays }, needs))
     }
 
     /// Keeps the first error. Tracing goes on, and its result is thrown away.
@@ -158,52 +204,42 @@ impl Tracer {
         }
     }
 
-    /// Asks what is known of the values so far.
-    pub fn prove<R>(&mut self, question: impl FnOnce(&mut Prover) -> R) -> R {
-        let capture = |k: u32| {
-            self.consulted.set(self.consulted.get() | 1 << (k % u64::BITS));
-            &self.captures[self.captured[k as usize].0..]
-        };
-        question(&mut Prover::new(&self.builder, &mut self.facts, &capture))
+    /// Puts a question to the prover, or tells it something, and gives the question with its answer.
+    pub fn prove(&mut self, proof: Proof) -> Proof {
+        let answered = self.proofs.apply(proof, &self.builder, (&self.captures, &self.starts));
+        if matches!(self.start, Some(Start::Anew { .. })) {
+            self.proofs.log.push(answered);
+        }
+        answered
     }
 
     /// The one value that an integer can have, if it has only one, and whether that rests on a capture.
     pub fn evaluate(&mut self, value: Value) -> Option<(i128, bool)> {
-        let earlier = self.consulted.take();
-        // What is known on this path would leave no value at all in a branch that is not taken.
-        let facts = std::mem::take(&mut self.facts);
-        let (least, greatest) = self.prove(|prover| prover.range(value));
-        self.facts = facts;
-        let is_captured = self.consulted.replace(earlier | self.consulted.get()) != 0;
-        (least == greatest).then_some((least, is_captured))
-    }
-
-    /// The bytes of each capture whose value the recording may depend on.
-    pub fn consulted(&self) -> Vec<Range<usize>> {
-        let all = self.captured.iter().zip(&self.builder.function.captures).zip(0..);
-        let consulted = all.filter(|(_, k)| self.consulted.get() >> (k % u64::BITS) & 1 == 1);
-        consulted.map(|((&(start, _), ty), _)| start..start + ty.size()).collect()
+        let Proof::Evaluate(_, answer) = self.prove(Proof::Evaluate(value, None)) else {
+            unreachable!("it is answered")
+        };
+        answer
     }
 
     /// Keeps later captures apart from those so far, even if they are of the same variable.
     pub fn forget_addresses(&mut self) {
-        self.captured.iter_mut().for_each(|(_, address)| *address = None);
+        self.addresses.fill(None);
     }
 
     fn enter_block(&mut self) {
-        self.outer.push((self.locals, self.facts.mark()));
+        self.outer.push(self.locals);
+        self.prove(Proof::Enter);
     }
 
     pub fn leave_block(&mut self) {
-        let (locals, facts) = self.outer.pop().expect("a block is open");
-        self.locals = locals;
-        self.facts.forget(facts);
+        self.locals = self.outer.pop().expect("a block is open");
+        self.prove(Proof::Leave);
     }
 
     pub fn open(&mut self, opening: Opening) {
         self.enter_block();
         if let Opening::Then(cond) = opening {
-            self.prove(|prover| prover.assume(cond, true));
+            self.prove(Proof::Assume(cond, true));
         }
         self.builder.open(opening);
     }
@@ -213,7 +249,7 @@ impl Tracer {
         self.leave_block();
         let cond = self.builder.otherwise();
         self.enter_block();
-        self.prove(|prover| prover.assume(cond, false));
+        self.prove(Proof::Assume(cond, false));
     }
 
     /// Closes the innermost block, and gives its condition if it is an `if`.
@@ -225,7 +261,7 @@ impl Tracer {
         let jumps = |block: &[Stmt]| block.iter().any(|stmt| matches!(stmt, Stmt::Break(_) | Stmt::Continue(_)));
         let (cond, then_jumps) = (*cond, jumps(then));
         if then_jumps != jumps(otherwise) {
-            self.prove(|prover| prover.assume(cond, !then_jumps));
+            self.prove(Proof::Assume(cond, !then_jumps));
         }
         Some(cond)
     }
@@ -253,26 +289,27 @@ impl Tracer {
 
     /// Makes `value` a kernel argument, and returns its number. A variable that is mentioned twice,
     /// which shows in its `address`, is passed once.
+    #[inline]
     pub fn add_capture<T: Element>(&mut self, value: &T, address: Option<usize>) -> u32 {
         let start = self.captures.len();
-        pack::append(value, &mut self.captures);
+        self.captures.resize(start + T::TYPE.words(), [0; 8]);
+        pack::write(value, self.captures[start..].as_flattened_mut());
         self.keep_capture(T::TYPE, start, address)
     }
 
     fn keep_capture(&mut self, ty: Type, start: usize, address: Option<usize>) -> u32 {
         let types = &mut self.builder.function.captures;
-        let same = |(&(earlier, from), &earlier_ty): (&(usize, Option<usize>), &Type)| {
-            address.is_some()
-                && from == address
-                && earlier_ty == ty
-                && self.captures[earlier..][..ty.size()] == self.captures[start..]
+        let same = |&k: &usize| {
+            self.addresses[k] == address
+                && types[k] == ty
+                && self.captures[self.starts[k]..][..ty.words()] == self.captures[start..]
         };
-        if let Some(k) = self.captured.iter().zip(types.iter()).position(same) {
+        if let Some(k) = address.and_then(|_| (0..types.len()).find(same)) {
             self.captures.truncate(start);
             return k as u32;
         }
-        self.captures.resize(self.captures.len().next_multiple_of(8), 0);
-        self.captured.push((start, address));
+        self.starts.push(start);
+        self.addresses.push(address);
         types.push(ty);
         types.len() as u32 - 1
     }
@@ -296,11 +333,7 @@ impl Tracer {
     /// Records a fault at the current line unless `ok`. `range` is the index and length to report.
     /// Gives `ok` back, as a constant if it is sure to hold.
     pub fn check(&mut self, ok: Value, cause: Cause, range: Option<(Value, Value)>) -> Value {
-        let is_sure = |prover: &mut Prover| {
-            prover.range(ok) == (1, 1)
-                || range.is_some_and(|(index, _)| prover.learn_from_twins(index) && prover.range(ok) == (1, 1))
-        };
-        if self.prove(is_sure) {
+        if let Proof::IsSure(_, _, true) = self.prove(Proof::IsSure(ok, range.map(|(index, _)| index), false)) {
             return self.builder.constant(Scalar::Bool, 1);
         }
         let number = self.site(cause);

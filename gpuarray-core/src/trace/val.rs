@@ -10,7 +10,7 @@ use super::tracer::with;
 use super::{Handle, Indexable, Sym};
 use crate::Error;
 use crate::element::{Element, Field, Kind, Type, pack};
-use crate::ir::Op;
+use crate::ir::{Op, Value};
 
 /// What an expression in a closure can give: an element, or `()`.
 #[diagnostic::on_unimplemented(
@@ -85,6 +85,11 @@ impl<T> Val<T> {
     /// Holds the place of an operand that is yet to be traced.
     pub fn pending() -> Val<T> {
         Val::new(Handle::Unit)
+    }
+
+    /// Stands for the result of a body that has been recalled, and so is not traced.
+    pub fn recalled() -> Val<T> {
+        Val::new(Handle::Value(Value(0)))
     }
 
     /// The value that this stands for, in a witness.

@@ -15,7 +15,7 @@ use rustc_hash::FxHashMap;
 use crate::instructions::{self, Instruction};
 use crate::lifetimes::Lifetimes;
 use crate::machine::RESERVED;
-use crate::ramps::Slot;
+use crate::ramps::RampInfo;
 use crate::registers::Register;
 
 /// The registers that control flow keeps masks in say which lanes are waiting, or have jumped.
@@ -46,7 +46,7 @@ pub struct Program {
     pub prologue: Vec<Instruction>,
     /// The bytes that one lane of every register takes.
     pub lane_bytes: usize,
-    pub ramps: Vec<Slot>,
+    pub ramps: Vec<RampInfo>,
     /// The arrays that it writes.
     pub written: Vec<usize>,
     /// Whether lanes may become inactive.
@@ -178,7 +178,7 @@ impl Compiler<'_> {
 
     fn add_ramp(&mut self, register: Register, is_level: bool) -> usize {
         self.ramps.insert(register.at, self.program.ramps.len());
-        self.program.ramps.push(Slot { register, is_level, is_spread: false });
+        self.program.ramps.push(RampInfo { register, is_level, is_spread: false });
         self.program.ramps.len() - 1
     }
 

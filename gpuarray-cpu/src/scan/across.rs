@@ -90,9 +90,9 @@ pub fn totals(lines: usize, length: usize) -> usize {
 
 /// Scans the first `length` elements of each line, and stores each result `shift` places further on.
 pub fn scan(job: &Job, stage: &Stage, length: usize, shift: usize) -> Result<(), Fault> {
-    let result = job.step.kernel.result_types().next().expect("a scan has a result");
-    let (Lines { length: whole, inner }, scalars) = (job.step.lines, stage.combine.program.results.len());
-    let (lines, parts) = (job.step.shape.count() / whole, length.div_ceil(PART));
+    let result = job.pass.kernel.result_types().next().expect("a scan has a result");
+    let (Lines { length: whole, inner }, scalars) = (job.lines, stage.combine.program.results.len());
+    let (lines, parts) = (job.pass.shape.count() / whole, length.div_ceil(PART));
     let table = |length| Table((0..lines * length * scalars).map(|_| AtomicU64::new(0)).collect(), scalars);
     let levels = levels(parts, PART).map(|length| (table(length), length)).collect();
     let scan = Scan { job, stage, shift, result, leaves: result.leaves(), levels };
@@ -120,7 +120,7 @@ impl<'a> Scan<'a> {
         if parts.is_empty() {
             return Ok(());
         }
-        let (job, stage, inner) = (self.job, self.stage, self.job.step.lines.inner);
+        let (job, stage, inner) = (self.job, self.stage, self.job.lines.inner);
         let depth = if walk.table.is_none() && walk.totals.is_none() { carries(parts[0], PART).count() } else { 0 };
         let machine = |program| job.machine(program, LANES);
         let start = || Machines {
@@ -130,7 +130,7 @@ impl<'a> Scan<'a> {
             finish: machine(&stage.finish.program),
             spare: Columns::new(&stage.combine.program.results, LANES),
         };
-        let (steps, lines) = (PART.min(walk.length - parts[0] * PART), job.step.shape.count() / job.step.lines.length);
+        let (steps, lines) = (PART.min(walk.length - parts[0] * PART), job.pass.shape.count() / job.lines.length);
         let done = Job::in_chunks((lines * parts.len(), job.least_work.div_ceil(steps)), start, |machines, lanes| {
             let most = machines.lift.capacity().min(machines.own.capacity()).min(machines.finish.capacity());
             let place = |lane: usize| Place {
@@ -148,7 +148,7 @@ impl<'a> Scan<'a> {
     fn block(&self, walk: Walk, machines: &mut Machines, places: &[Place], steps: usize) -> Result<(), Fault> {
         let (Machines { lift, own, carries: carrying, finish, spare }, stage) = (machines, self.stage);
         let (both, lifted) = (&stage.combine.program.results[..], &stage.lift.program.results[..]);
-        let ((left, right), inner) = (stage.combine.program.params.split_at(both.len()), self.job.step.lines.inner);
+        let ((left, right), inner) = (stage.combine.program.params.split_at(both.len()), self.job.lines.inner);
         // For each lane, where one element of its line lies, if lines have `length`.
         let locate = |length: usize, along: &dyn Fn(usize) -> usize| -> Vec<usize> {
             places.iter().map(|place| (place.line * length + along(place.part)) * inner + place.column).collect()
@@ -195,7 +195,7 @@ impl<'a> Scan<'a> {
 
     /// Stores the results for some prefixes.
     fn give(&self, prefix: (&Machine, &[Register]), finish: &mut Machine, positions: &[usize]) -> Result<(), Fault> {
-        let (job, program, shift) = (self.job, &self.stage.finish.program, self.shift * self.job.step.lines.inner);
+        let (job, program, shift) = (self.job, &self.stage.finish.program, self.shift * self.job.lines.inner);
         copy(prefix, (finish, &program.params));
         finish.run()?;
         let ty = self.result;

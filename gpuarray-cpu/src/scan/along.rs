@@ -23,12 +23,12 @@ pub fn totals(lines: usize, length: usize) -> usize {
 
 /// Scans the first `length` elements of each line, and stores each result `shift` places further on.
 pub fn scan(job: &Job, stage: &Stage, length: usize, shift: usize) -> Result<(), Fault> {
-    let (whole, scalars) = (job.step.lines.length, &stage.combine.program.results);
-    let (lines, parts, most) = (job.step.shape.count() / whole, length.div_ceil(PART), PART.min(length));
+    let (whole, scalars) = (job.lines.length, &stage.combine.program.results);
+    let (lines, parts, most) = (job.pass.shape.count() / whole, length.div_ceil(PART), PART.min(length));
     let least = job.least_work.div_ceil(most);
     let start = || (job.machine(&stage.lift.program, most), Part::new(job.machine(&stage.combine.program, most), most));
     let load = |(lift, own): &mut (Machine, Part), line: usize, part: usize| {
-        let lanes = Lanes { axes: 0..job.step.shape.len(), first: line * whole + part * PART, at: 0 };
+        let lanes = Lanes { axes: 0..job.pass.shape.len(), first: line * whole + part * PART, at: 0 };
         own.elements.len = 0;
         job.collect((&stage.lift, lift), (lanes, PART.min(length - part * PART)), &[], &mut own.elements)?;
         own.scan_runs()

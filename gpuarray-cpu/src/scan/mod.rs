@@ -10,7 +10,7 @@ mod along;
 
 use std::iter::successors;
 
-use gpuarray_core::__backend::{Lines, Step};
+use gpuarray_core::__backend::Lines;
 
 use crate::job::Job;
 use crate::machine::Fault;
@@ -21,15 +21,15 @@ fn is_along_memory(lines: Lines) -> bool {
 }
 
 /// The bytes that a scan takes for the totals of its parts, at the most.
-pub fn working_bytes(step: &Step, stage: &Stage) -> usize {
-    let (lines, length) = (step.shape.count() / step.lines.length, step.lines.length);
-    let totals = if is_along_memory(step.lines) { along::totals } else { across::totals };
+pub fn working_bytes(job: &Job, stage: &Stage) -> usize {
+    let (lines, length) = (job.pass.shape.count() / job.lines.length, job.lines.length);
+    let totals = if is_along_memory(job.lines) { along::totals } else { across::totals };
     8 * stage.combine.program.results.len() * totals(lines, length)
 }
 
 /// An exclusive scan is the inclusive one of all but the last element, moved up by one place.
 pub fn scan(job: &Job, stage: &Stage, exclusive: bool) -> Result<(), Fault> {
-    let (lines, shift) = (job.step.lines, usize::from(exclusive));
+    let (lines, shift) = (job.lines, usize::from(exclusive));
     match is_along_memory(lines) {
         true => along::scan(job, stage, lines.length - shift, shift),
         false => across::scan(job, stage, lines.length - shift, shift),
@@ -54,10 +54,12 @@ fn store_init(job: &Job, positions: impl Iterator<Item = usize> + Clone) {
     if positions.clone().next().is_none() {
         return;
     }
-    let Step { kernel, captures, .. } = job.step;
+    let kernel = &job.pass.kernel;
+    let before = &kernel.captures[..kernel.init().expect("an exclusive scan has an `init`")];
+    let init = job.captures[before.iter().map(|ty| ty.words()).sum()..].as_flattened();
     let ty = kernel.result_types().next().expect("a scan has a result");
     for leaf in ty.leaves() {
-        let bits = leaf.scalar.read(&captures[captures.len() - ty.size().next_multiple_of(8) + leaf.offset..]);
+        let bits = leaf.scalar.read(&init[leaf.offset..]);
         positions.clone().for_each(|at| job.outputs[0].store(at * ty.size() + leaf.offset, leaf.scalar.size(), bits));
     }
 }

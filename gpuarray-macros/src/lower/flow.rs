@@ -123,6 +123,7 @@ impl Lowering {
     pub(super) fn block(&mut self, block: &Block, valued: bool) -> Result<TokenStream> {
         self.scoped(|this| {
             let (mut stmts, mut tail) = (TokenStream::new(), None);
+            this.declare_items(block);
             for (k, stmt) in block.stmts.iter().enumerate() {
                 match stmt {
                     Stmt::Expr(expr, None) if valued && k + 1 == block.stmts.len() => tail = Some(this.value(expr)?),

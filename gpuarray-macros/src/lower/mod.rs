@@ -4,6 +4,7 @@
 //! keeps its place. `gpuarray_core::trace` explains the witnesses that give each `Val` its type.
 
 mod calls;
+mod captures;
 mod effects;
 mod flow;
 mod macros;
@@ -161,6 +162,10 @@ struct Lowering {
     returns: Option<Ident>,
     /// Whether this is a closure, whose outside names may be variables, and not a function.
     captures: bool,
+    /// The captures that are made before the body, each with the name that it is bound to.
+    hoisted: Vec<(Ident, TokenStream)>,
+    /// The names that the enclosing blocks declare or import as items. `None` is a glob, which may import any.
+    items: Vec<Option<Ident>>,
     /// Whether this is a program, which has `par_for`, and whose names are kept for its export.
     is_program: bool,
     /// The methods and associated functions that are called, which need declarations.
@@ -181,6 +186,8 @@ impl Lowering {
             exits: Vec::new(),
             returns: None,
             captures,
+            hoisted: Vec::new(),
+            items: Vec::new(),
             is_program: false,
             called: Vec::new(),
             ways: Vec::new(),
@@ -196,15 +203,16 @@ impl Lowering {
     fn local(&self, expr: &Expr) -> Option<(Ident, Local)> {
         let Expr::Path(path) = bare(expr) else { return None };
         let name = path.path.get_ident().filter(|_| path.qself.is_none())?;
-        let (_, kind) = self.locals.iter().rev().find(|(local, _)| local == name)?;
+        let (_, kind) = self.locals.iter().rev().find(|(local, _)| local.unraw() == name.unraw())?;
         Some((variable(name), *kind))
     }
 
     /// Forgets the names that `inner` declares.
     fn scoped<T>(&mut self, inner: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
-        let outer = self.locals.len();
+        let (locals, items) = (self.locals.len(), self.items.len());
         let result = inner(self);
-        self.locals.truncate(outer);
+        self.locals.truncate(locals);
+        self.items.truncate(items);
         result
     }
 
@@ -248,7 +256,9 @@ impl Lowering {
         }
         let (declarations, output) = (methods::declarations(&self.called), hidden("output", body.span()));
         let ty = result.map(|ty| quote!(: #rt::Val<#ty>));
+        let recall = self.captures.then(|| captures::recall(&self.hoisted));
         Ok(quote! {
+            #recall
             #[allow(#lints)]
             let #output #ty = {
                 use #rt::AsReceiver as _;
@@ -300,7 +310,9 @@ fn closure_with(expr: &Expr, arity: Option<usize>, later_params: Option<Local>) 
             });
             Lowering::new(true).body(&params.collect::<Vec<_>>(), written_type(&closure.output), &closure.body)?
         }
-        Expr::Path(path) if later_params.is_none() => calls::by_name(path),
+        Expr::Path(path) if later_params.is_none() => {
+            [captures::recall(&[]), calls::by_name(path)].into_iter().collect()
+        }
         _ => return refuse(expr, "expected a closure, or the name of a `#[device]` function"),
     };
     Ok(quote!(|#args| { #body }))

@@ -155,7 +155,7 @@ impl Lowering {
                 let rt = &self.rt;
                 quote_spanned!(at=> #rt::constant(&#expr))
             }
-            _ if self.is_capture(expr) => quote_spanned!(at=> ::gpuarray::__macros::capture(&#expr)),
+            _ if self.is_capture(expr) => self.capture(expr),
             Expr::Field(field) => {
                 let (base, member) = (self.place(&field.base)?, &field.member);
                 let [whole, of, sample] = [(); 3].map(|()| self.fresh(field.base.span()));

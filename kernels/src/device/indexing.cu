@@ -1,4 +1,4 @@
-// A launch's arguments. `Params::new` writes them, field by field.
+// A launch's arguments. `params::pack` writes them, field by field.
 //
 // The first LEAD axes of the shape pick a row, and vectors run along the last. Each algorithm says what it
 // takes the fields without a comment to mean.
@@ -18,8 +18,8 @@ typedef struct {
     Divisor slots, edges, team, across, parts;
     Divisor extent[RANK];
     index_t offset[INPUTS + 1];
-    index_t stride[INPUTS + 1][RANK];
-#if !WIDE && (5 + RANK + (INPUTS + 1) * (1 + RANK)) % 2
+    index_t stride[STRIDE_SETS][RANK]; // shifted views of one array share a set, and the outputs' is the last
+#if !WIDE && (5 + RANK + INPUTS + 1 + STRIDE_SETS * RANK) % 2
     index_t padding;
 #endif
 } Params;
@@ -46,4 +46,4 @@ typedef struct {
 } At;
 
 // The ways in which an input reaches a thread, as bits. `Route` in `variant.rs` describes them.
-enum { DIRECT = 1, BROKEN = 2, STAGED = 4, ANY_ROUTE = 7 };
+enum { DIRECT = 1, BROKEN = 2, STAGED = 4, WINDOW = 8, ANY_ROUTE = 15 };

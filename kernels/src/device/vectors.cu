@@ -58,6 +58,30 @@
         vector = raw.whole;                                                                          \
     }
 
+// The elements that a stencil's vector spans in one row, in whole chunks.
+#define DECLARE_RUN(name, T, Chunk, chunks)                   \
+    union {                                                  \
+        T lane[chunks * sizeof(Chunk) / sizeof(T)];          \
+        Chunk chunk[chunks];                                 \
+        u32 word[(chunks * sizeof(Chunk) + 3) / 4];          \
+    } name
+
+// Loads the chunks that hold `count` elements from any address, and shifts those elements to the start of the run.
+#define LOAD_SHIFTED_RUN(run, Chunk, from, count)                                                            \
+    {                                                                                                        \
+        const u32 size = sizeof(run.lane[0]), skew = (u32)(size_t)(from) % sizeof(Chunk);                    \
+        const u32 last = sizeof(run) / sizeof(Chunk) - 1;                                                    \
+        GLOBAL const Chunk *chunks = (GLOBAL const Chunk *)((GLOBAL const u8 *)(from) - skew);               \
+        EACH(c, last) run.chunk[c] = chunks[c];                                                              \
+        run.chunk[last] = chunks[(skew + count * size - 1) / sizeof(Chunk)];                                 \
+        if (sizeof(Chunk) > 8) EACH(w, WORDS(run) - 2) run.word[w] = skew & 8 ? run.word[w + 2] : run.word[w]; \
+        if (sizeof(Chunk) > 4 && size <= 4)                                                                  \
+            EACH(w, WORDS(run) - 1) run.word[w] = skew & 4 ? run.word[w + 1] : run.word[w];                  \
+        if (size < 4)                                                                                        \
+            EACH(w, WORDS(run))                                                                              \
+                run.word[w] = ((u64)run.word[w + 1 < WORDS(run) ? w + 1 : w] << 32 | run.word[w]) >> skew % 4 * 8; \
+    }
+
 // The whole group copies the chunks that hold `bytes` bytes to local memory.
 #define COPY_CHUNKS(to, from, bytes)                                                                 \
     {                                                                                                \

@@ -1,11 +1,11 @@
-//! The source of a kernel that a user wrote in Rust: its body, inside the macros of `device/groups.cu`.
+//! The source of a kernel that a user wrote in Rust: its body, inside the macros of `groups.cu`.
 
 use gpuarray_core::__backend::{GroupKernel, Space};
 use gpuarray_core::Result;
 
 use super::{Code, Source, definitions, emit};
 use crate::Target;
-use crate::own::Form;
+use crate::algorithms::groups::Form;
 
 impl Source {
     pub(crate) fn of_groups(kernel: &GroupKernel, form: &Form, target: &Target) -> Result<Source> {
@@ -39,7 +39,7 @@ impl Source {
         // Of a user's name, only what cannot upset a C compiler is kept, for profilers to show.
         let entry = format!("kernel_{}", kernel.name.replace(|c: char| !c.is_ascii_alphanumeric(), "_"));
         let settings = definitions(&[
-            (target.exchange.setting(), 1),
+            (target.shuffles.setting(), 1),
             ("MAX_GROUP", if form.is_serial { 1 } else { kernel.threads }),
             ("THREADS", kernel.threads),
             ("REGISTERS", 0),
@@ -56,7 +56,7 @@ impl Source {
         let head = format!("GROUP_KERNEL {entry}({parameters}PARAMS_ARGUMENT ARENA_ARGUMENT) {{\n    BEGIN_KERNEL();");
         let own = format!("{head}\n{arrays}    BEGIN_GROUP();\n{body}    END_GROUP();\n}}\n");
         let text =
-            [&settings, &code.preamble(target)?, &captures, include_str!("../device/groups.cu"), &own].join("\n");
+            [&settings, &code.preamble(target)?, &captures, include_str!("../algorithms/groups.cu"), &own].join("\n");
         Ok(Source { text, entry, from_user: None, registers: None })
     }
 }

@@ -13,27 +13,37 @@ impl Unit<'_> {
         for (k, access) in self.variant.access.iter().enumerate() {
             let along = match access.along {
                 _ if access.route == Route::Staged => None,
-                Along::Aligned | Along::Shifted => {
-                    Some(self.kernel.inputs.get(k).map_or(1, |input| input.dense_stride()))
-                }
+                Along::Aligned | Along::Shifted => Some(self.inputs.get(k).map_or(1, |input| input.dense_stride())),
                 Along::Repeated => Some(0),
                 Along::Reversed | Along::Strided => None,
             };
             let along = along.map_or(String::new(), |stride| format!("axis == RANK - 1 ? {stride} : "));
             let lead = if access.same_rows && self.variant.lead > 0 { "axis < LEAD ? 0 : " } else { "" };
-            emit!(*out, "    at->of[{k}] += by * ({along}{lead}p->stride[{k}][axis]);");
+            emit!(*out, "    at->of[{k}] += by * ({along}{lead}p->stride[{}][axis]);", self.stride_set(k));
         }
         emit!(*out, "}}\n");
     }
 
+    /// Which of the parameters' sets of strides layout `k` has.
+    pub(super) fn stride_set(&self, k: usize) -> usize {
+        self.variant.with_own_strides().take_while(|&own| own < usize::from(self.variant.access[k].strides)).count()
+    }
+
     pub(super) fn load(&mut self, out: &mut String) {
-        let (inputs, carried) = (self.kernel.inputs.iter(), self.fused.carried.iter());
+        let (inputs, carried) = (self.inputs.iter(), self.fused.carried.iter());
         let types: Vec<Type> = inputs.map(|input| input.ty()).chain(carried.map(|&(ty, _)| ty)).collect();
         self.vectors(out, "Inputs", &types);
         let (mut vectors, mut lanes) = (String::new(), String::new());
-        for k in 0..self.kernel.inputs.len() {
-            let route = ["DIRECT", "BROKEN", "STAGED"][self.variant.access[k].route as usize];
-            emit!(vectors, "    if (routes & {route}) {}", self.vector_load(k));
+        for k in 0..self.inputs.len() {
+            let route = match self.variant.access[k].route {
+                Route::Direct => "DIRECT",
+                Route::Broken => "BROKEN",
+                Route::Staged => "STAGED",
+                Route::Window(_) => "WINDOW",
+            };
+            if !matches!(self.variant.access[k].route, Route::Window(_)) {
+                emit!(vectors, "    if (routes & {route}) {}", self.vector_load(k));
+            }
             emit!(lanes, "    if (routes & {route}) in->m{k}.lane[lane] = {};", self.value(k, ""));
         }
         emit!(*out, "DEVICE void load_vector(SCOPE, Inputs *in, const At *at, int routes) {{\n{vectors}}}\n");
@@ -43,14 +53,14 @@ impl Unit<'_> {
     /// The address of input `k`'s element, `further` on from `at`.
     fn pointer(&mut self, k: usize, further: &str) -> String {
         let plain = format!("(input{k} + (at->of[{k}]{further}))");
-        match self.kernel.inputs[k] {
+        match self.inputs[k] {
             Input::Run(ty) => format!("((GLOBAL const {} *){plain})", self.code.types.name(ty)),
             _ => plain,
         }
     }
 
     fn value(&mut self, k: usize, further: &str) -> String {
-        match self.kernel.inputs[k] {
+        match self.inputs[k] {
             Input::Position => format!("at->of[{k}]{further}"),
             _ => format!("*{}", self.pointer(k, further)),
         }
@@ -58,8 +68,8 @@ impl Unit<'_> {
 
     /// The statement that loads a vector of input `k`.
     fn vector_load(&mut self, k: usize) -> String {
-        let (input, access, pointer) = (self.kernel.inputs[k], self.variant.access[k], self.pointer(k, ""));
-        let (piece, align) = (self.chunk_bytes(input.ty()).min(self.variant.share.shifted_bytes), input.ty().align());
+        let (input, access, pointer) = (self.inputs[k], self.variant.access[k], self.pointer(k, ""));
+        let (piece, align) = (self.chunk_bytes(input.ty()).min(self.variant.tiling.shifted_bytes), input.ty().align());
         // Shifting pays only where it loads words, and wider ones than an element's own loads.
         let shifts = piece >= 4.max(2 * align);
         let shifted = |from: &str| format!("LOAD_SHIFTED(in->m{k}, Inputs{k}, {}, {align}, {from});", of_bytes(piece));
@@ -76,7 +86,7 @@ impl Unit<'_> {
             Along::Repeated => self.value(k, ""),
             Along::Reversed | Along::Strided => {
                 let back = if access.route == Route::Staged { 2 } else { 1 };
-                self.value(k, &format!(" + lane * p->stride[{k}][RANK - {back}]"))
+                self.value(k, &format!(" + lane * p->stride[{}][RANK - {back}]", self.stride_set(k)))
             }
         };
         format!("EACH(lane, WIDTH) in->m{k}.lane[lane] = {each};")

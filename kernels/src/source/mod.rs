@@ -1,4 +1,4 @@
-//! Assembles a kernel's source: the files in `device/`, around the parts that follow from its IR.
+//! Assembles a kernel's source: an algorithm's file and those in `device/`, around the parts that follow from its IR.
 
 mod access;
 mod code;
@@ -10,13 +10,14 @@ mod serial;
 mod stages;
 mod tiles;
 pub(crate) mod types;
+mod windows;
 
-use gpuarray_core::__backend::{Fused, Kernel, Language, Order, SourceText};
+use gpuarray_core::__backend::{Fused, Input, Kernel, Language, SourceText};
 use gpuarray_core::Result;
 
-use crate::strategy::Strategy;
+use crate::algorithms::Strategy;
 use crate::variant::{Along, Route, Variant};
-use crate::{Exchange, Target};
+use crate::{Shuffles, Target};
 pub(crate) use code::Code;
 
 /// Appends a line to a `String`.
@@ -46,27 +47,18 @@ struct Unit<'a> {
     fused: &'a Fused,
     variant: &'a Variant,
     code: Code,
+    /// The kernel's inputs, and then a position for each output that has a layout of its own.
+    inputs: Vec<Input>,
 }
 
 impl Source {
     pub(crate) fn new(kernel: &Kernel, variant: &Variant, target: &Target) -> Result<Source> {
         let (fused, code) =
-            (&kernel.fuse(variant.share.resident), Code::new(target.dialect, kernel.summary().may_fault));
-        let mut unit = Unit { kernel, fused, variant, code };
-        let (arguments, functions, order) = (unit.arguments(), unit.functions(), unit.order());
-        let algorithm = match variant.strategy {
-            Strategy::Map => include_str!("../device/map.cu"),
-            Strategy::HeavyMap => include_str!("../device/heavy_map.cu"),
-            Strategy::Transpose => include_str!("../device/transpose.cu"),
-            Strategy::Rows => include_str!("../device/rows.cu"),
-            Strategy::Columns => include_str!("../device/columns.cu"),
-            Strategy::Scan => concat!(include_str!("../device/lookback.cu"), "\n", include_str!("../device/scan.cu")),
-            Strategy::Compact => {
-                concat!(include_str!("../device/lookback.cu"), "\n", include_str!("../device/compact.cu"))
-            }
-            Strategy::Parts => include_str!("../device/parts.cu"),
-            Strategy::Count => include_str!("../device/count.cu"),
-        };
+            (&kernel.fuse(variant.tiling.resident), Code::new(target.dialect, kernel.summary().may_fault));
+        let positions = variant.outputs_apart.iter().map(|_| Input::Position);
+        let mut unit =
+            Unit { kernel, fused, variant, code, inputs: kernel.inputs.iter().copied().chain(positions).collect() };
+        let (arguments, functions, sequence) = (unit.arguments(), unit.functions(), unit.sequence());
         let parts = [
             &unit.settings(),
             &unit.code.preamble(target)?,
@@ -75,11 +67,30 @@ impl Source {
             include_str!("../device/indexing.cu"),
             &functions,
             include_str!("../device/walking.cu"),
-            &order,
-            algorithm,
+            &sequence,
+            variant.strategy.source(),
         ];
-        let registers = Some(variant.share.registers).filter(|&most| most > 0 && target.exchange == Exchange::Nvidia);
+        let registers = Some(variant.tiling.registers).filter(|&most| most > 0 && target.shuffles == Shuffles::Nvidia);
         Ok(Source { text: parts.join("\n"), entry: variant.strategy.name().to_owned(), from_user: None, registers })
+    }
+
+    /// A kernel with none of the user's code in it, from its own settings and its algorithm.
+    pub(crate) fn fixed(
+        entry: &str,
+        [own, algorithm]: [String; 2],
+        group: usize,
+        registers: Option<usize>,
+        target: &Target,
+    ) -> Result<Source> {
+        let registers = registers.filter(|_| target.shuffles == Shuffles::Nvidia);
+        let settings = definitions(&[
+            (target.shuffles.setting(), 1),
+            ("MAX_GROUP", group),
+            ("REGISTERS", registers.unwrap_or(0)),
+            ("CATCHES_FAULTS", 0),
+        ]);
+        let text = [settings, own, Code::new(target.dialect, false).preamble(target)?, algorithm].join("\n");
+        Ok(Source { text, entry: entry.to_owned(), from_user: None, registers })
     }
 
     pub(crate) fn of_user(source: &SourceText) -> Source {
@@ -90,24 +101,27 @@ impl Source {
 
 impl Unit<'_> {
     /// What the kernels of scans, compaction and counting need beside the usual.
-    fn order(&mut self) -> String {
-        match self.kernel.order {
-            Some(Order::Scan { exclusive }) => {
-                let settings =
-                    [("COMPACTS", 0), ("EXCLUSIVE", exclusive.into()), ("SEGMENTED", self.variant.is_segmented.into())];
-                let init = format!("#define INIT p->captures.m{}", self.fused.captures.len().saturating_sub(1));
+    fn sequence(&mut self) -> String {
+        match self.variant.strategy {
+            Strategy::Scan | Strategy::Parts if self.kernel.reduces() => {
+                let settings = [
+                    ("COMPACTS", 0),
+                    ("EXCLUSIVE", self.variant.is_exclusive.into()),
+                    ("SEGMENTED", self.variant.is_segmented.into()),
+                ];
+                let init = format!("#define INIT p->captures.m{}", self.kernel.init().unwrap_or(0));
                 format!(
                     "{}{init}\ntypedef Totals Sum;\n#define JOIN(a, b) combine(IN_SCOPE, 0, a, b)\n",
                     definitions(&settings)
                 )
             }
-            Some(Order::Compact) => {
+            Strategy::Compact | Strategy::Parts => {
                 let value = self.code.types.name(self.kernel.result_types().next().expect("there are values"));
                 format!(
                     "#define COMPACTS 1\ntypedef {value} Value;\ntypedef index_t Sum;\n#define JOIN(a, b) ((a) + (b))\n"
                 )
             }
-            Some(Order::Count) => {
+            Strategy::Count => {
                 definitions(&[("PRIVATISED", (self.variant.cells > 0).into()), ("CELLS", self.variant.cells)])
             }
             _ => String::new(),
@@ -115,18 +129,19 @@ impl Unit<'_> {
     }
 
     fn settings(&self) -> String {
-        let (variant, share) = (self.variant, &self.variant.share);
+        let (variant, tiling) = (self.variant, &self.variant.tiling);
         let (target, inputs) = variant.access.split_last().expect("the outputs have a layout");
         definitions(&[
-            (variant.exchange.setting(), 1),
+            (variant.shuffles.setting(), 1),
             ("RANK", variant.rank),
             ("LEAD", variant.lead),
             ("INPUTS", inputs.len()),
-            ("WIDTH", share.width),
-            ("UNROLL", share.unroll),
-            ("LOG2_WIDTH", share.width.ilog2() as usize),
-            ("LOG2_UNROLL", share.unroll.ilog2() as usize),
-            ("MAX_GROUP", share.max_group),
+            ("STRIDE_SETS", variant.with_own_strides().count()),
+            ("WIDTH", tiling.width),
+            ("UNROLL", tiling.unroll),
+            ("LOG2_WIDTH", tiling.width.ilog2() as usize),
+            ("LOG2_UNROLL", tiling.unroll.ilog2() as usize),
+            ("MAX_GROUP", tiling.max_group),
             ("WIDE", variant.wide.into()),
             ("PARAMS_IN_BUFFER", variant.params_in_buffer.into()),
             ("WRITES_ARRAYS", self.kernel.writes_arrays().into()),
@@ -136,11 +151,11 @@ impl Unit<'_> {
             ("OUTPUTS_ALIGNED", (target.along == Along::Aligned).into()),
             ("STAGES", self.fused.stages.len()),
             ("PER_ROW", self.kernel.per_row.into()),
-            ("TILED", (share.tile > 0).into()),
-            ("NARROW", share.narrow.into()),
-            ("REGISTERS", share.registers),
+            ("TILED", (tiling.tile > 0).into()),
+            ("NARROW", tiling.narrow.into()),
+            ("REGISTERS", tiling.registers),
             ("CARRIES", (!self.fused.carried.is_empty()).into()),
-            ("RESIDENT", share.resident.into()),
+            ("RESIDENT", tiling.resident.into()),
             ("MAY_FAULT", self.code.may_fault.into()),
             ("CATCHES_FAULTS", self.kernel.catches_faults().into()),
             ("INHERITS_FAULT", self.kernel.inherits_fault.into()),

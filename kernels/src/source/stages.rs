@@ -55,7 +55,8 @@ impl Unit<'_> {
         function: &Function,
         to: impl Fn(usize) -> String,
     ) {
-        let lanes = (0..self.kernel.inputs.len() + self.fused.carried.len()).map(|k| format!("in->m{k}.lane[lane]"));
+        let carried = self.inputs.len()..self.inputs.len() + self.fused.carried.len();
+        let lanes = (0..self.kernel.inputs.len()).chain(carried).map(|k| format!("in->m{k}.lane[lane]"));
         let params = lanes.chain((0..).map(|k| format!("given->m{k}"))).take(function.params.len());
         self.define(out, signature, function, &params.collect::<Vec<_>>(), to);
     }
@@ -75,8 +76,7 @@ impl Unit<'_> {
             let members = |of: &str| own.clone().map(|k| format!("{of}.m{k}")).collect::<Vec<_>>();
             let to = |k| format!("out->m{}", own.start + k);
             let lift = format!("lift{stage}(SCOPE, Totals *out, Inputs *in, int lane, const Given *given)");
-            let carried =
-                self.fused.carried.iter().zip(self.kernel.inputs.len()..).filter(|((_, from), _)| *from == stage);
+            let carried = self.fused.carried.iter().zip(self.inputs.len()..).filter(|((_, from), _)| *from == stage);
             let places: Vec<String> =
                 (0..own.len()).map(to).chain(carried.map(|(_, k)| format!("in->m{k}.lane[lane]"))).collect();
             self.elementwise(out, &lift, &fold.lift, |k| places[k].clone());

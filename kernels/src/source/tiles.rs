@@ -4,8 +4,8 @@ use gpuarray_core::__backend::Input;
 
 use super::access::structure;
 use super::{Unit, emit};
-use crate::strategy::Strategy;
-use crate::tile;
+use crate::algorithms::Strategy;
+use crate::algorithms::transpose;
 use crate::variant::Route;
 
 impl Unit<'_> {
@@ -13,7 +13,7 @@ impl Unit<'_> {
         let inputs = self.kernel.inputs.iter().zip(&self.variant.access).enumerate();
         let staged = inputs.filter(|(_, (_, access))| access.route == Route::Staged).map(|(k, (&input, _))| (k, input));
         match self.variant.strategy {
-            _ if self.variant.share.tile == 0 => {}
+            _ if self.variant.tiling.tile == 0 => {}
             Strategy::Transpose => self.padded_tiles(out, staged),
             _ => self.plain_tiles(out, staged),
         }
@@ -23,8 +23,8 @@ impl Unit<'_> {
     fn padded_tiles(&mut self, out: &mut String, staged: impl Iterator<Item = (usize, Input)>) {
         let (mut members, mut stage, mut unstage) = (Vec::new(), String::new(), String::new());
         for (k, input) in staged {
-            let (ty, pad) = (input.ty(), tile::padding(input.ty()));
-            let room = tile::room(&self.variant.share, ty, self.variant.skewed);
+            let (ty, pad) = (input.ty(), transpose::padding(input.ty()));
+            let room = transpose::room(&self.variant.tiling, ty, self.variant.skewed);
             members.push(format!("ALIGNED(8) {} m{k}[{room}]", self.code.types.name(ty)));
             let place = format!("at + {pad} * block");
             match pad > 1 && self.chunk_bytes(ty) >= 4 {
@@ -44,7 +44,7 @@ impl Unit<'_> {
         let (mut members, mut stage, mut unstage) = (Vec::new(), String::new(), String::new());
         for (k, input) in staged {
             let (name, size, unit) = (self.code.types.name(input.ty()), input.ty().size(), input.unit().size());
-            members.push(format!("uint4 m{k}[{}]", self.variant.share.tile * size / 16 + 2));
+            members.push(format!("uint4 m{k}[{}]", self.variant.tiling.tile * size / 16 + 2));
             emit!(stage, "    COPY_CHUNKS(tiles->m{k}, input{k} + corner->of[{k}], count * {size});");
             let byte = format!("(u32)(corner->of[{k}] * {unit} % 16 + (at->of[{k}] - corner->of[{k}]) * {unit})");
             emit!(

@@ -14,24 +14,24 @@ pub fn scalar_name(scalar: Scalar) -> &'static str {
     if scalar == Scalar::Bool { "boolean" } else { scalar.name() }
 }
 
-enum Slot {
+enum Member {
     Field(usize),
     Padding(usize),
 }
 
 /// A record's members. Its padding is spelled out, or compilers would copy it a byte at a time.
-fn slots(record: Type) -> Vec<Slot> {
-    let (mut slots, mut end) = (Vec::new(), 0usize);
+fn members(record: Type) -> Vec<Member> {
+    let (mut members, mut end) = (Vec::new(), 0usize);
     for k in 0..=record.part_count() {
         let field = (k < record.part_count()).then(|| record.part(k));
         while end < field.map_or(record.size(), |(_, offset)| offset) {
-            slots.push(Slot::Padding(1 << end.trailing_zeros()));
+            members.push(Member::Padding(1 << end.trailing_zeros()));
             end += 1 << end.trailing_zeros();
         }
-        slots.extend(field.map(|_| Slot::Field(k)));
+        members.extend(field.map(|_| Member::Field(k)));
         end += field.map_or(0, |(ty, _)| ty.size());
     }
-    slots
+    members
 }
 
 /// The initialiser of a record or array, from the expressions of its parts.
@@ -39,8 +39,8 @@ pub fn initialiser(ty: Type, parts: &[&str]) -> String {
     if let Kind::Array(..) = ty.kind() {
         return format!("{{{{{}}}}}", parts.join(", "));
     }
-    let members = slots(ty).into_iter().map(|slot| if let Slot::Field(k) = slot { parts[k] } else { "0" });
-    format!("{{{}}}", members.collect::<Vec<_>>().join(", "))
+    let all = members(ty).into_iter().map(|member| if let Member::Field(k) = member { parts[k] } else { "0" });
+    format!("{{{}}}", all.collect::<Vec<_>>().join(", "))
 }
 
 impl Types {
@@ -53,11 +53,11 @@ impl Types {
             Kind::Scalar(scalar) => return scalar_name(scalar).to_owned(),
             Kind::Array(item, len) => ("Array", format!(" {} item[{len}];", self.name(item))),
             Kind::Record(name, fields) => {
-                let members = slots(ty).into_iter().enumerate().map(|(number, slot)| match slot {
-                    Slot::Field(k) => format!(" {} m{k};", self.name(fields[k].ty)),
-                    Slot::Padding(bytes) => format!(" u{} padding{number};", 8 * bytes),
+                let all = members(ty).into_iter().enumerate().map(|(number, member)| match member {
+                    Member::Field(k) => format!(" {} m{k};", self.name(fields[k].ty)),
+                    Member::Padding(bytes) => format!(" u{} padding{number};", 8 * bytes),
                 });
-                (if name.is_empty() { "Tuple" } else { name }, members.collect())
+                (if name.is_empty() { "Tuple" } else { name }, all.collect())
             }
         };
         // Of a user's name, only what cannot upset a C compiler is kept, as a hint to the reader.

@@ -47,10 +47,15 @@ pub fn needs(present: bool, what: &str) -> Check {
     if present { Ok(()) } else { Err(Stop::Skip(format!("it needs {what}"))) }
 }
 
+/// Whether the device is neither CUDA's nor OpenCL's, and so is taken to need no compiler.
+pub fn interprets(dev: &Device) -> bool {
+    !matches!(dev.info().backend, gpuarray::BackendKind::Cuda | gpuarray::BackendKind::OpenCl)
+}
+
 /// `many` on the CPU backend, and `few` where each new kernel must be compiled. For work whose size
 /// matters to the planner, which all backends share.
 pub fn affordable<T>(dev: &Device, few: T, many: T) -> T {
-    if dev.info().backend == gpuarray::BackendKind::Cpu { many } else { few }
+    if interprets(dev) { many } else { few }
 }
 
 /// Whether `GPUARRAY_TEST_LIGHT` says that a sanitizer or a simulator has made the device slow.

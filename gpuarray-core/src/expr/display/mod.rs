@@ -5,8 +5,9 @@ mod numbers;
 use std::fmt::{self, Debug};
 use std::panic::Location;
 
-use crate::graph::{Node, packed};
-use crate::runtime::Storage;
+use crate::device::Storage;
+use crate::element::pack;
+use crate::graph::Node;
 use crate::{Context, Element, Expr, Result};
 
 /// An array with more elements than this shows only the ends of each axis.
@@ -53,7 +54,7 @@ impl<T: Element, const N: usize, C: Context> Expr<T, N, C> {
         let words = match own.filter(|_| T::TYPE.scalar().or(T::TYPE.complex_part()).is_none()) {
             Some(own) => numbers::right_aligned(values.iter().map(own).collect()),
             None => {
-                let elements: Vec<Vec<u8>> = values.iter().map(packed).collect();
+                let elements: Vec<Vec<u8>> = values.iter().map(pack::bytes).collect();
                 numbers::Column { elements: &elements, alone: N == 0, precision }.words(T::TYPE, 0)
             }
         };

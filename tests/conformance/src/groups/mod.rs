@@ -45,8 +45,10 @@ mod explain;
 mod faults;
 mod floats;
 mod fourier;
+mod fusion;
 mod gathers;
 mod generics;
+mod graphs;
 mod growth;
 mod huge;
 mod integers;
@@ -56,6 +58,7 @@ mod kernels;
 mod language;
 mod layouts;
 mod limits;
+mod live_readers;
 mod matmul;
 mod memory;
 mod names;
@@ -74,6 +77,7 @@ mod sizes;
 mod slice_writes;
 mod sorts;
 mod source_kernels;
+mod stencils;
 mod streams;
 mod tilings;
 mod transfers;
@@ -129,6 +133,10 @@ pub fn all() -> Vec<crate::Case> {
         programs::cases,
         limits::cases,
         growth::cases,
+        fusion::cases,
+        graphs::cases,
+        stencils::cases,
+        live_readers::cases,
         explain::cases,
         safety::cases,
         streams::cases,

@@ -12,7 +12,7 @@ cases! {
     a_mark_goes_only_with_a_whole_write;
     alone the_same_or_disjoint_elements_are_written_in_place;
     alone an_overlap_takes_a_temporary_no_larger_than_the_slice;
-    alone only_a_live_sharer_causes_a_copy;
+    alone only_a_live_clone_causes_a_copy;
 }
 
 fn the_right_side_broadcasts_to_the_slice(dev: &Device) -> Check {
@@ -154,7 +154,7 @@ fn an_overlap_takes_a_temporary_no_larger_than_the_slice(dev: &Device) -> Check 
     equal(&y.to_vec()?, &[0].into_iter().chain(0..4096).chain(4097..100_000).collect::<Vec<_>>())
 }
 
-fn only_a_live_sharer_causes_a_copy(dev: &Device) -> Check {
+fn only_a_live_clone_causes_a_copy(dev: &Device) -> Check {
     let (mut y, before) = (vector(dev, &[1, 2, 3, 4])?, dev.stats().copies_on_write);
     let copies = || dev.stats().copies_on_write - before;
     drop((y.clone(), y.slice(s![1..]) + 1));
@@ -167,11 +167,11 @@ fn only_a_live_sharer_causes_a_copy(dev: &Device) -> Check {
     let view = y.slice(s![2..]);
     y.assign_slice(s![..2], &view)?;
     y.assign_slice(s![2..], 0)?;
-    same((copies(), view.to_vec()?, y.to_vec()?), (2, vec![2, 3], vec![2, 3, 0, 0]))?;
+    same((copies(), view.to_vec()?, y.to_vec()?), (1, vec![2, 3], vec![2, 3, 0, 0]))?;
     // Nothing of the old contents is kept, so nothing is copied.
     let clone = y.clone();
     y.assign_slice(s![..;-1], &clone)?;
-    same((copies(), clone.to_vec()?, y.to_vec()?), (2, vec![2, 3, 0, 0], vec![0, 0, 3, 2]))?;
+    same((copies(), clone.to_vec()?, y.to_vec()?), (1, vec![2, 3, 0, 0], vec![0, 0, 3, 2]))?;
     // An array that cannot be copied is left as it was.
     let clone = y.clone();
     fails(launches(dev, 0, || Ok(y.assign_slice(s![0], 9)))?.1, &["set_memory_limit"])?;

@@ -129,8 +129,6 @@ fn a_sort_counts_all_its_memory(dev: &Device) -> Check {
     match launches(dev, len + len / 4, || x.sort(0).eval()) {
         Err(Stop::OutOfMemory(_)) => Ok(()),
         // One pass can go straight from the input to the result.
-        outcome => ensure(dev.info().backend != gpuarray::BackendKind::Cpu && outcome.is_ok(), || {
-            "its copy was not counted".to_owned()
-        }),
+        outcome => ensure(!interprets(dev) && outcome.is_ok(), || "its copy was not counted".to_owned()),
     }
 }

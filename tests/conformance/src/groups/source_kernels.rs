@@ -36,7 +36,7 @@ const OPENCL_WORDS: &str = "
 
 /// A kernel whose one text serves both languages. The CPU backend has no compiler for either.
 fn in_both(dev: &Device, name: &str, text: &str) -> Check<SourceKernel> {
-    needs(dev.info().backend != BackendKind::Cpu, "CUDA or OpenCL")?;
+    needs(!interprets(dev), "CUDA or OpenCL")?;
     Ok(SourceKernel::new(name).cuda([CUDA_WORDS, text].concat()).opencl([OPENCL_WORDS, text].concat()))
 }
 

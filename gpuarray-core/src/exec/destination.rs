@@ -1,0 +1,76 @@
+//! An array that is being written, and who else refers to its memory.
+
+use std::sync::Arc;
+use std::sync::atomic::{Ordering, fence};
+
+use crate::Result;
+use crate::device::{Device, Storage, Terms, WaitedFor};
+use crate::error::Caller;
+use crate::graph::{Contents, Node};
+
+/// An array with its types erased.
+pub(crate) trait Destination {
+    fn node(&self) -> &Arc<Node>;
+
+    fn device(&self) -> &Device;
+
+    fn storage(&self) -> &Arc<Storage>;
+
+    /// The references to the memory that the array itself holds, in its node too.
+    fn own_references(&self) -> usize;
+
+    /// Gives the array a new node, which holds `storage`.
+    fn renew(&mut self, node: Arc<Node>, storage: Arc<Storage>);
+
+    /// Gives the array other memory. Whatever refers to it keeps the old.
+    fn replace(&mut self, storage: Arc<Storage>) {
+        self.renew(Node::array(self.node().shape, self.node().ty, storage.clone()), storage);
+    }
+
+    /// Whether an expression or a clone refers to the array as it is now.
+    #[inline]
+    fn has_readers(&self) -> bool {
+        let count = Arc::strong_count(self.node());
+        fence(Ordering::Acquire);
+        count > 1
+    }
+
+    /// Whether anything holds the memory but the array itself and `known` other references.
+    ///
+    /// Ask for readers first: the last to let go of the node has by then taken hold of the memory.
+    #[inline]
+    fn has_clones(&self, known: usize) -> bool {
+        let count = Arc::strong_count(self.storage());
+        fence(Ordering::Acquire);
+        count != self.own_references() + known || self.storage().is_lent(Terms::Read)
+    }
+
+    #[inline]
+    fn is_alone(&self, known: usize) -> bool {
+        !self.has_readers() && !self.has_clones(known)
+    }
+
+    /// Makes sure that nothing else sees a write to the memory, which the caller holds `known` references to.
+    #[inline]
+    fn unshare(&mut self, known: usize, at: Caller) -> Result<()> {
+        if self.is_alone(known) {
+            return Ok(());
+        }
+        if self.storage().is_lent(Terms::Write) {
+            // The write must reach the memory's owner, so it is the readers that get the copy.
+            let (node, _waited_for) = (self.node().clone(), WaitedFor::begin());
+            let mut contents = node.contents();
+            if !self.has_clones(known) {
+                *contents = Contents::Stored { storage: Arc::new(self.storage().duplicate()?), undo_bytes: None };
+                self.replace(self.storage().clone());
+                return Ok(());
+            }
+        }
+        let copy = self.storage().copied_to(self.storage().replacement()?)?;
+        if self.has_clones(known) {
+            copy.count_copy_on_write(at);
+        }
+        self.replace(Arc::new(copy));
+        Ok(())
+    }
+}

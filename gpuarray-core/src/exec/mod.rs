@@ -1,0 +1,71 @@
+//! Binds plans to memory and runs them.
+
+mod cache;
+mod destination;
+mod run;
+mod versions;
+mod write;
+
+use std::sync::Arc;
+
+pub(crate) use destination::Destination;
+pub(crate) use versions::{memory_of, write_under_readers};
+pub(crate) use write::{assign, write_into, write_part};
+
+use self::run::Run;
+use crate::device::{Device, Storage};
+use crate::error::Caller;
+use crate::graph::Node;
+use crate::plan::Goal;
+use crate::{Few, Result};
+
+/// Submits the work that `roots` need, as one plan, and gives the memory of each. It does not wait.
+#[inline]
+pub(crate) fn store(device: &Device, roots: &[&Arc<Node>], at: Option<Caller>) -> Result<Few<Arc<Storage>>> {
+    let mut run = Run::storing(device, roots, at)?;
+    let ready = run.ready()?;
+    run.execute(&ready)?;
+    Ok(ready.plan.results.iter().map(|&buffer| run.buffer(buffer)).collect())
+}
+
+/// The same for one root.
+#[inline]
+pub(crate) fn store_one(device: &Device, root: &Arc<Node>, at: Option<Caller>) -> Result<Arc<Storage>> {
+    Ok(store(device, &[root], at)?.swap_remove(0))
+}
+
+/// Computes a root of one element into memory that is only lent, and is quick for the host to read.
+pub(crate) fn store_for_reading(device: &Device, root: &Arc<Node>, at: Caller) -> Result<Arc<Storage>> {
+    let mut run = Run::storing(device, &[root], Some(at))?;
+    let ready = run.ready()?;
+    let result = ready.plan.results[0];
+    // Otherwise another thread has just stored it.
+    if result >= ready.plan.inputs {
+        run.bind(&ready, result, Arc::new(Storage::readback(device, root.ty)?));
+    }
+    run.execute(&ready)?;
+    Ok(run.buffer(result))
+}
+
+/// Runs a compaction. Gives room that starts with the elements that it kept, and their number.
+pub(crate) fn compact(device: &Device, root: &Arc<Node>, at: Caller) -> Result<[Arc<Storage>; 2]> {
+    let mut run = Run::storing(device, &[root], Some(at))?;
+    let ready = run.ready()?;
+    run.execute(&ready)?;
+    Ok([0, 1].map(|k| run.buffer(ready.plan.results[0] + k)))
+}
+
+/// Runs a map, which is not empty, for its writes to the memory that it indexes.
+pub(crate) fn update(device: &Device, root: &Arc<Node>, written: &[&Arc<Storage>], at: Caller) -> Result<()> {
+    let mut run = Run::new(device, Some(at), |statement| {
+        statement.add_root(root, None);
+        statement.outline.goal = Goal::Update(written.iter().map(|storage| statement.buffer(storage)).collect());
+    })?;
+    let ready = run.ready()?;
+    run.execute(&ready)
+}
+
+/// How a root would be computed, as text.
+pub(crate) fn explain(device: &Device, root: &Arc<Node>) -> Result<String> {
+    crate::plan::explain(&Run::storing(device, &[root], None)?.statement, device)
+}

@@ -1,0 +1,126 @@
+//! When to use `columns.cu`, its tiling, and its launch.
+
+use gpuarray_core::__backend::{Layout, Pass};
+
+use super::rows::MAX_ROUNDS;
+use crate::Target;
+use crate::frame::{Frame, SMALL};
+use crate::geometry::{Geometry, evenly};
+use crate::tiling::{
+    CHUNK_BYTES, ROWS_GROUP, Sizes, TILE_BYTES, Tiling, USUAL_GROUP, floor_power, inputs, room_for_totals, total,
+};
+use crate::variant::{Along, Variant};
+
+/// The most rounds of a thread that goes down a column. It bounds how far a sum is from a pure tree.
+const MAX_COLUMN_ROUNDS: usize = 32;
+
+/// How many of the first axes the threads should lie along, if that is better than along the reduced ones.
+pub fn kept_axes(pass: &Pass) -> Option<usize> {
+    let (rank, rows) = (pass.shape.len(), pass.row_axes().end);
+    if pass.shape.count() < SMALL {
+        return None;
+    }
+    match pass.leading_layout().and_then(Layout::fastest_axis) {
+        Some(axis) if axis < rows => Some(rows),
+        _ if !pass.kernel.can_split_rows() => None,
+        // Order must be kept across a transposed input: the later axes are reduced first, and then the rest.
+        Some(axis) if pass.shape[axis + 1..rank].iter().product::<usize>() >= 16 => Some(axis + 1),
+        Some(_) => None,
+        // Nothing is streamed, so what counts is that threads need not talk.
+        None => Some(rows).filter(|_| pass.rows() >= 4 * pass.row_length().min(2048)),
+    }
+}
+
+pub fn tiling(pass: &Pass, frame: &Frame, sizes: &Sizes, target: &Target) -> Tiling {
+    let (totals, line) = (pass.kernel.accumulators().size(), frame.shape[frame.last()]);
+    let group = |width: usize| USUAL_GROUP.min(target.max_group).min(room_for_totals(target) / (2 * width * totals));
+    let bytes = total(&inputs(pass, frame, |layout, input| frame.is_one_piece(layout, input)));
+    // Threads that take rows in turn coalesce as they are, unless their vectors are a few bytes at odd places.
+    let in_scraps = if pass.kernel.commutes() { bytes <= 2 && line % 4 != 0 && line <= 64 } else { line * bytes <= 96 };
+    // Bytes take the most arithmetic, so they get the largest tiles, which spend the least on folding layers.
+    let room = if bytes == 1 { 2 * TILE_BYTES } else { 3 * TILE_BYTES / 2 };
+    let tile = floor_power(room.min(2 * target.local_bytes / 3) / bytes.max(1));
+    let fills_tiles = (4 * USUAL_GROUP..=pass.shape.count()).contains(&tile) && 2 * line <= floor_power(group(2));
+    if bytes > 0 && in_scraps && fills_tiles {
+        // For the same reason, small elements in short rows take half the layers, each twice as deep.
+        let halves = if bytes <= 2 && line <= 32 && group(2) == USUAL_GROUP { 2 } else { 1 };
+        let unroll = sizes.unroll(1, 1024).min(8 * halves).min(512 / totals);
+        return Tiling { max_group: group(2) / halves, tile, ..Tiling::new(1, unroll) };
+    }
+    let mut width = sizes.width.min(floor_power(line)).min(floor_power(64 / totals));
+    if frame.extents().0 * sizes.loaded < 8 * sizes.stored {
+        // The results are much of the traffic, so they too must be stored a chunk or two to a thread.
+        width = width.min(floor_power(2 * CHUNK_BYTES / sizes.stored));
+    }
+    let unroll =
+        sizes.unroll(width, 64).min(if (1..=4).contains(&(width * sizes.loaded)) { 16 } else { 8 }).min(512 / totals);
+    Tiling { max_group: group(width), ..Tiling::new(width, unroll) }
+}
+
+pub fn revisiting_tiling(pass: &Pass, frame: &Frame, sizes: &Sizes, target: &Target) -> Tiling {
+    let (totals, rows, to) = (pass.kernel.accumulators().size(), frame.extents().0, frame.target());
+    let mut starts = to.strides[..frame.last()]
+        .iter()
+        .map(|stride| stride.unsigned_abs())
+        .chain([to.offset, frame.shape[frame.last()]]);
+    // Each lane has totals of its own to fold through local memory, which costs more than wider loads save.
+    let width = sizes.width.min(floor_power(64 / totals)).min(4);
+    let width = if starts.all(|start| start.is_multiple_of(width)) { width } else { 1 };
+    let most = floor_power(target.max_group.min(room_for_totals(target) / (2 * width * totals)));
+    // Enough threads to read a line of the cache, or 32 elements, or at least half that, must fit side by side.
+    let side_by_side = ((128 / sizes.loaded.max(1)).min(32) / width).max(4);
+    let options =
+        [(USUAL_GROUP, 64), (USUAL_GROUP, 128), (ROWS_GROUP, 128), (ROWS_GROUP, 256)].map(|(group, bytes)| {
+            let unroll = sizes.unroll(width, bytes).min(32).min(512 / totals).min(rows.next_power_of_two());
+            Tiling { max_group: group.min(most), resident: true, ..Tiling::new(width, unroll) }
+        });
+    let holding = |team: usize| options.into_iter().find(|tiling| tiling.max_group / team * tiling.unroll >= rows);
+    let resident = holding(side_by_side).or_else(|| holding(side_by_side / 2)).filter(|_| !sizes.solitary);
+    resident.unwrap_or(Tiling { resident: false, ..options[2] })
+}
+
+impl Geometry {
+    pub fn columns(&mut self, pass: &Pass, frame: &Frame, variant: &Variant, target: &Target) {
+        let (tiling, line, group_size) = (&variant.tiling, frame.shape[frame.last()], self.grid.group_size);
+        self.slots = line.div_ceil(tiling.width);
+        self.count = self.length / line * self.slots;
+        if tiling.tile > 0 {
+            (self.team, self.depth) = (line, group_size / line);
+            // An odd number of rows puts the layers on different banks of local memory.
+            self.vectors = (tiling.tile / (line * self.depth) - 1) | 1;
+        } else if pass.kernel.can_split_rows() {
+            self.layers_in_parts(variant, target);
+        } else {
+            let most = if tiling.resident { group_size } else { group_size.div_ceil(16) };
+            self.depth = self.rows.div_ceil(tiling.unroll).min(most);
+            self.team = floor_power(group_size / self.depth);
+            self.vectors = self.rows.div_ceil(self.depth).next_multiple_of(tiling.unroll);
+            self.grid.group_size = group_size.min((self.depth * self.team).next_multiple_of(32));
+        }
+        (self.rounds, self.across) = (self.vectors.div_ceil(tiling.unroll), self.count.div_ceil(self.team));
+        self.parts = self.rows.div_ceil(self.depth * self.vectors);
+        self.concludes = self.parts == 1 && self.rows == pass.row_length();
+        self.grid.groups = self.across * self.parts;
+    }
+
+    /// Shapes the groups of columns that may be cut into parts, and gives each layer its rows.
+    fn layers_in_parts(&mut self, variant: &Variant, target: &Target) {
+        let (tiling, group_size) = (&variant.tiling, self.grid.group_size);
+        let turns = self.rows.div_ceil(tiling.unroll);
+        let side_by_side = match self.count < 16 * target.compute_units && turns <= 256 {
+            // More layers let a small array do without a second launch.
+            true => 8,
+            // Shifted vectors take a sector more at each end, which small elements have no time to spare for.
+            false if tiling.width >= 8 && variant.access.iter().any(|access| access.along == Along::Shifted) => 32,
+            false => 16,
+        };
+        let wanted_depth = floor_power(turns / 4).min(group_size.div_ceil(side_by_side));
+        self.team = evenly(self.count, group_size / wanted_depth, 1);
+        self.depth = group_size / self.team;
+        let turns = turns.div_ceil(self.depth);
+        // Fewer rounds make more groups, until there are enough to fill the device many times over.
+        let enough = self.count.div_ceil(self.team) * turns / (16 * target.compute_units);
+        let least = if self.depth * tiling.unroll == 1 || turns <= 2 * MAX_ROUNDS { 2 * MAX_ROUNDS } else { 2 };
+        self.vectors = turns.div_ceil(turns.div_ceil(enough.clamp(least, MAX_COLUMN_ROUNDS))) * tiling.unroll;
+    }
+}

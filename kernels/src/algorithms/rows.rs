@@ -1,0 +1,83 @@
+//! The tiling and the launch of `rows.cu`.
+
+use gpuarray_core::__backend::Pass;
+
+use crate::frame::{Frame, SMALL};
+use crate::geometry::{Geometry, evenly};
+use crate::tiling::{ROWS_GROUP, Sizes, Tiling, USUAL_GROUP, floor_power, room_for_totals};
+use crate::variant::Variant;
+use crate::{Grid, Shuffles, Target};
+
+/// One group takes up to this many rounds of a row, which spares a second launch. A warp adds up its
+/// rounds one after another, so this also bounds how far a sum is from a pure tree.
+pub(super) const MAX_ROUNDS: usize = 4;
+
+pub fn tiling(pass: &Pass, frame: &Frame, sizes: &Sizes, target: &Target) -> Tiling {
+    let (kernel, length, totals) = (&pass.kernel, frame.extents().1, pass.kernel.accumulators().size());
+    let mut width = sizes.width;
+    if frame.lead > 0 && pass.shape.count() < SMALL {
+        width = 1;
+    } else if !kernel.can_split_rows() && length < 4 * width {
+        width = frame.width_that_fits(width);
+    } else if frame.lead > 0 {
+        width = width.min(floor_power(length));
+    }
+    let vectors = length / width;
+    let mut unroll = floor_power(sizes.unroll(width, 64).min(64 / width).min(16).min(1024 / (width * totals)));
+    if frame.lead > 0 {
+        // A team has at least as many threads as each has vectors.
+        let fits = |unroll: &usize| unroll * unroll <= vectors.next_power_of_two() && pass.shape.count() >= SMALL;
+        unroll = [unroll, unroll.min(4), unroll.min(2)].into_iter().find(fits).unwrap_or(1);
+    }
+    // Without a warp size that is known, each thread may need a place in local memory.
+    let threads_per_place = if target.shuffles == Shuffles::Nvidia { 32 } else { 1 };
+    let most = floor_power((room_for_totals(target) / (2 * totals) * threads_per_place).min(target.max_group));
+    let mut tiling = Tiling { max_group: ROWS_GROUP.min(most), ..Tiling::new(width, unroll) };
+    if !kernel.can_split_rows() && !sizes.solitary {
+        let options = [(USUAL_GROUP, unroll), (ROWS_GROUP, 2 * unroll), (1024, 2 * unroll)];
+        let holds = |&(group, unroll): &(usize, usize)| group.min(most) * unroll >= vectors && unroll <= 32;
+        if let Some((group, unroll)) = options.into_iter().find(holds) {
+            tiling = Tiling { max_group: group.min(most), unroll, resident: true, ..tiling };
+        }
+    }
+    Tiling { narrow: frame.lead > 0 && target.shuffles == Shuffles::Nvidia && vectors <= 16 * tiling.unroll, ..tiling }
+}
+
+impl Geometry {
+    pub fn rows(&mut self, pass: &Pass, frame: &Frame, variant: &Variant, target: &Target) {
+        let (Tiling { width, unroll, .. }, most) = (variant.tiling, self.grid.group_size);
+        self.cut_rows(frame, variant);
+        let threads = self.vectors.div_ceil(unroll).max(unroll);
+        // Small elements take more arithmetic for each byte, which leaves less time for anything else.
+        let usual_rounds = if width >= 8 { 4 } else { 2 };
+        self.team = match variant.shuffles {
+            _ if variant.lead == 0 => most,
+            Shuffles::Nvidia if !variant.tiling.narrow => {
+                // Small teams that take several rounds spend the least time in folding across threads.
+                let rounds = if variant.tiling.resident { 1 } else { usual_rounds };
+                let most = if threads <= rounds * most || !pass.kernel.can_split_rows() {
+                    most
+                } else {
+                    most.min(USUAL_GROUP)
+                };
+                evenly(threads.div_ceil(rounds), most, 32)
+            }
+            _ => threads.next_power_of_two().min(most),
+        };
+        let tiles = self.vectors.div_ceil(self.team * unroll).max(1);
+        self.rounds = match variant.shuffles {
+            _ if !pass.kernel.can_split_rows() => tiles,
+            // Some platforms allow a group only one thread, and each launch must still leave fewer results.
+            _ if self.team * width * unroll == 1 => MAX_ROUNDS,
+            // A thread's rounds would lie side by side, which a GPU cannot coalesce.
+            Shuffles::None => 1,
+            _ if tiles <= MAX_ROUNDS => tiles,
+            // A few rounds make fewer partial results. With more, the groups that end last leave the device idle.
+            _ => (self.rows * tiles / (16 * target.compute_units)).clamp(1, usual_rounds),
+        };
+        self.parts = tiles.div_ceil(self.rounds);
+        (self.count, self.concludes) = (self.rows * self.parts, self.parts == 1);
+        self.depth = (most.min(USUAL_GROUP) / self.team).max(1);
+        self.grid = Grid { groups: self.count.div_ceil(self.depth), group_size: self.depth * self.team };
+    }
+}
