@@ -9,20 +9,22 @@ use gpuarray_core::__backend::ir::Interned;
 use crate::columns::{Columns, Slices, deal};
 use crate::machine::{Fault, Machine};
 use crate::program::Program;
-use crate::shortcuts::{MOST_SCALARS, Shortcut};
+use crate::shortcuts::{MOST_SCALARS, Prefixes, Shortcut, prefixes_of};
 
 /// How the elements of a stage's reductions are combined.
 pub struct Operator {
     pub program: Program,
     /// One for each reduction, if each has one.
     shortcuts: Option<Vec<Shortcut>>,
+    pub prefixes: Option<Prefixes>,
 }
 
 impl Operator {
     pub fn new(fold: &Fold) -> Operator {
         let shortcut = |&(operator, kind): &(Interned, _)| Shortcut::of(&operator, kind);
         let shortcuts = fold.operators.iter().map(shortcut).collect();
-        Operator { program: Program::new(&fold.combine), shortcuts }
+        let prefixes = if let [(only, _)] = fold.operators[..] { prefixes_of(&only) } else { None };
+        Operator { program: Program::new(&fold.combine), shortcuts, prefixes }
     }
 
     /// Whether a tree needs no machine for it.

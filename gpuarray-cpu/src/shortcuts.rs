@@ -1,4 +1,4 @@
-//! Loops that reduce a block with no machine, for operators whose kind is known.
+//! Loops that reduce or scan a block with no machine, for operators whose kind is known.
 
 use bytemuck::{Pod, cast_slice, cast_slice_mut};
 use gpuarray_core::__backend::ir::{Binary, Function, Op, Stmt};
@@ -12,6 +12,9 @@ use crate::simd::vectorised;
 
 /// Takes the columns of one or more accumulators, and writes those of their total.
 type Loop = fn(&[&[u8]], &mut [&mut [u8]]);
+
+/// Replaces each run of so many scalars in a column with its inclusive prefixes.
+pub type Prefixes = fn(&mut [u8], usize);
 
 /// The most scalars in an accumulator that has a shortcut.
 pub const MOST_SCALARS: usize = 4;
@@ -49,6 +52,41 @@ impl Shortcut {
             _ => return None,
         };
         Some(Shortcut { scalars, run })
+    }
+}
+
+/// The loop that scans by an operator, if it has one. It gives the bits that the operator does.
+pub fn prefixes_of(operator: &Function) -> Option<Prefixes> {
+    let scalar = operator.params[0].scalar()?;
+    macro_rules! each {
+        ($join:expr) => {
+            (|all, run| scan_runs::<T>(cast_slice_mut(all), run, $join)) as Prefixes
+        };
+    }
+    match (only_operation(operator)?, scalar.is_float()) {
+        (Binary::Add, true) => Some(by_type!(float scalar, T => each!(|a, b| a + b))),
+        (Binary::Add, false) => Some(by_size!(scalar.size(), T => each!(T::wrapping_add))),
+        _ => None,
+    }
+}
+
+fn scan_runs<T: Pod>(all: &mut [T], run: usize, join: impl Fn(T, T) -> T) {
+    // Each join waits for the one before, so several runs take turns.
+    const ABREAST: usize = 4;
+    let mut several = all.chunks_exact_mut(ABREAST * run);
+    for several in &mut several {
+        let mut runs = several.chunks_exact_mut(run);
+        let mut runs: [_; ABREAST] = std::array::from_fn(|_| &mut runs.next().expect("there are so many")[..run]);
+        let mut so_far = runs.each_ref().map(|run| run[0]);
+        for step in 1..run {
+            for (run, so_far) in runs.iter_mut().zip(&mut so_far) {
+                *so_far = join(*so_far, run[step]);
+                run[step] = *so_far;
+            }
+        }
+    }
+    for run in several.into_remainder().chunks_mut(run) {
+        (1..run.len()).for_each(|step| run[step] = join(run[step - 1], run[step]));
     }
 }
 

@@ -140,7 +140,8 @@ impl Part<'_> {
         if direct.in_place[0] {
             return direct;
         }
-        match large_box() {
+        // The host copies a part in less time than it finds the elements around it.
+        match large_box().filter(|_| !run.device.abilities().runs_on_host) {
             Some(ranges) => self.rebuilt(run, &ranges),
             None => self.staged(run),
         }

@@ -1,5 +1,6 @@
 //! Whether an entry is better stored, or computed again wherever it is used.
 
+use super::context::Link;
 use super::estimate::{ALWAYS_UNROLLED, LOAD};
 use super::group::{Purpose, Reason};
 use super::outline::Op;
@@ -12,6 +13,8 @@ const MAX_REPEATING_KERNELS: usize = 8;
 const HIDDEN_WORK: f64 = 32.0;
 /// The most gathers, seams and reshapes between a value and its kernel's domain.
 const MAX_LINKS: usize = 8;
+/// How many times larger than the largest array a temporary may be, which leaves room for padding.
+const MAX_GROWTH: f64 = 4.0;
 /// A held scalar is stored once its chain is this long. Otherwise `t = t + dt` in a loop would grow for ever.
 const MAX_UNSTORED_HEIGHT: usize = 2;
 
@@ -38,9 +41,11 @@ impl Scheduler<'_> {
             }
             _ => {}
         }
-        // A broadcast table that is larger than any array might not fit.
+        // A broadcast table that is far larger than any array might not fit.
         let count = outline.count(entry);
-        if count > self.largest || uses.len() == 1 && (estimate.work <= HIDDEN_WORK || estimate.leading.is_some()) {
+        if count > MAX_GROWTH * self.largest
+            || uses.len() == 1 && (estimate.work <= HIDDEN_WORK || estimate.leading.is_some())
+        {
             return None;
         }
         let kernels = uses.chunk_by(|a, b| a.group == b.group).count();
@@ -86,6 +91,13 @@ impl Scheduler<'_> {
         let counts = |&(axis, len): &(usize, usize)| {
             (axis < group.kept || it.is_nested) && (len > ALWAYS_UNROLLED || moving >> axis & 1 == 1)
         };
-        group.lengths(self.outline).enumerate().filter(counts).map(|(_, len)| len as f64).product()
+        // A large map is cut along its seams, so a part of a concatenation is computed only where it lies.
+        let shares = self.contexts.chain(it.context).filter_map(|link| match *link {
+            Link::Seam { entry, part } if !it.is_nested => {
+                Some(self.outline.count(self.outline.operands(entry)[part]) / self.outline.count(entry))
+            }
+            _ => None,
+        });
+        group.lengths(self.outline).enumerate().filter(counts).map(|(_, len)| len as f64).chain(shares).product()
     }
 }

@@ -11,6 +11,7 @@ use crate::columns::{Columns, copy, repeat_each, stride_from, stride_into};
 use crate::job::Job;
 use crate::machine::{Fault, Machine};
 use crate::rows::Stage;
+use crate::shortcuts::Prefixes;
 
 /// The most elements in a run, and runs in a part.
 const RUN: usize = 64;
@@ -26,7 +27,7 @@ pub fn scan(job: &Job, stage: &Stage, length: usize, shift: usize) -> Result<(),
     let (whole, scalars) = (job.lines.length, &stage.combine.program.results);
     let (lines, parts, most) = (job.pass.shape.count() / whole, length.div_ceil(PART), PART.min(length));
     let least = job.least_work.div_ceil(most);
-    let start = || (job.machine(&stage.lift.program, most), Part::new(job.machine(&stage.combine.program, most), most));
+    let start = || (job.machine(&stage.lift.program, most), Part::new(Runs::new(job, stage, most, 2 * RUN), most));
     let load = |(lift, own): &mut (Machine, Part), line: usize, part: usize| {
         let lanes = Lanes { axes: 0..job.pass.shape.len(), first: line * whole + part * PART, at: 0 };
         own.elements.len = 0;
@@ -46,7 +47,7 @@ pub fn scan(job: &Job, stage: &Stage, length: usize, shift: usize) -> Result<(),
             Ok(found)
         })?;
         found.iter().for_each(|some| totals[0].append(some.len, some.all()));
-        let mut runs = Runs::new(job.machine(&stage.combine.program, kept), kept.div_ceil(RUN));
+        let mut runs = Runs::new(job, stage, kept, kept.div_ceil(RUN));
         for (level, line) in (0..lengths.len()).flat_map(|level| (0..lines).map(move |line| (level, line))) {
             let ([.., own], next) = totals.split_at_mut(level + 1) else { unreachable!("the level is there") };
             let first = line * lengths[level];
@@ -88,18 +89,11 @@ struct Part<'a> {
 }
 
 impl<'a> Part<'a> {
-    fn new(combine: Machine<'a>, most: usize) -> Part<'a> {
-        let columns = |room| Columns::new(&combine.program.results, room);
+    fn new(runs: Runs<'a>, most: usize) -> Part<'a> {
+        let columns = |room| Columns::new(&runs.combine.program.results, room);
         let (elements, totals, carries, joined) = (columns(most), columns(RUN), columns(most), columns(most));
         // Each step along the runs costs a call, and so does each of their totals.
-        Part {
-            run: most.isqrt().next_power_of_two(),
-            runs: Runs::new(combine, 2 * RUN),
-            elements,
-            totals,
-            carries,
-            joined,
-        }
+        Part { run: most.isqrt().next_power_of_two(), runs, elements, totals, carries, joined }
     }
 
     fn scan_runs(&mut self) -> Result<(), Fault> {
@@ -132,20 +126,27 @@ impl<'a> Part<'a> {
 /// Scans runs side by side, one to a lane.
 struct Runs<'a> {
     combine: Machine<'a>,
+    shortcut: Option<Prefixes>,
     so_far: Columns<'a>,
     next: Columns<'a>,
     joined: Columns<'a>,
 }
 
 impl<'a> Runs<'a> {
-    fn new(combine: Machine<'a>, most: usize) -> Runs<'a> {
+    /// Takes up to `most` runs, with a machine of so many `lanes`.
+    fn new(job: &'a Job, stage: &'a Stage, lanes: usize, most: usize) -> Runs<'a> {
+        let combine = job.machine(&stage.combine.program, lanes);
         let [so_far, next, joined] = [(); 3].map(|()| Columns::new(&combine.program.results, most));
-        Runs { combine, so_far, next, joined }
+        Runs { combine, shortcut: stage.combine.prefixes, so_far, next, joined }
     }
 
     /// Replaces each run of `run` elements in `range` with its inclusive prefixes. The last run may be shorter.
     fn scan(&mut self, all: &mut Columns, range: Range<usize>, run: usize) -> Result<(), Fault> {
         let (scalars, run) = (&self.combine.program.results, run.min(range.len()));
+        if let Some(shortcut) = self.shortcut {
+            all.get_mut(range).for_each(|column| shortcut(column, run.max(1)));
+            return Ok(());
+        }
         for step in 0..run {
             let (rest, lanes) = (range.start + step..range.end, (range.len() - step).div_ceil(run));
             stride_from(scalars, all.get(rest.clone()), run, self.next.renew(lanes));
