@@ -35,13 +35,14 @@ pub struct NewAxis;
 #[derive(Clone, Copy)]
 pub struct Slices<I, O> {
     /// Each axis of the source has an entry, and so may each of the result.
-    entries: [Option<Pick>; 2 * MAX_RANK],
+    entries: [Pick; 2 * MAX_RANK],
+    len: usize,
     ranks: PhantomData<(I, O)>,
 }
 
 impl<I, O> fmt::Debug for Slices<I, O> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_list().entries(self.entries.iter().flatten()).finish()
+        f.debug_list().entries(&self.entries[..self.len]).finish()
     }
 }
 
@@ -165,23 +166,25 @@ impl<E: AxisRange> Entry<E> {
 
 #[doc(hidden)]
 impl Slices<Rank<0>, Rank<0>> {
+    #[inline(always)]
     pub fn of_nothing() -> Self {
-        Slices { entries: [None; 2 * MAX_RANK], ranks: PhantomData }
+        Slices { entries: [Pick::NewAxis; 2 * MAX_RANK], len: 0, ranks: PhantomData }
     }
 }
 
 impl<I, O> Slices<I, O> {
     #[doc(hidden)]
+    #[inline(always)]
     pub fn and<E: Entered<I, O>>(mut self, entry: Entry<E>) -> Slices<E::In, E::Out> {
-        *self.entries.iter_mut().find(|free| free.is_none()).expect("the ranks bound the entries") =
-            Some(entry.0.pick());
-        Slices { entries: self.entries, ranks: PhantomData }
+        self.entries[self.len] = entry.0.pick();
+        Slices { entries: self.entries, len: self.len + 1, ranks: PhantomData }
     }
 
     /// The shape of this slice of `source`, which has the rank `I`, and its walks.
+    #[inline(always)]
     pub(crate) fn of(&self, source: &Shape, at: Caller) -> Result<(Shape, Axes<Walk>)> {
         let (mut shape, mut walks) = (Shape::default(), Axes::default());
-        for entry in self.entries.iter().flatten() {
+        for entry in &self.entries[..self.len] {
             match entry {
                 Pick::NewAxis => shape.push(1),
                 Pick::Index(index) => walks.push(Walk::fixed(place_of(*index, true, source, walks.len(), at)?)),
@@ -196,11 +199,13 @@ impl<I, O> Slices<I, O> {
     }
 }
 
+#[cold]
 fn refused(why: &str, shape: &Shape, axis: usize, at: Caller) -> Error {
     Error::shape(format!("cannot slice axis {axis} of shape {shape:?} ({}): {why}", place(at)))
 }
 
 /// An index counted from the start. Unless it names an `element` it may be the axis's length.
+#[inline]
 fn place_of(index: i128, element: bool, shape: &Shape, axis: usize, at: Caller) -> Result<usize> {
     let len = shape[axis] as i128;
     let place = if index < 0 { index + len } else { index };
@@ -212,6 +217,7 @@ fn place_of(index: i128, element: bool, shape: &Shape, axis: usize, at: Caller) 
 
 impl Span {
     /// The first place that it takes along `axis`, its step, and how many it takes.
+    #[inline]
     pub(crate) fn along(&self, shape: &Shape, axis: usize, at: Caller) -> Result<(usize, isize, usize)> {
         if self.step == 0 {
             return Err(refused("the step is 0", shape, axis, at));
@@ -223,7 +229,8 @@ impl Span {
             Some(last) if self.inclusive && last == -1 - shape[axis] as i128 => 0,
             Some(end) => place_of(end, self.inclusive, shape, axis, at)? + usize::from(self.inclusive),
         };
-        let len = end.saturating_sub(start).div_ceil(self.step.unsigned_abs() as usize);
+        let reach = end.saturating_sub(start);
+        let len = if self.step == 1 { reach } else { reach.div_ceil(self.step.unsigned_abs() as usize) };
         let first = if self.step < 0 && len > 0 { end - 1 } else { start };
         // A step that is never taken may be too large to multiply by a stride.
         Ok((first, if len > 1 { self.step as isize } else { 1 }, len))

@@ -44,20 +44,28 @@ impl Frame {
     }
 
     pub fn as_map(pass: &Pass) -> Frame {
-        let rank = pass.shape.len();
-        Frame::new(pass, Strategy::Map, &(0..rank).collect::<Axes<usize>>(), rank - 1)
+        Frame::in_order(pass, Strategy::Map, pass.shape.len() - 1)
     }
 
     /// The pass's elements as one run, in row-major order.
     pub fn flat(pass: &Pass, strategy: Strategy) -> Frame {
-        Frame::new(pass, strategy, &(0..pass.shape.len()).collect::<Axes<usize>>(), 0)
+        Frame::in_order(pass, strategy, 0)
+    }
+
+    #[inline]
+    fn in_order(pass: &Pass, strategy: Strategy, lead: usize) -> Frame {
+        let mut frame = Frame { strategy, shape: pass.shape, lead, layouts: SmallVec::new() };
+        pass.operands.iter().for_each(|operand| frame.layouts.push(operand.layout));
+        outputs_apart(pass).for_each(|k| frame.layouts.push(pass.outputs[k].layout));
+        frame.layouts.push(pass.target());
+        frame
     }
 
     fn new(pass: &Pass, strategy: Strategy, order: &[usize], lead: usize) -> Frame {
-        let others = outputs_apart(pass).map(|k| pass.outputs[k].layout);
-        let layouts = pass.operands.iter().map(|operand| operand.layout).chain(others).chain([pass.target()]);
-        let in_order = |layout: Layout| Layout { strides: layout.strides.picked(order), ..layout };
-        Frame { strategy, shape: pass.shape.picked(order), lead, layouts: layouts.map(in_order).collect() }
+        let mut frame = Frame::in_order(pass, strategy, lead);
+        frame.shape = pass.shape.picked(order);
+        frame.layouts.iter_mut().for_each(|layout| layout.strides = layout.strides.picked(order));
+        frame
     }
 
     pub fn last(&self) -> usize {

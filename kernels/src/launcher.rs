@@ -47,9 +47,9 @@ impl Launcher {
             let mut recorder = Recorder { target: self.target, commands: Commands::default(), find: &find };
             record(&mut recorder, step).map(|()| Box::new(recorder.commands))
         };
-        let mut all = steps.iter().map(|step| list(step, &built)).collect::<Result<SmallVec<_>>>()?;
+        let mut all = steps.iter().map(|step| list(step, &built)).collect::<Result<SmallVec<[_; 2]>>>()?;
         // A kernel may turn out to allow smaller groups than it was written for, and then another is needed.
-        while all.iter().any(|commands: &Box<Commands>| commands.missing().next().is_some()) {
+        while all.iter().any(|commands| commands.missing().next().is_some()) {
             let mut seen = FxHashSet::default();
             let missing: Vec<&KernelKey> =
                 all.iter().flat_map(|commands| commands.missing()).filter(|&key| seen.insert(key)).collect();

@@ -11,7 +11,7 @@ use crate::device::{Device, Storage};
 use crate::error::Caller;
 use crate::graph::Node;
 use crate::layout::Shape;
-use crate::plan::{Plan, Statement};
+use crate::plan::{Plan, SourceLine, Statement};
 use crate::step::Step;
 
 /// A statement with more nodes than this does not leave its allocations for the next.
@@ -65,7 +65,7 @@ impl<'a> Run<'a> {
             statement.clear();
             describe(&mut statement);
         }
-        (statement.outline.at, statement.outline.device) = (at, device.id());
+        (statement.outline.at, statement.outline.device) = (SourceLine(at), device.id());
         statement.finish();
         Ok(Run { device, statement })
     }

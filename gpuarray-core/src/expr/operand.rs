@@ -155,13 +155,37 @@ macro_rules! for_arrays {
 }
 pub(super) use for_arrays;
 
+/// Gives an array's graph and context. A temporary gives up its own, which saves counting references.
+pub(super) trait Taken<C> {
+    fn taken(self) -> (Arc<Node>, C);
+}
+
+impl<T, const N: usize, C> Taken<C> for Expr<T, N, C> {
+    fn taken(self) -> (Arc<Node>, C) {
+        (self.node, self.context)
+    }
+}
+
+impl<T, const N: usize, C: Clone> Taken<C> for &Expr<T, N, C> {
+    fn taken(self) -> (Arc<Node>, C) {
+        (self.node.clone(), self.context.clone())
+    }
+}
+
+impl<T, const N: usize, B: Buffer, C: Context> Taken<C> for &GpuArray<T, N, B, C> {
+    fn taken(self) -> (Arc<Node>, C) {
+        (&**self).taken()
+    }
+}
+
 macro_rules! array_operand {
     ([$($buffer:tt)*] $array:ty) => {
         impl<T: Element, const N: usize, $($buffer)* C: Context> Operand<C> for $array {
             type Element = T;
 
             fn into_parts(self) -> (Arc<Node>, Option<C>) {
-                (self.node.clone(), Some(self.context.clone()))
+                let (node, context) = self.taken();
+                (node, Some(context))
             }
         }
 

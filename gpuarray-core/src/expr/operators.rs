@@ -7,10 +7,10 @@ use std::sync::Arc;
 use half::{bf16, f16};
 use num_complex::Complex;
 
-use super::operand::{for_arrays, node_on};
+use super::operand::{Taken, for_arrays, node_on};
 use super::{JoinRank, Operand, Rank};
 use crate::error::Caller;
-use crate::graph::Node;
+use crate::graph::{Call, Node};
 use crate::trace::op::{self, DeviceOp};
 use crate::trace::{Closure, Val, unit};
 use crate::{Buffer, Context, Element, Expr, GpuArray, Result};
@@ -23,7 +23,12 @@ fn binary<O: 'static, L: Element + DeviceOp<O, R>, R: Element>(
     let closure = Closure::builtin::<(O, L, R)>("", &[L::TYPE, R::TYPE], at, |args| {
         L::trace_for_arrays(Val::new(args[0]), Val::new(args[1])).0.sym()
     })?;
-    Node::map(closure, [left, right], at)
+    match closure {
+        Closure { function, captures, arrays } if arrays.is_empty() => {
+            Node::operate(Call { function, captures }, [left, right], at)
+        }
+        closure => Node::map(closure, [left, right], at),
+    }
 }
 
 fn unary<O: 'static, T: Element + DeviceOp<O, ()>>(operand: Arc<Node>, at: Caller) -> Result<Arc<Node>> {
@@ -44,9 +49,9 @@ macro_rules! array_on_the_left {
 
             #[track_caller]
             fn $method(self, other: O) -> Expr<U, R, C> {
-                let at = Location::caller();
-                let other = node_on(self.context.device(), other, at);
-                self.derive(other.and_then(|other| binary::<op::$operator, T, O::Element>(self.node.clone(), other, at)))
+                let (at, (node, context)) = (Location::caller(), self.taken());
+                let other = node_on(context.device(), other, at);
+                Expr::new(context, other.and_then(|other| binary::<op::$operator, T, O::Element>(node, other, at)))
             }
         }
     };
@@ -66,8 +71,8 @@ macro_rules! scalar_on_the_left {
 
             #[track_caller]
             fn $method(self, array: $array) -> Expr<U, N, C> {
-                let scalar = Operand::<C>::into_parts(self).0;
-                array.derive(binary::<op::$operator, $scalar, T>(scalar, array.node.clone(), Location::caller()))
+                let (scalar, (node, context)) = (Operand::<C>::into_parts(self).0, array.taken());
+                Expr::new(context, binary::<op::$operator, $scalar, T>(scalar, node, Location::caller()))
             }
         }
     };

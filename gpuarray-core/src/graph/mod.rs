@@ -197,6 +197,30 @@ impl Node {
         Node::mapping(shape, closure, operands, at)
     }
 
+    /// The same for an operator, which indexes no array.
+    pub(crate) fn operate(call: Call, operands: [Arc<Node>; 2], at: Caller) -> Result<Arc<Node>> {
+        let [left, right] = &operands;
+        left.check().and_then(|()| right.check())?;
+        let shape = match () {
+            _ if right.shape.is_empty() || left.shape == right.shape => left.shape,
+            _ if left.shape.is_empty() => right.shape,
+            _ => broadcast_shape(&operands, at)?,
+        };
+        let (ty, depth) = (
+            call.function.result_type().expect("an operator gives a value"),
+            left.depth.max(right.depth).saturating_add(1),
+        );
+        check_element(ty, at)?;
+        Ok(Arc::new(Node {
+            shape,
+            ty,
+            kind: NodeKind::Map(call),
+            operands: Operands::from_buf(operands),
+            at: Some(at),
+            depth,
+        }))
+    }
+
     /// `closure` applied to each index of `shape`, which it takes as one `u64` for each axis.
     pub(crate) fn tabulate(shape: Shape, closure: Closure, at: Caller) -> Result<Arc<Node>> {
         Node::mapping(shape, closure, (0..shape.len()).map(|axis| Node::index_along(shape, axis)).collect(), at)

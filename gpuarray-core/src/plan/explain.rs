@@ -65,7 +65,7 @@ fn source_lines(outline: &Outline, group: &Group) -> String {
     let alone = if let Purpose::Alone(entry) = group.purpose { Some(entry) } else { None };
     let entries = group.computed.keys().map(|value| value.entry).chain(alone);
     let mut lines: Vec<_> =
-        entries.filter_map(|entry| outline.entries[entry].at).map(|at| (at.file(), at.line())).collect();
+        entries.filter_map(|entry| outline.entries[entry].at.0).map(|at| (at.file(), at.line())).collect();
     lines.sort_unstable();
     lines.dedup();
     let in_file = |lines: &[(&str, u32)]| {

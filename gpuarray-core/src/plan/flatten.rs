@@ -5,10 +5,8 @@
 use std::cmp::Reverse;
 use std::sync::{Arc, Weak};
 
-use rustc_hash::FxHashMap;
-
 use super::numbering::Numbering;
-use super::outline::{Call, Dimensions, Entry, Goal, Op, Operator, Outline, Root, Strides, ViewAxis};
+use super::outline::{Call, Dimensions, Entry, Goal, Op, Operator, Outline, Root, SourceLine, Strides, ViewAxis};
 use crate::Few;
 use crate::device::Storage;
 use crate::element::Word;
@@ -51,9 +49,12 @@ struct Tables {
     /// The address of each buffer's storage.
     storages: Numbering<usize>,
     views: Vec<usize>,
-    /// The length that stands for each true one, and how many lengths have been rounded up to each bound.
-    lengths: FxHashMap<usize, usize>,
-    rounded: FxHashMap<usize, usize>,
+    /// The long lengths, and the one that stands for each.
+    lengths: Numbering<usize>,
+    likes: Vec<usize>,
+    /// The bounds that they have been rounded up to, and how many to each.
+    bounds: Numbering<usize>,
+    rounded: Vec<usize>,
 }
 
 fn address<T>(shared: &Arc<T>) -> usize {
@@ -70,7 +71,15 @@ impl Statement {
         clear!(outline.entries, outline.edges, outline.shapes, outline.walks, outline.operators, outline.remembered);
         clear!(outline.roots, dimensions.shapes, dimensions.layouts, dimensions.numbers, dimensions.routines);
         clear!(arguments, buffers, remembered, overwritten, tables.remembered, tables.storages, tables.views);
-        clear!(tables.nodes, tables.met, tables.substitutes, tables.lengths, tables.rounded);
+        clear!(
+            tables.nodes,
+            tables.met,
+            tables.substitutes,
+            tables.lengths,
+            tables.likes,
+            tables.bounds,
+            tables.rounded
+        );
         outline.goal = Goal::Store;
     }
 
@@ -185,6 +194,18 @@ impl Statement {
             NodeKind::Array(_) => self.input(node, node, &Layout::dense(&node.shape)),
             NodeKind::Strided(layout) => self.input(node, &node.operands[0], layout),
             NodeKind::Remembered(_) => return self.remembered(node, references),
+            NodeKind::Uniform(words) => {
+                let word = self.words(words);
+                self.push(Op::Uniform { word }, node, &[])
+            }
+            // Most nodes are operators, which take the shortest way.
+            NodeKind::Map(call) if node.operands.len() == 2 && call.function.params.len() == 2 => {
+                let later = usize::from(node.operands[0].depth >= node.operands[1].depth);
+                let mut operands = [self.visit(&node.operands[1 - later], false); 2];
+                operands[later] = self.visit(&node.operands[later], false);
+                let op = Op::Map(self.call(call));
+                self.push(op, node, &operands)
+            }
             _ => {
                 let operands = self.visit_operands(node);
                 let op = self.op(&node.kind, &node.shape);
@@ -198,7 +219,7 @@ impl Statement {
     }
 
     /// The deepest operand comes first, so that few results wait while a long chain is computed.
-    #[inline]
+    #[inline(never)]
     fn visit_operands(&mut self, node: &Node) -> Few<usize> {
         let in_memory_from = match &node.kind {
             NodeKind::Map(call) => call.function.params.len(),
@@ -211,18 +232,11 @@ impl Statement {
                 self.hold_in_memory(array);
             }
         }
-        match &node.operands[..] {
-            [] => Few::new(),
-            [only] => Few::from_slice(&[self.visit(only, false)]),
-            [a, b] if a.depth >= b.depth => Few::from_slice(&[self.visit(a, false), self.visit(b, false)]),
-            operands => {
-                let mut turns: Few<usize> = (0..operands.len()).collect();
-                turns.sort_by_key(|&k| Reverse(operands[k].depth));
-                let mut entries: Few<usize> = smallvec::smallvec![0; operands.len()];
-                turns.into_iter().for_each(|k| entries[k] = self.visit(&operands[k], false));
-                entries
-            }
-        }
+        let mut turns: Few<usize> = (0..node.operands.len()).collect();
+        turns.sort_by_key(|&k| Reverse(node.operands[k].depth));
+        let mut entries = turns.clone();
+        turns.into_iter().for_each(|k| entries[k] = self.visit(&node.operands[k], false));
+        entries
     }
 
     /// Takes hold of an array's memory, so that no other thread writes it in place while it is being read.
@@ -241,7 +255,7 @@ impl Statement {
         })
     }
 
-    #[inline]
+    #[inline(never)]
     fn input(&mut self, node: &Arc<Node>, array: &Arc<Node>, layout: &Layout) -> usize {
         let buffer = match self.hold(array) {
             Some(buffer) => buffer,
@@ -264,7 +278,7 @@ impl Statement {
         }
         let (op, end) = (Op::Input { buffer, strides: self.strides(&node.shape, layout) }, self.outline.edges.len());
         self.tables.views.push(self.outline.entries.len());
-        self.outline.entries.push(Entry { op, ty: node.ty, shape, end, at: None });
+        self.outline.entries.push(Entry { op, ty: node.ty, shape, end, at: SourceLine(None) });
         self.outline.entries.len() - 1
     }
 
@@ -293,22 +307,31 @@ impl Statement {
         entry
     }
 
-    #[inline]
+    #[inline(always)]
     fn push(&mut self, op: Op, node: &Node, operands: &[usize]) -> usize {
         let shape = self.shape(&node.shape);
         self.outline.edges.extend(operands.iter().copied());
-        self.outline.entries.push(Entry { op, ty: node.ty, shape, end: self.outline.edges.len(), at: node.at });
+        self.outline.entries.push(Entry {
+            op,
+            ty: node.ty,
+            shape,
+            end: self.outline.edges.len(),
+            at: SourceLine(node.at),
+        });
         self.outline.entries.len() - 1
     }
 
     /// Adds a shape to the dimensions, and gives its number.
     #[inline]
     pub fn shape(&mut self, shape: &Shape) -> usize {
-        self.dimensions.shapes.find(shape).unwrap_or_else(|| {
-            let like = shape.iter().map(|&len| self.tables.like(len)).collect();
-            self.outline.shapes.push(like);
-            self.dimensions.shapes.push(*shape)
-        })
+        self.dimensions.shapes.find(shape).unwrap_or_else(|| self.add_shape(shape))
+    }
+
+    #[inline(never)]
+    fn add_shape(&mut self, shape: &Shape) -> usize {
+        let like = shape.iter().map(|&len| self.tables.like(len)).collect();
+        self.outline.shapes.push(like);
+        self.dimensions.shapes.push(*shape)
     }
 
     #[inline]
@@ -334,11 +357,10 @@ impl Statement {
         self.outline.operators.len() - 1
     }
 
-    #[inline]
+    #[inline(never)]
     fn op(&mut self, kind: &NodeKind, shape: &Shape) -> Op {
         match kind {
             NodeKind::Map(call) => Op::Map(self.call(call)),
-            NodeKind::Uniform(words) => Op::Uniform { word: self.words(words) },
             NodeKind::Position(layout) => Op::Position(self.strides(shape, layout)),
             NodeKind::Select => Op::Select,
             NodeKind::Copy => Op::Copy,
@@ -365,7 +387,11 @@ impl Statement {
                 self.dimensions.routines.push((**routine).clone());
                 Op::Library { routine: self.dimensions.routines.len() - 1 }
             }
-            NodeKind::Array(_) | NodeKind::Strided(_) | NodeKind::Remembered(_) | NodeKind::Failed(_) => {
+            NodeKind::Array(_)
+            | NodeKind::Strided(_)
+            | NodeKind::Uniform(_)
+            | NodeKind::Remembered(_)
+            | NodeKind::Failed(_) => {
                 unreachable!("`enter` takes these, and a failed operand fails whatever is built on it")
             }
         }
@@ -378,11 +404,14 @@ impl Tables {
         if len <= EXACT {
             return len;
         }
-        *self.lengths.entry(len).or_insert_with(|| {
+        let number = self.lengths.number(&len);
+        if number == self.likes.len() {
             let bound = len.next_multiple_of(1 << ((len - 1).ilog2() - 3));
-            let earlier = self.rounded.entry(bound).or_insert(0);
-            *earlier += 1;
-            bound + 1 - *earlier
-        })
+            let place = self.bounds.number(&bound);
+            self.rounded.resize(self.bounds.len(), 0);
+            self.likes.push(bound - self.rounded[place]);
+            self.rounded[place] += 1;
+        }
+        self.likes[number]
     }
 }

@@ -27,7 +27,7 @@ mod seams;
 
 pub(crate) use explain::explain;
 pub(crate) use flatten::Statement;
-pub(crate) use outline::{Dimensions, Goal, Outline};
+pub(crate) use outline::{Dimensions, Goal, Outline, SourceLine};
 pub(crate) use schedule::Schedule;
 
 use crate::Few;

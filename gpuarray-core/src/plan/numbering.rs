@@ -6,7 +6,7 @@ use std::ops::Deref;
 use rustc_hash::FxHashMap;
 
 /// Up to this many keys are searched in turn, which is quicker than hashing them.
-const SEARCHED: usize = 12;
+const SEARCHED: usize = 24;
 
 /// The keys in the order in which they came. It derefs to them.
 #[derive(Clone)]

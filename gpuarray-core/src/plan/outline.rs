@@ -1,6 +1,8 @@
 //! A graph as flat data, in two parts. The [`Outline`] is all that fusion depends on, and is the key of the plan cache.
 //! The [`Dimensions`] have the exact sizes and offsets, which may change from call to call of one statement.
 
+use std::hash::{Hash, Hasher};
+
 use super::numbering::Numbering;
 use crate::Few;
 use crate::element::Type;
@@ -9,7 +11,7 @@ use crate::ir::Interned;
 use crate::layout::{Layout, Shape, Walk};
 use crate::step::{ReduceKind, Routine};
 
-#[derive(Clone, Default, PartialEq, Eq, Hash)]
+#[derive(Clone, Default, PartialEq, Eq)]
 pub(crate) struct Outline {
     /// One for each node, after those of its operands.
     pub(super) entries: Vec<Entry>,
@@ -27,8 +29,40 @@ pub(crate) struct Outline {
     pub roots: Few<Root, 2>,
     pub goal: Goal,
     /// The line that runs it. Like statements on different lines have different sizes, and so are cached apart.
-    pub at: Option<Caller>,
+    pub at: SourceLine,
     pub device: usize,
+}
+
+impl Hash for Outline {
+    /// Takes only what is quick to hash, and usually tells the statements of one line apart.
+    #[inline]
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        (self.at.address(), self.edges.len(), &self.shapes).hash(state);
+        for entry in &self.entries {
+            match entry.op {
+                Op::Map(call) => call.function.hash(state),
+                _ => entry.end.hash(state),
+            }
+        }
+    }
+}
+
+/// A line of the user's program. It compares by address, so one line may count as several.
+#[derive(Clone, Copy, Default, Eq)]
+pub(crate) struct SourceLine(pub Option<Caller>);
+
+impl SourceLine {
+    #[inline]
+    fn address(self) -> usize {
+        self.0.map_or(0, |at| std::ptr::from_ref(at).addr())
+    }
+}
+
+impl PartialEq for SourceLine {
+    #[inline]
+    fn eq(&self, other: &SourceLine) -> bool {
+        self.address() == other.address()
+    }
 }
 
 #[derive(Clone, Default, PartialEq)]
@@ -58,14 +92,14 @@ pub(crate) enum Goal {
     Update(Few<usize>),
 }
 
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) struct Entry {
     pub op: Op,
     pub ty: Type,
     pub shape: usize,
     /// Where its operands end among the edges. They start where those of the entry before it end.
     pub end: usize,
-    pub at: Option<Caller>,
+    pub at: SourceLine,
 }
 
 /// A layout of the dimensions, with what fusion needs to know of it. The masks have a bit for each axis.

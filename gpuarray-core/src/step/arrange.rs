@@ -2,7 +2,7 @@
 
 use std::cmp::Reverse;
 
-use super::Pass;
+use super::{Operand, Pass};
 use crate::Few;
 use crate::layout::{Axes, Layout, merge_axes};
 
@@ -25,7 +25,25 @@ impl Pass {
         for axis in (0..shape.len()).filter(|&axis| target.strides[axis] < 0) {
             self.layouts_mut().for_each(|layout| layout.flip(axis, shape[axis]));
         }
-        self.merge_axes(0);
+        let fence = (1..shape.len()).rev().find(|&axis| self.is_stencil_along(axis - 1));
+        self.merge_axes(fence.unwrap_or(0));
+    }
+
+    /// Whether a large map reads one array at neighbouring places along an axis. Those can share loads only while the axis
+    /// stays apart from the rows after it.
+    fn is_stencil_along(&self, axis: usize) -> bool {
+        const LEAST_ELEMENTS: usize = 1 << 18;
+        const LEAST_ROW: usize = 256;
+        let follows = |a: &Operand, b: &Operand| {
+            let step = a.layout.strides[axis];
+            a.buffer.is_some()
+                && a.buffer == b.buffer
+                && step != 0
+                && a.layout.offset.wrapping_add_signed(step) == b.layout.offset
+        };
+        self.shape.count() >= LEAST_ELEMENTS
+            && self.shape[axis + 1..].iter().product::<usize>() >= LEAST_ROW
+            && self.operands.iter().filter(|a| self.operands.iter().any(|b| follows(a, b))).count() >= 2
     }
 
     /// Arranges a pass that reduces, so that the axes which it folds come last.

@@ -76,7 +76,7 @@ thread_local! {
     static BUILTINS: RefCell<FxHashMap<BuiltinKey, Builtin>> = RefCell::default();
 }
 
-#[inline]
+#[inline(always)]
 fn known_builtin(key: BuiltinKey, at: Caller) -> Option<(Interned, Words)> {
     let find = |all: &RefCell<FxHashMap<BuiltinKey, Builtin>>| match all.borrow().get(&key)? {
         (function, _) if function.captures.is_empty() => Some((*function, Words::new())),

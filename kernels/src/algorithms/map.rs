@@ -12,7 +12,9 @@ use crate::variant::Variant;
 pub(super) const MAX_GROUPS: usize = 1 << 23;
 
 pub fn tiling(pass: &Pass, frame: &mut Frame, sizes: &Sizes) -> Tiling {
-    *frame = Frame::as_map(pass);
+    if frame.strategy != Strategy::Map {
+        *frame = Frame::as_map(pass);
+    }
     let (mut width, (rows, length)) = (sizes.width, frame.extents());
     let is_plain = frame.lead == 0 && frame.layouts.iter().all(|layout| frame.is_aligned(layout, width));
     if pass.shape.count() < SMALL && !is_plain {

@@ -111,7 +111,13 @@ fn a_value_that_is_read_at_many_offsets_is_stored(dev: &Device) -> Check {
     ensure(phrases.iter().all(|phrase| text.contains(phrase)), || text.split("\n\n").take(1).collect())?;
     let (count, found) = launches(dev, ANY, || both.eval())?;
     same(count, 2)?;
-    holds(&found, host.windows([25, 25]).into_iter().map(|window| window.fold(0, |all, x| all ^ x)))
+    holds(&found, host.windows([25, 25]).into_iter().map(|window| window.fold(0, |all, x| all ^ x)))?;
+
+    // Padding makes the value larger than any array.
+    let wide = gpuarray::concatenate(1, [Expr::from(&x), x.slice(s![.., ..24])]);
+    let padded = gpuarray::concatenate(0, [wide.clone(), wide.slice(s![..24, ..])]);
+    let text = blurred(blurred(padded, 0, 60), 1, 70).explain()?;
+    ensure(text.contains(phrases[0]) && !text.contains("limit of size"), || text.split("\n\n").take(1).collect())
 }
 
 fn results_that_share_work_share_a_launch(dev: &Device) -> Check {

@@ -20,11 +20,22 @@ fn rows_for(columns: usize) -> Check<usize> {
 
 fn taps_at_any_offset_and_pitch<T: Sample + Integer>(dev: &Device) -> Check {
     let cross = [(1, 0), (0, 1), (1, 1), (2, 1), (1, 2)];
-    let patterns: [&[(usize, usize)]; 3] =
-        [&cross, &[(0, 0), (0, 3), (0, 1), (0, 9), (0, 17)], &[(0, 2), (2, 2), (3, 2), (4, 0)]];
-    for (columns, kept, taps) in
-        [(1024, 1008, 0), (1024, 1007, 0), (1021, 1004, 0), (1022, 1002, 1), (1024, 1001, 1), (1040, 1024, 2)]
-    {
+    let patterns: [&[(usize, usize)]; 4] = [
+        &cross,
+        &[(0, 0), (0, 3), (0, 1), (0, 9), (0, 17)],
+        &[(0, 2), (2, 2), (3, 2), (4, 0)],
+        &[(0, 0), (1, 0), (2, 0), (4, 0)],
+    ];
+    for (columns, kept, taps) in [
+        (1024, 1008, 0),
+        (1024, 1007, 0),
+        (1021, 1004, 0),
+        (1022, 1002, 1),
+        (1024, 1001, 1),
+        (1040, 1024, 2),
+        (1032, 1032, 3),
+        (1023, 1023, 3),
+    ] {
         let (taps, rows) = (patterns[taps], rows_for(columns)?);
         let data = noise::<T>(columns as u64, rows * columns);
         let x = GpuArray::from_slice(dev, [rows, columns], &data)?;
