@@ -32,6 +32,7 @@ tests! {
     work_may_be_done_in_the_destructor_of_a_thread_local on ALL;
     a_task_that_is_polled_inside_wake_may_wait_for_a_read on ALL;
     opening_a_device_leaves_rayon_to_be_set_up on ALL;
+    the_process_may_end_while_another_thread_has_work_pending on ALL;
     #[cfg(unix)]
     another_librarys_context_stays_current on &["cuda"];
     #[cfg(unix)]
@@ -115,6 +116,23 @@ fn a_task_that_is_polled_inside_wake_may_wait_for_a_read(backend: &str) -> Resul
     };
     Arc::new(Inline(Mutex::new(Some(Box::pin(async move { sender.send(rounds.await).unwrap() }))))).wake();
     outcome.recv().unwrap()
+}
+
+fn the_process_may_end_while_another_thread_has_work_pending(backend: &str) -> Result<()> {
+    let (backend, (sender, sums)) = (backend.to_owned(), mpsc::channel());
+    thread::spawn(move || {
+        let work = || {
+            let x = GpuArray::<f32, 1>::ones(&open(&backend), [1 << 22])?;
+            let sum = x.sum().get()?;
+            (0..20).try_fold(x, |x, _| (x.sin() + x.exp().ln()).eval()).map(|_| sum)
+        };
+        sender.send(work()).unwrap();
+        loop {
+            thread::park();
+        }
+    });
+    assert_eq!(sums.recv().unwrap()?, 4_194_304.0);
+    Ok(())
 }
 
 fn opening_a_device_leaves_rayon_to_be_set_up(backend: &str) -> Result<()> {

@@ -165,6 +165,10 @@ impl Backend for Cpu {
         Ok(steps.iter().map(prepare).collect())
     }
 
+    fn follow(&self, _: &Step, _: &mut Handle) -> bool {
+        true
+    }
+
     fn run(&self, launch: &Launch) -> Result<()> {
         let launching = || {
             launch.device.count_launch();

@@ -133,6 +133,10 @@ impl Backend for Cuda {
         self.launcher.prepare(self, device, steps)
     }
 
+    fn follow(&self, step: &Step, prepared: &mut Handle) -> bool {
+        self.launcher.follow(step, prepared)
+    }
+
     fn run(&self, launch: &Launch) -> Result<()> {
         self.launcher.run(self, launch)
     }

@@ -143,12 +143,15 @@ impl Backend for OpenCl {
         self.launcher.prepare(self, device, steps)
     }
 
+    fn follow(&self, step: &Step, prepared: &mut Handle) -> bool {
+        self.launcher.follow(step, prepared)
+    }
+
     fn run(&self, launch: &Launch) -> Result<()> {
-        // On a CPU, the work must end before the thread that submitted it does.
-        match self.info().is_gpu || queues::finish_at_exit(launch.device) {
-            true => self.launcher.run(self, launch),
-            false => self.launcher.run(self, launch).and(self.finish(launch.queue)),
+        if !self.info().is_gpu {
+            crate::exit::finish_at_exit(launch.device);
         }
+        self.launcher.run(self, launch)
     }
 
     fn build_source(&self, device: &Device, source: &SourceText) -> Result<SourceProgram> {

@@ -8,6 +8,7 @@ use opencl3::error_codes::CL_INVALID_KERNEL_NAME;
 use opencl3::kernel::{CL_KERNEL_ARG_ADDRESS_LOCAL, CL_KERNEL_ARG_ADDRESS_PRIVATE, Kernel};
 use opencl3::program::Program;
 
+use crate::exit::Launched;
 use crate::failure::failed;
 use crate::platforms::Found;
 
@@ -34,6 +35,7 @@ pub struct Function {
     pub fixed_shared: usize,
     /// Those of a user's source, each if the platform describes it.
     pub parameters: Vec<Option<Parameter>>,
+    pub launched: Launched,
 }
 
 /// The size of a type such as `uint` or `float4`.
@@ -83,7 +85,12 @@ impl Function {
             }
         }
         Ok(Built {
-            handle: Box::new(Function { kernel: Mutex::new(kernel), fixed_shared, parameters }),
+            handle: Box::new(Function {
+                kernel: Mutex::new(kernel),
+                fixed_shared,
+                parameters,
+                launched: Launched::default(),
+            }),
             max_group,
             required_group,
         })

@@ -121,15 +121,22 @@ impl Driver for OpenCl {
                 Error::limit(format!("{device} refused {:?} groups of {size:?} threads with {error}", groups.count))
             }
             _ => failed("clEnqueueNDRangeKernel")(error),
-        })
+        })?;
+        drop(kernel);
+        if !device.is_gpu && function.launched.is_new(groups) { self.finish(queue) } else { Ok(()) }
     }
 
     fn call_library(&self, launch: &Launch) -> Result<bool> {
         let Some((product, sides)) = Clblast::share_of(launch.step) else { return Ok(false) };
-        self.clblast.call(launch, |clblast| {
+        let is_taken = self.clblast.call(launch, |clblast| {
             self.clear(launch.queue, launch.output())?;
             clblast.multiply(launch, self.queue(launch.queue).get(), product, sides)
-        })
+        })?;
+        // Any of its kernels may have to compile, which must end before the process does.
+        if is_taken && !self.found.info.is_gpu {
+            self.finish(launch.queue)?;
+        }
+        Ok(is_taken)
     }
 
     fn explain_library(&self, step: &Step) -> Result<Option<Explained>> {

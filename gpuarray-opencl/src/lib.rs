@@ -4,6 +4,7 @@
 
 mod clblast;
 mod driver;
+mod exit;
 mod failure;
 mod function;
 mod known_answers;

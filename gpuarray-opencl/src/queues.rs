@@ -1,10 +1,9 @@
 //! Command queues, and places in them.
 
-use std::cell::RefCell;
 use std::time::Duration;
 
 use gpuarray_core::__backend::Marker;
-use gpuarray_core::{Device, Error, Result};
+use gpuarray_core::{Error, Result};
 use opencl3::command_queue::CommandQueue;
 use opencl3::context::Context;
 use opencl3::error_codes::{CL_OUT_OF_RESOURCES, ClError};
@@ -55,33 +54,5 @@ impl Marker for Place {
             _ => Err(Error::unsupported("this platform has no times for its markers")),
         };
         Ok(Duration::from_nanos(self.1.nanoseconds(end_of(self)?.saturating_sub(end_of(start.own())?))))
-    }
-}
-
-/// The devices that a thread must wait for when it ends.
-///
-/// A platform that runs on the CPU does its work, compiling included, on threads of this process, and
-/// crashes if the process tears its libraries down meanwhile. Thread-locals are dropped before that.
-#[derive(Default)]
-struct FinishAtExit(RefCell<Vec<Device>>);
-
-thread_local! {
-    static FINISH_AT_EXIT: FinishAtExit = FinishAtExit::default();
-}
-
-/// Gives false if the thread is past that already.
-pub fn finish_at_exit(device: &Device) -> bool {
-    let add = |pending: &FinishAtExit| {
-        let mut devices = pending.0.borrow_mut();
-        if !devices.contains(device) {
-            devices.push(device.clone());
-        }
-    };
-    FINISH_AT_EXIT.try_with(add).is_ok()
-}
-
-impl Drop for FinishAtExit {
-    fn drop(&mut self) {
-        self.0.get_mut().iter().for_each(|device| drop(device.synchronize()));
     }
 }

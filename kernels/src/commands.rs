@@ -78,6 +78,9 @@ pub struct Params {
     pub tags: [Option<usize>; 2],
     /// Whether it is too large to pass by value.
     pub in_buffer: bool,
+    /// Where it has its layouts' offsets, and the width of a vector, if the launch depends on those offsets in no other way
+    /// than by their alignment to that.
+    pub movable: Option<(usize, usize)>,
 }
 
 #[derive(Default)]
@@ -107,6 +110,7 @@ pub struct KernelLaunch {
     pub params: Params,
 }
 
+#[allow(clippy::large_enum_variant, reason = "nearly every command is a launch")]
 pub enum Command {
     Launch(KernelLaunch),
     /// Fills a buffer with zeros.

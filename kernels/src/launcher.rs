@@ -64,6 +64,15 @@ impl Launcher {
         Ok(all)
     }
 
+    /// [`Backend::follow`](gpuarray_core::__backend::Backend::follow).
+    pub fn follow(&self, step: &Step, prepared: &mut Handle) -> bool {
+        let commands: &mut Commands = prepared.downcast_mut().expect("a prepared step stays with its own backend");
+        match (step.passes(), &mut commands.list[..]) {
+            ([pass], [Command::Launch(launch)]) => crate::params::follow(&mut launch.params, pass),
+            _ => false,
+        }
+    }
+
     /// Builds a kernel from a user's source text, unless it has been built already.
     pub fn build_source(&self, driver: &dyn Driver, device: &Device, source: &SourceText) -> Result<SourceProgram> {
         let key = KernelKey::FromText(Box::new(source.clone()));

@@ -3,8 +3,9 @@
 use gpuarray_core::__backend::Pass;
 
 use crate::Target;
+use crate::algorithms::Strategy;
 use crate::commands::{Captured, Params};
-use crate::frame::Frame;
+use crate::frame::{Frame, outputs_apart};
 use crate::geometry::Geometry;
 use crate::variant::Variant;
 
@@ -34,7 +35,26 @@ pub fn pack(pass: &Pass, frame: &Frame, variant: &Variant, geometry: &Geometry) 
     variant.with_own_strides().flat_map(|k| frame.layouts[k].strides.iter()).for_each(|&stride| push(stride as usize));
     bytes.resize(size(pass, variant), 0);
     let (captured, in_buffer) = (Captured::Pass(pass.captures.clone()), variant.params_in_buffer);
-    Params { bytes, captured, tags: [Some(captures_size(pass)), None], in_buffer }
+    let is_movable = variant.strategy == Strategy::Map && !variant.wide && variant.outputs_apart.is_empty();
+    let movable = is_movable.then(|| (captures_size(pass) + 4 * before_offsets(variant), variant.tiling.width));
+    Params { bytes, captured, tags: [Some(captures_size(pass)), None], in_buffer, movable }
+}
+
+/// Gives packed parameters a pass's new offsets. Gives false, and leaves them useless, if it needs another launch.
+pub fn follow(params: &mut Params, pass: &Pass) -> bool {
+    let Some((place, width)) = params.movable.filter(|_| outputs_apart(pass).next().is_none()) else { return false };
+    let layouts = pass.operands.iter().map(|operand| &operand.layout).chain([&pass.outputs[0].layout]);
+    layouts.zip(params.bytes[place..].as_chunks_mut().0).all(|(layout, bytes)| {
+        let earlier = u32::from_le_bytes(std::mem::replace(bytes, (layout.offset as u32).to_le_bytes())) as usize;
+        let is_in_vectors = layout.strides[pass.shape.len() - 1] == 1;
+        (!is_in_vectors || layout.offset.wrapping_sub(earlier).is_multiple_of(width))
+            && layout.last(&pass.shape) < 1 << 31
+    })
+}
+
+/// The indices that come between the captures and the offsets.
+fn before_offsets(variant: &Variant) -> usize {
+    NUMBERS + 3 * (DIVISORS + variant.rank)
 }
 
 /// C has no empty struct, so a kernel with no captures has room for one.
@@ -44,7 +64,7 @@ fn captures_size(pass: &Pass) -> usize {
 
 fn size(pass: &Pass, variant: &Variant) -> usize {
     let layouts = variant.access.len() + variant.with_own_strides().count() * variant.rank;
-    let indices = NUMBERS + 3 * (DIVISORS + variant.rank) + layouts;
+    let indices = before_offsets(variant) + layouts;
     captures_size(pass) + (indices * if variant.wide { 8 } else { 4 }).next_multiple_of(8)
 }
 

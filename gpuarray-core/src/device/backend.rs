@@ -112,6 +112,12 @@ pub trait Backend: Any + Send + Sync {
     /// this backend drives. The core keeps the results with the plan, and may run each many times, on any thread.
     fn prepare(&self, device: &Device, steps: &[Step]) -> Result<Vec<Handle>>;
 
+    /// Updates what `prepare` gave for a step, whose layouts have since moved to other offsets. If it gives false, the step
+    /// is prepared anew.
+    fn follow(&self, _step: &Step, _prepared: &mut Handle) -> bool {
+        false
+    }
+
     /// Submits a step.
     fn run(&self, launch: &Launch) -> Result<()>;
 

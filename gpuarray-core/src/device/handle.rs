@@ -65,7 +65,7 @@ pub trait Context: Clone + Send + Sync + 'static {
 pub struct Device(pub(super) &'static State);
 
 pub(super) struct State {
-    backend: Box<dyn Backend>,
+    pub backend: Box<dyn Backend>,
     abilities: Abilities,
     /// The step that merges fault records, once it has been needed.
     pub merging: OnceLock<(Step, Prepared)>,

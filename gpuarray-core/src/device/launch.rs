@@ -47,6 +47,12 @@ impl Device {
         Ok(steps.iter().zip(handles).map(prepared).collect())
     }
 
+    /// Brings what was prepared for a step up to date with its new offsets. If it gives false, the step must be prepared anew.
+    pub(crate) fn follow_offsets(&self, step: &Step, prepared: &mut Prepared) -> bool {
+        prepared.guarded.take();
+        self.0.backend.follow(step, &mut prepared.handle)
+    }
+
     pub(crate) fn prepare_one(&self, step: &Step) -> Result<Prepared> {
         Ok(self.prepare(std::slice::from_ref(step))?.remove(0))
     }

@@ -89,6 +89,26 @@ impl Known {
             .map(|known| known.2.clone())
     }
 
+    /// The latest plan, brought up to date, if nothing has changed since but where the statement's slices start.
+    pub fn follow(&self, statement: &Statement, variant: u8, device: &Device) -> Result<Option<Rc<Ready>>> {
+        let mut plans = self.plans.borrow_mut();
+        let Some((earlier, _, ready)) = plans.front_mut().filter(|known| known.1 == variant) else { return Ok(None) };
+        let Some(Ready { plan, prepared }) = Rc::get_mut(ready) else { return Ok(None) };
+        if !plan.follow(earlier, statement) {
+            return Ok(None);
+        }
+        earlier.take_layouts(&statement.dimensions);
+        if plan.steps.iter().zip(prepared).all(|(step, prepared)| device.follow_offsets(step, prepared)) {
+            return Ok(Some(ready.clone()));
+        }
+        // Preparing may fail, or run other statements on this thread.
+        let (dimensions, _, stale) = plans.pop_front().expect("it was just found");
+        drop(plans);
+        let ready = Ready::new(device, Rc::into_inner(stale).expect("nothing else holds it").plan)?;
+        self.keep(dimensions, variant, &ready);
+        Ok(Some(ready))
+    }
+
     pub fn keep(&self, dimensions: Dimensions, variant: u8, ready: &Rc<Ready>) {
         let mut plans = self.plans.borrow_mut();
         plans.truncate(MAX_PLANS - 1);

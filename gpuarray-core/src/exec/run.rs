@@ -86,7 +86,11 @@ impl<'a> Run<'a> {
     #[inline]
     pub fn ready_by(&mut self, variant: u8, make: impl FnOnce(&mut Run, &Known) -> Plan) -> Result<Rc<Ready>> {
         let known = Known::of(&self.statement.outline);
-        let ready = match known.find(&self.statement.dimensions, variant) {
+        let found = match known.find(&self.statement.dimensions, variant) {
+            None => known.follow(&self.statement, variant, self.device)?,
+            found => found,
+        };
+        let ready = match found {
             Some(ready) => ready,
             None => {
                 let dimensions = self.statement.dimensions.clone();

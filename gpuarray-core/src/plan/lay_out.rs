@@ -1,5 +1,7 @@
 //! Gives a schedule the sizes and offsets of one run, which makes it a plan.
 
+use std::sync::Arc;
+
 use rustc_hash::FxHashMap;
 
 use super::group::{Group, GroupOutput, Purpose, Row, Target};
@@ -25,13 +27,23 @@ impl Schedule {
         let mut planner =
             Planner { places: Places::new(outline, dimensions, self), pieces: FxHashMap::default(), in_place };
         let last = self.groups.len().wrapping_sub(1);
-        let steps = self.groups.iter().enumerate().map(|(k, group)| planner.step(group, k == last)).collect();
+        let steps: Few<Step, 1> =
+            self.groups.iter().enumerate().map(|(k, group)| planner.step(group, k == last)).collect();
         let count = |shape: Option<usize>| shape.map_or(1, |shape| dimensions.shapes[shape].count());
         let temporaries = self.temporaries.iter().map(|&(ty, shape)| (ty, count(shape))).collect();
         let buffer =
             |&(entry, _): &(usize, bool)| self.homes[entry].as_ref().filter(|it| !it.is_caught).map(|it| it.buffer);
         let remembered = outline.remembered.iter().map(buffer).collect();
-        Plan::new(steps, (outline.inputs, temporaries), self.results.clone(), planner.in_place, remembered)
+        let is_movable = steps.iter().zip(&self.groups).all(|(step, group)| match (step, group.template.get()) {
+            (Step::Map(passes), Some(template)) => {
+                passes.iter().all(|pass| Arc::ptr_eq(&pass.kernel, &template.kernel) && pass.arrays.is_empty())
+            }
+            _ => false,
+        });
+        Plan {
+            is_movable,
+            ..Plan::new(steps, (outline.inputs, temporaries), self.results.clone(), planner.in_place, remembered)
+        }
     }
 }
 

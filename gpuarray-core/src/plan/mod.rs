@@ -16,6 +16,7 @@ mod flatten;
 mod group;
 mod lay_out;
 mod lower;
+mod moves;
 mod numbering;
 mod offsets;
 mod order;
@@ -50,6 +51,8 @@ pub(crate) struct Plan {
     pub in_place: Few<bool>,
     /// The buffer of each node that remembers, if it is stored.
     pub remembered: Few<Option<usize>, 2>,
+    /// Whether it has only maps, whose layouts are all that depends on where the inputs' views start.
+    is_movable: bool,
 }
 
 impl Plan {
@@ -71,7 +74,7 @@ impl Plan {
             frees.extend(last_use.into_iter().zip(0..).filter_map(|(step, buffer)| Some((step?, buffer))));
             frees.sort_unstable();
         }
-        Plan { steps, inputs, temporaries, frees, results, in_place, remembered }
+        Plan { steps, inputs, temporaries, frees, results, in_place, remembered, is_movable: false }
     }
 }
 

@@ -74,6 +74,13 @@ pub(crate) struct Dimensions {
     pub(super) routines: Vec<Routine>,
 }
 
+impl Dimensions {
+    /// Becomes like others that differ only in their layouts.
+    pub fn take_layouts(&mut self, others: &Dimensions) {
+        self.layouts.clone_from(&others.layouts);
+    }
+}
+
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(crate) struct Root {
     pub entry: usize,

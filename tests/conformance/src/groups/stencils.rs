@@ -10,6 +10,7 @@ cases! {
     a_stencil_along_a_vector;
     a_fault_in_a_stencil_is_reported;
     rolls_along_both_axes;
+    sweeps_move_their_slices_from_call_to_call<u8, u32, u64>;
     concatenations_under_shifted_views;
 }
 
@@ -93,6 +94,38 @@ fn a_fault_in_a_stencil_is_reported(dev: &Device) -> Check {
 /// Large enough that the pieces between the seams get launches of their own.
 fn side(dev: &Device) -> usize {
     if is_fast(dev) { 3001 } else { unless_simulated(dev, 401, 101) }
+}
+
+/// One line runs again and again, with slices that move together or apart, by aligned steps or not.
+fn sweeps_move_their_slices_from_call_to_call<T: Sample + Integer>(dev: &Device) -> Check {
+    for (shape, axis, is_held) in
+        [([9, 64], 0, false), ([9, 4102], 0, false), ([70, 9], 1, false), ([40, 4096], 0, true)]
+    {
+        let ((mut y, mut expected), (x, host)) = (twins::<T, _, 2>(dev, 4, shape)?, twins::<T, _, 2>(dev, 5, shape)?);
+        let (reader, before) = (is_held.then(|| Expr::from(&y)), expected.clone());
+        for (to, from, other) in
+            [(1, 0, 1), (2, 1, 2), (4, 3, 0), (3, 2, 8), (6, 5, 3), (5, 5, 3), (7, 7, 4), (0, 8, 4), (8, 0, 5)]
+        {
+            let part = |k: usize| if axis == 0 { s![k..k + 1, ..;-1] } else { s![.., k..k + 1] };
+            let forwards = |k: usize| if axis == 0 { s![k..k + 1, ..] } else { s![.., k..k + 1] };
+            let mixed = y.slice(forwards(from)).cast::<u64>() * 3
+                + x.slice(part(other)).cast::<u64>()
+                + x.slice(forwards(other)).cast::<u64>() * 5;
+            y.assign_slice(forwards(to), mixed.cast::<T>())?;
+
+            let (old, other) = (expected.index_axis(Axis(axis), from).to_owned(), host.index_axis(Axis(axis), other));
+            for (k, value) in expected.index_axis_mut(Axis(axis), to).iter_mut().enumerate() {
+                let terms = [(old[k], 3), (other[if axis == 0 { other.len() - 1 - k } else { k }], 1), (other[k], 5)];
+                *value = terms
+                    .into_iter()
+                    .fold(0u64, |sum, (x, weight)| sum.wrapping_add(x.cast::<u64>().wrapping_mul(weight)))
+                    .cast();
+            }
+        }
+        within(mirrors(&y, expected), || format!("along axis {axis} of {shape:?}"))?;
+        reader.map_or(Ok(()), |reader| mirrors(&reader, before))?;
+    }
+    Ok(())
 }
 
 fn rolls_along_both_axes(dev: &Device) -> Check {
