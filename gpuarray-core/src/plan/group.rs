@@ -122,6 +122,11 @@ impl Load {
         self.words += estimate.words.min(MAX_ENTRY_WORDS);
     }
 
+    /// Counts a reduction that another waits for. Each is one more pass over the row, with barriers that are slow to compile.
+    pub fn add_pass(&mut self) {
+        self.size += MAX_SIZE / 3;
+    }
+
     /// The greatest share of a limit that it takes.
     pub fn fraction(&self) -> f64 {
         let taken = [self.size, self.words, self.buffers, self.large_temporaries];

@@ -125,6 +125,9 @@ impl Scheduler<'_> {
         }
         let row = self.row_for(entry, it).expect("the group was found to have a row for it");
         let group = &mut self.groups[it.group];
+        if it.is_nested {
+            group.load.add_pass();
+        }
         let is_first = std::mem::replace(&mut group.row, row) == Row::None;
         let along = match (row, axis) {
             (Row::Whole(shape), _) => {
