@@ -165,7 +165,7 @@ impl Backend for Cpu {
         Ok(steps.iter().map(prepare).collect())
     }
 
-    fn follow(&self, _: &Step, _: &mut Handle) -> bool {
+    fn rebase(&self, _: &Step, _: &mut Handle) -> bool {
         true
     }
 

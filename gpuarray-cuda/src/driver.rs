@@ -133,8 +133,8 @@ impl Backend for Cuda {
         self.launcher.prepare(self, device, steps)
     }
 
-    fn follow(&self, step: &Step, prepared: &mut Handle) -> bool {
-        self.launcher.follow(step, prepared)
+    fn rebase(&self, step: &Step, prepared: &mut Handle) -> bool {
+        self.launcher.rebase(step, prepared)
     }
 
     fn run(&self, launch: &Launch) -> Result<()> {

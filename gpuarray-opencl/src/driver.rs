@@ -140,17 +140,18 @@ impl Backend for OpenCl {
     }
 
     fn prepare(&self, device: &Device, steps: &[Step]) -> Result<Vec<Handle>> {
-        self.launcher.prepare(self, device, steps)
+        let prepared = self.launcher.prepare(self, device, steps)?;
+        if !self.info().is_gpu {
+            crate::exit::finish_at_exit(device);
+        }
+        Ok(prepared)
     }
 
-    fn follow(&self, step: &Step, prepared: &mut Handle) -> bool {
-        self.launcher.follow(step, prepared)
+    fn rebase(&self, step: &Step, prepared: &mut Handle) -> bool {
+        self.launcher.rebase(step, prepared)
     }
 
     fn run(&self, launch: &Launch) -> Result<()> {
-        if !self.info().is_gpu {
-            crate::exit::finish_at_exit(launch.device);
-        }
         self.launcher.run(self, launch)
     }
 

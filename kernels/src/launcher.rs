@@ -64,11 +64,11 @@ impl Launcher {
         Ok(all)
     }
 
-    /// [`Backend::follow`](gpuarray_core::__backend::Backend::follow).
-    pub fn follow(&self, step: &Step, prepared: &mut Handle) -> bool {
+    /// [`Backend::rebase`](gpuarray_core::__backend::Backend::rebase).
+    pub fn rebase(&self, step: &Step, prepared: &mut Handle) -> bool {
         let commands: &mut Commands = prepared.downcast_mut().expect("a prepared step stays with its own backend");
         match (step.passes(), &mut commands.list[..]) {
-            ([pass], [Command::Launch(launch)]) => crate::params::follow(&mut launch.params, pass),
+            ([pass], [Command::Launch(launch)]) => crate::params::rebase(&mut launch.params, pass),
             _ => false,
         }
     }

@@ -41,7 +41,7 @@ pub fn pack(pass: &Pass, frame: &Frame, variant: &Variant, geometry: &Geometry) 
 }
 
 /// Gives packed parameters a pass's new offsets. Gives false, and leaves them useless, if it needs another launch.
-pub fn follow(params: &mut Params, pass: &Pass) -> bool {
+pub fn rebase(params: &mut Params, pass: &Pass) -> bool {
     let Some((place, width)) = params.movable.filter(|_| outputs_apart(pass).next().is_none()) else { return false };
     let layouts = pass.operands.iter().map(|operand| &operand.layout).chain([&pass.outputs[0].layout]);
     layouts.zip(params.bytes[place..].as_chunks_mut().0).all(|(layout, bytes)| {

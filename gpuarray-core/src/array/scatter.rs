@@ -72,7 +72,7 @@ fn scatter(
 impl Scatter {
     /// Lets a closure index `storage` as a vector of `ty`.
     fn vector(&self, storage: &Arc<Storage>, ty: Type) -> Handle {
-        Node::array(Shape::of(&[storage.bytes() / ty.size()]), ty, storage.clone()).capture(&self.device)
+        Node::vector(ty, storage).capture(&self.device)
     }
 
     /// Runs `body` on each index, once it is checked, on the elements of `others`, and on `arrays` as vectors, of which it

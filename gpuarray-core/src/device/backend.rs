@@ -114,7 +114,7 @@ pub trait Backend: Any + Send + Sync {
 
     /// Updates what `prepare` gave for a step, whose layouts have since moved to other offsets. If it gives false, the step
     /// is prepared anew.
-    fn follow(&self, _step: &Step, _prepared: &mut Handle) -> bool {
+    fn rebase(&self, _step: &Step, _prepared: &mut Handle) -> bool {
         false
     }
 

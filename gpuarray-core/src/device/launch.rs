@@ -48,9 +48,9 @@ impl Device {
     }
 
     /// Brings what was prepared for a step up to date with its new offsets. If it gives false, the step must be prepared anew.
-    pub(crate) fn follow_offsets(&self, step: &Step, prepared: &mut Prepared) -> bool {
+    pub(crate) fn rebase(&self, step: &Step, prepared: &mut Prepared) -> bool {
         prepared.guarded.take();
-        self.0.backend.follow(step, &mut prepared.handle)
+        self.0.backend.rebase(step, &mut prepared.handle)
     }
 
     pub(crate) fn prepare_one(&self, step: &Step) -> Result<Prepared> {

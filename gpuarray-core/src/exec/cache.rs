@@ -90,15 +90,15 @@ impl Known {
     }
 
     /// The latest plan, brought up to date, if nothing has changed since but where the statement's slices start.
-    pub fn follow(&self, statement: &Statement, variant: u8, device: &Device) -> Result<Option<Rc<Ready>>> {
+    pub fn rebase(&self, statement: &Statement, variant: u8, device: &Device) -> Result<Option<Rc<Ready>>> {
         let mut plans = self.plans.borrow_mut();
         let Some((earlier, _, ready)) = plans.front_mut().filter(|known| known.1 == variant) else { return Ok(None) };
         let Some(Ready { plan, prepared }) = Rc::get_mut(ready) else { return Ok(None) };
-        if !plan.follow(earlier, statement) {
+        if !plan.rebase(earlier, statement) {
             return Ok(None);
         }
         earlier.take_layouts(&statement.dimensions);
-        if plan.steps.iter().zip(prepared).all(|(step, prepared)| device.follow_offsets(step, prepared)) {
+        if plan.steps.iter().zip(prepared).all(|(step, prepared)| device.rebase(step, prepared)) {
             return Ok(Some(ready.clone()));
         }
         // Preparing may fail, or run other statements on this thread.

@@ -87,7 +87,7 @@ impl<'a> Run<'a> {
     pub fn ready_by(&mut self, variant: u8, make: impl FnOnce(&mut Run, &Known) -> Plan) -> Result<Rc<Ready>> {
         let known = Known::of(&self.statement.outline);
         let found = match known.find(&self.statement.dimensions, variant) {
-            None => known.follow(&self.statement, variant, self.device)?,
+            None => known.rebase(&self.statement, variant, self.device)?,
             found => found,
         };
         let ready = match found {

@@ -8,7 +8,6 @@ use crate::Result;
 use crate::device::{Device, Storage, WaitedFor};
 use crate::element::Type;
 use crate::graph::{Contents, History, Node, Overwritten, Replaced, Undo};
-use crate::layout::Shape;
 use crate::trace::{Closure, element};
 
 /// Runs `write`, which changes the array's own memory and gives what it replaced, for the readers to keep. The caller holds
@@ -50,13 +49,11 @@ pub(super) fn restore(device: &Device, array: &Node) -> Result<()> {
                 write_into(device, &copy, &layout, &Node::array(shape, array.ty, undo.saved.clone()))?
             }
             Replaced::Listed(offsets) => {
-                let vector = |ty: Type, storage: &Arc<Storage>| {
-                    Node::array(Shape::of(&[storage.bytes() / ty.size()]), ty, storage.clone())
-                };
                 let put_back = Closure::trace_effects(&[Type::U64, array.ty], at, |args| {
-                    element(vector(array.ty, &copy).capture(device), args[0].into()).store(args[1]);
+                    element(Node::vector(array.ty, &copy).capture(device), args[0].into()).store(args[1]);
                 })?;
-                let root = Node::map(put_back, [vector(Type::U64, offsets), vector(array.ty, &undo.saved)], at)?;
+                let root =
+                    Node::map(put_back, [Node::vector(Type::U64, offsets), Node::vector(array.ty, &undo.saved)], at)?;
                 update(device, &root, &[&copy], at)?;
             }
         }

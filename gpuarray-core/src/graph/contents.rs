@@ -84,6 +84,11 @@ impl Node {
         Node::holding(shape, ty, Contents::Stored { storage, undo_bytes: None })
     }
 
+    /// All of `storage`, as a vector of `ty`.
+    pub(crate) fn vector(ty: Type, storage: &Arc<Storage>) -> Arc<Node> {
+        Node::array(Shape::of(&[storage.bytes() / ty.size()]), ty, storage.clone())
+    }
+
     #[inline]
     pub(crate) fn holding(shape: Shape, ty: Type, contents: Contents) -> Arc<Node> {
         Node::leaf(shape, ty, NodeKind::Array(Mutex::new(contents)))
@@ -175,7 +180,7 @@ fn patching(ty: Type, shape: &Shape, layout: &Layout, saved: &Arc<Storage>, at: 
                 + if layout.strides[axis] < 0 { last - index } else { index } * number(dense.strides[axis] as usize);
         }
         let is_inside = is_inside & rest.eq(0);
-        let values = Node::array(Shape::of(&[shape.count()]), ty, saved.clone()).capture(&saved.device);
+        let values = Node::vector(ty, saved).capture(&saved.device);
         let place = is_inside.select(place, 0);
         place.promise((0, shape.count() as i128 - 1));
         is_inside.select(element(values, place.into()).sym(), args[0])

@@ -9,7 +9,7 @@ use crate::step::Step;
 
 impl Plan {
     /// Makes a plan for `earlier` dimensions into that of a statement with the same outline, if only its offsets differ.
-    pub fn follow(&mut self, earlier: &Dimensions, statement: &Statement) -> bool {
+    pub fn rebase(&mut self, earlier: &Dimensions, statement: &Statement) -> bool {
         let Some(moves) = self.is_movable.then(|| moves(earlier, statement)).flatten() else { return false };
         let of = |buffer: usize| moves.get(buffer).copied().flatten().map_or(0, |(by, _)| by);
         for step in &mut self.steps {

@@ -7,6 +7,9 @@ use crate::Few;
 use crate::layout::{Axes, Layout, merge_axes};
 
 impl Pass {
+    /// The fewest elements for which a stencil shares its loads. Smaller arrays stay in the caches, and are bound by the launch.
+    pub const LEAST_STENCIL: usize = 1 << 18;
+
     /// Merges neighbouring axes, which keeps the elements in row-major order. Those before `fence` stay apart from the
     /// rest. Gives the number of axes that then come before it.
     pub(crate) fn merge_axes(&mut self, fence: usize) -> usize {
@@ -32,7 +35,6 @@ impl Pass {
     /// Whether a large map reads one array at neighbouring places along an axis. Those can share loads only while the axis
     /// stays apart from the rows after it.
     fn is_stencil_along(&self, axis: usize) -> bool {
-        const LEAST_ELEMENTS: usize = 1 << 18;
         const LEAST_ROW: usize = 256;
         let follows = |a: &Operand, b: &Operand| {
             let step = a.layout.strides[axis];
@@ -41,7 +43,7 @@ impl Pass {
                 && step != 0
                 && a.layout.offset.wrapping_add_signed(step) == b.layout.offset
         };
-        self.shape.count() >= LEAST_ELEMENTS
+        self.shape.count() >= Pass::LEAST_STENCIL
             && self.shape[axis + 1..].iter().product::<usize>() >= LEAST_ROW
             && self.operands.iter().filter(|a| self.operands.iter().any(|b| follows(a, b))).count() >= 2
     }

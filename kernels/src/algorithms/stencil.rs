@@ -7,8 +7,6 @@ use crate::geometry::Geometry;
 use crate::tiling::{CHUNK_BYTES, Sizes, Tiling, floor_power};
 use crate::variant::Variant;
 
-/// Smaller arrays stay in the caches, and are bound by the launch.
-const LEAST_ELEMENTS: usize = 1 << 18;
 /// The vectors in a row of a tile, if its bands share rows. A warp then reads whole lines of the cache.
 const TEAM: usize = 32;
 /// Inputs share a window if they are at most this many rows, and elements along a row, from one that is in it.
@@ -74,7 +72,7 @@ fn is_tall(window: &Window) -> bool {
 /// The tiling, if a map is better done as a stencil.
 pub fn tiling(pass: &Pass, frame: &Frame, sizes: &Sizes) -> Option<Tiling> {
     let (target, length) = (frame.target(), frame.shape[frame.last()]);
-    let is_long = pass.shape.count() >= LEAST_ELEMENTS && length >= TEAM * sizes.width;
+    let is_long = pass.shape.count() >= Pass::LEAST_STENCIL && length >= TEAM * sizes.width;
     if !is_long || sizes.solitary || target.strides[frame.last()] != 1 || pass.operands.len() < LEAST_TAPS {
         return None;
     }
