@@ -15,9 +15,9 @@ pub use gpuarray_core::dlpack;
 pub use gpuarray_core::{
     AssignAll, AxisRange, BackendKind, Buffer, Capability, Complex, Context, Device, DeviceBuffer, DeviceInfo, Element,
     Error, EvalAll, Event, Expr, Float, Func, GpuArray, Integer, Join, JoinRank, Lower, Matmul, NewAxis, Number,
-    Operand, Pending, Philox, PhiloxKey, PinnedVec, Raise, Rank, Result, ScalarExpr, Signature, SignatureField, Slices,
-    Stats, Stream, Usage, assign, bf16, broadcast, concatenate, device, eval, f16, from_fn, func, kernel, mapidx,
-    mapreduce, math, s,
+    Operand, Pending, Philox, PhiloxKey, PinnedVec, Raise, Rank, Result, ScalarExpr, Signature, SignatureField,
+    SliceIndices, Slices, Stats, Stream, Usage, assign, bf16, broadcast, concatenate, device, eval, f16, from_fn, func,
+    kernel, mapidx, mapreduce, math, s,
 };
 #[cfg(feature = "ndarray")]
 pub use gpuarray_core::{HasRank, ndarray};

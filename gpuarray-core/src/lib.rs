@@ -63,7 +63,7 @@ pub use half::{bf16, f16};
 pub use npy::{NpzWriter, npz_names};
 pub use num_complex::Complex;
 pub use random::{Philox, PhiloxKey};
-pub use slice::{AxisRange, NewAxis, Slices};
+pub use slice::{AxisRange, NewAxis, SliceIndices, Slices};
 pub use trace::Func;
 #[cfg(feature = "ndarray")]
 pub use {array::HasRank, ndarray};

@@ -3,17 +3,22 @@
 use std::fmt;
 use std::marker::PhantomData;
 use std::ops::{Range, RangeFrom, RangeFull, RangeInclusive, RangeTo, RangeToInclusive};
+use std::sync::Arc;
 
 use crate::error::{Caller, place};
+use crate::expr::for_arrays;
+use crate::graph::{Node, check_same_device};
 use crate::layout::{Axes, MAX_RANK, Shape, Walk};
 use crate::sealed::Sealed;
-use crate::{Error, Raise, Rank, Result};
+use crate::{Buffer, Context, Device, Error, Expr, GpuArray, Integer, JoinRank, Raise, Rank, Result};
 
 /// Describes a slice, with one entry for each axis, in ndarray's syntax: `s![1..-1, ..;-2, 3]`.
 ///
 /// - An index, `3`, picks one place and drops the axis.
 /// - A range of any of Rust's kinds keeps the axis. One that ends before it starts is empty.
 /// - `range;step` takes every `step`th place. A negative step starts from the range's end, so `1..4;-2` is 3, 1.
+/// - An index may also be an integer array or expression of rank 0, whose value stays on the device: `s![step + 1, ..]`.
+///   If that is negative, or past the end, it is a fault.
 /// - [`NewAxis`] adds an axis of length 1, and stands for none of the source's.
 ///
 /// Negative numbers count from the end. A number past either end is an error, and is never clamped.
@@ -31,16 +36,68 @@ macro_rules! s {
 #[derive(Clone, Copy, Debug)]
 pub struct NewAxis;
 
-/// A slice from [`s!`], which takes the [`Rank`] `I` to the `Rank` `O`.
+/// A slice from [`s!`], which takes the [`Rank`] `I` to the `Rank` `O`. It is `Copy` unless some index is on the device.
 #[derive(Clone, Copy)]
-pub struct Slices<I, O> {
+pub struct Slices<I, O, D = ()> {
     /// Each axis of the source has an entry, and so may each of the result.
     entries: [Pick; 2 * MAX_RANK],
     len: usize,
+    on_device: D,
     ranks: PhantomData<(I, O)>,
 }
 
-impl<I, O> fmt::Debug for Slices<I, O> {
+/// The indices of a slice that are on the device, in order.
+#[derive(Clone, Default)]
+pub struct OnDevice(Vec<(Arc<Node>, Device)>);
+
+/// What a [`Slices`] holds of indices on the device: `()` if it has none. Sealed.
+pub trait SliceIndices: Sealed {
+    #[doc(hidden)]
+    fn on_device(self) -> OnDevice;
+}
+
+impl Sealed for () {}
+
+impl SliceIndices for () {
+    #[inline]
+    fn on_device(self) -> OnDevice {
+        OnDevice::default()
+    }
+}
+
+impl Sealed for OnDevice {}
+
+impl SliceIndices for OnDevice {
+    fn on_device(self) -> OnDevice {
+        self
+    }
+}
+
+/// A slice of one shape.
+pub(crate) struct Selection {
+    pub shape: Shape,
+    /// Its walks, in which an index on the device counts as 0.
+    pub walks: Axes<Walk>,
+    /// Each such index, after its axis.
+    pub indices: Vec<(usize, Arc<Node>)>,
+}
+
+impl Selection {
+    /// This part of a node that has not failed.
+    #[inline]
+    pub fn of(&self, source: &Arc<Node>, at: Caller) -> Result<Arc<Node>> {
+        if self.indices.is_empty() {
+            return Ok(Node::view(source, self.shape, &self.walks));
+        }
+        let taken = self
+            .indices
+            .iter()
+            .try_fold(source.clone(), |source, (axis, index)| Node::take(&source, *axis, index, at))?;
+        Ok(Node::view(&taken, self.shape, &self.walks))
+    }
+}
+
+impl<I, O, D> fmt::Debug for Slices<I, O, D> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_list().entries(&self.entries[..self.len]).finish()
     }
@@ -50,6 +107,7 @@ impl<I, O> fmt::Debug for Slices<I, O> {
 #[derive(Clone, Copy, Debug)]
 pub enum Pick {
     Index(i128),
+    OnDevice,
     Range(Span),
     NewAxis,
 }
@@ -88,30 +146,54 @@ pub trait AxisRange: Sealed {
 /// An entry of `s!`, with the ranks that it makes of the `I` and `O` before it.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` cannot be used in `s!`",
-    note = "use an index, a range or `NewAxis`"
+    note = "use an index, a range, `NewAxis`, or an integer array of rank 0"
 )]
 pub trait Entered<I, O> {
     type In;
     type Out;
+    /// What the slice holds of indices on the device, if it held `D` before.
+    type Indices<D>;
 
-    fn pick(self) -> Pick;
+    fn pick<D: SliceIndices>(self, before: D) -> (Pick, Self::Indices<D>);
 }
+
+macro_rules! index_on_device {
+    ([$($buffer:tt)*] $array:ty) => {
+        impl<T: Integer, const N: usize, $($buffer)* C: Context, I: Raise, O> Entered<I, O> for $array
+        where
+            Self: JoinRank<Rank<0>, Out = Rank<0>>,
+        {
+            type In = I::Out;
+            type Out = O;
+            type Indices<D> = OnDevice;
+
+            fn pick<D: SliceIndices>(self, before: D) -> (Pick, OnDevice) {
+                let mut all = before.on_device();
+                all.0.push((self.node.clone(), self.context.device().clone()));
+                (Pick::OnDevice, all)
+            }
+        }
+    };
+}
+for_arrays!(index_on_device);
 
 impl<X: Index, I: Raise, O> Entered<I, O> for X {
     type In = I::Out;
     type Out = O;
+    type Indices<D> = D;
 
-    fn pick(self) -> Pick {
-        Pick::Index(self.wide())
+    fn pick<D>(self, before: D) -> (Pick, D) {
+        (Pick::Index(self.wide()), before)
     }
 }
 
 impl<I, O: Raise> Entered<I, O> for NewAxis {
     type In = I;
     type Out = O::Out;
+    type Indices<D> = D;
 
-    fn pick(self) -> Pick {
-        Pick::NewAxis
+    fn pick<D>(self, before: D) -> (Pick, D) {
+        (Pick::NewAxis, before)
     }
 }
 
@@ -129,9 +211,10 @@ macro_rules! ranges {
         impl<I: Raise, O: Raise, $($index: Index)?> Entered<I, O> for $ty {
             type In = I::Out;
             type Out = O::Out;
+            type Indices<D> = D;
 
-            fn pick(self) -> Pick {
-                Pick::Range(self.span())
+            fn pick<D>(self, before: D) -> (Pick, D) {
+                (Pick::Range(self.span()), before)
             }
         }
     )*};
@@ -168,26 +251,34 @@ impl<E: AxisRange> Entry<E> {
 impl Slices<Rank<0>, Rank<0>> {
     #[inline(always)]
     pub fn of_nothing() -> Self {
-        Slices { entries: [Pick::NewAxis; 2 * MAX_RANK], len: 0, ranks: PhantomData }
+        Slices { entries: [Pick::NewAxis; 2 * MAX_RANK], len: 0, on_device: (), ranks: PhantomData }
     }
 }
 
-impl<I, O> Slices<I, O> {
+impl<I, O, D: SliceIndices> Slices<I, O, D> {
     #[doc(hidden)]
     #[inline(always)]
-    pub fn and<E: Entered<I, O>>(mut self, entry: Entry<E>) -> Slices<E::In, E::Out> {
-        self.entries[self.len] = entry.0.pick();
-        Slices { entries: self.entries, len: self.len + 1, ranks: PhantomData }
+    pub fn and<E: Entered<I, O>>(mut self, entry: Entry<E>) -> Slices<E::In, E::Out, E::Indices<D>> {
+        let (pick, on_device) = entry.0.pick(self.on_device);
+        self.entries[self.len] = pick;
+        Slices { entries: self.entries, len: self.len + 1, on_device, ranks: PhantomData }
     }
 
-    /// The shape of this slice of `source`, which has the rank `I`, and its walks.
+    /// This slice of a shape that has the rank `I`, on `device`.
     #[inline(always)]
-    pub(crate) fn of(&self, source: &Shape, at: Caller) -> Result<(Shape, Axes<Walk>)> {
-        let (mut shape, mut walks) = (Shape::default(), Axes::default());
+    pub(crate) fn of(self, source: &Shape, device: &Device, at: Caller) -> Result<Selection> {
+        let (mut shape, mut walks, mut indices) = (Shape::default(), Axes::default(), Vec::new());
+        let on_device = self.on_device.on_device().0;
         for entry in &self.entries[..self.len] {
             match entry {
                 Pick::NewAxis => shape.push(1),
                 Pick::Index(index) => walks.push(Walk::fixed(place_of(*index, true, source, walks.len(), at)?)),
+                Pick::OnDevice => {
+                    let (index, its_device) = &on_device[indices.len()];
+                    index.check().and_then(|()| check_same_device(device, its_device, at))?;
+                    indices.push((walks.len(), index.clone()));
+                    walks.push(Walk::fixed(0));
+                }
                 Pick::Range(span) => {
                     let (start, step, len) = span.along(source, walks.len(), at)?;
                     walks.push(Walk { start, step, with: shape.len() });
@@ -195,7 +286,7 @@ impl<I, O> Slices<I, O> {
                 }
             }
         }
-        Ok((shape, walks))
+        Ok(Selection { shape, walks, indices })
     }
 }
 

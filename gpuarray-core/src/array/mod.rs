@@ -2,6 +2,7 @@
 
 mod buffers;
 mod foreign;
+mod indexed;
 mod linspace;
 mod make;
 #[cfg(feature = "ndarray")]

@@ -6,13 +6,14 @@ use std::sync::Arc;
 use num_complex::Complex;
 
 use super::GpuArray;
+use super::indexed::write_at_offsets;
 use super::write::filling;
 use crate::device::Storage;
 use crate::element::{Scalar, Type};
 use crate::error::Caller;
 use crate::exec::{self, Destination};
 use crate::expr::node_on;
-use crate::graph::{Node, Replaced, line};
+use crate::graph::{Node, line};
 use crate::ir::Atomic;
 use crate::layout::{Layout, Shape};
 use crate::trace::{Closure, Handle, Sym, atomic, element, recalled};
@@ -20,8 +21,7 @@ use crate::{Buffer, Context, Device, Element, Float, Integer, JoinRank, Number, 
 
 struct Scatter {
     device: Device,
-    /// The destination's memory and shape.
-    storage: Arc<Storage>,
+    /// The destination's shape.
     shape: Shape,
     axis: usize,
     /// Each broadcasts to the shape of the values.
@@ -35,7 +35,7 @@ fn scatter(
     destination: &mut dyn Destination,
     axis: usize,
     (mut index, mut values): (Arc<Node>, Arc<Node>),
-    write: fn(&Scatter) -> Result<()>,
+    write: fn(&Scatter, &Arc<Storage>) -> Result<()>,
     at: Caller,
 ) -> Result<()> {
     let (shape, device) = (destination.node().shape, destination.device().clone());
@@ -55,18 +55,8 @@ fn scatter(
     }
     let (index, values) =
         (Node::reshape(&index, line(shape.len(), axis, spread[axis]), at)?, filling(values, spread, "a scatter", at)?);
-    let mut scatter = Scatter { device, storage: destination.storage().clone(), shape, axis, index, values, at };
-    let saved_bytes = spread.count().saturating_mul(scatter.values.ty.size() + size_of::<u64>());
-    let is_small = saved_bytes < scatter.storage.bytes() / 2 && destination.node().is_worth_undoing(saved_bytes);
-    if destination.has_readers() && is_small && scatter.storage.check_readable().is_ok() {
-        let saving = || scatter.replaced().and_then(|replaced| write(&scatter).map(|()| replaced));
-        if exec::write_under_readers(destination, 1, saving)? {
-            return Ok(());
-        }
-    }
-    destination.unshare(1, at)?;
-    scatter.storage = destination.storage().clone();
-    write(&scatter)
+    let scatter = Scatter { device, shape, axis, index, values, at };
+    write_at_offsets(destination, spread.count(), || scatter.offsets(), |storage| write(&scatter, storage), at)
 }
 
 impl Scatter {
@@ -105,26 +95,19 @@ impl Scatter {
         (Node::position(self.values.shape, layout), dense.strides[self.axis] as usize)
     }
 
-    /// The offsets that it may write, and the elements that are there. A bad index stands for 0, as it does in the write.
-    fn replaced(&self) -> Result<(Replaced, Arc<Storage>)> {
-        let (at, ty, (starts, stride)) = (self.at, self.values.ty, self.places());
-        let offset = Closure::trace(&[self.index.ty, Type::U64], at, |args| {
+    /// The offsets that it may write. A bad index stands for 0, as it does in the write.
+    fn offsets(&self) -> Result<Arc<Node>> {
+        let (starts, stride) = self.places();
+        let offset = Closure::trace(&[self.index.ty, Type::U64], self.at, |args| {
             let (index, [len, stride]) =
                 (args[0].cast(Scalar::U64), [self.shape[self.axis], stride].map(|it| Sym::capture(&it, None)));
             args[1] + index.lt(len).select(index, 0) * stride
         })?;
-        let offsets = Node::map(offset, [self.index.clone(), starts], at)?;
-        let read = Closure::trace(&[Type::U64], at, |args| {
-            args[0].promise((0, self.shape.count() as i128 - 1));
-            element(self.vector(&self.storage, ty), args[0].into()).sym()
-        })?;
-        let stored = exec::store(&self.device, &[&offsets, &Node::map(read, [offsets.clone()], at)?], Some(at))?;
-        stored[0].set_marks(&[]);
-        Ok((Replaced::Listed(stored[0].clone()), stored[1].clone()))
+        Node::map(offset, [self.index.clone(), starts], self.at)
     }
 
     /// First finds the last of the indices that name each place, so that only that one writes.
-    fn assign(&self) -> Result<()> {
+    fn assign(&self, storage: &Arc<Storage>) -> Result<()> {
         let turn = Node::index_along(self.index.shape, self.axis);
         let ty = if u32::try_from(turn.shape.count()).is_ok() { Scalar::U32 } else { Scalar::U64 };
         let last = Arc::new(Storage::new(&self.device, ty.ty(), self.shape[self.axis])?);
@@ -145,8 +128,7 @@ impl Scatter {
                 args[0].cast(arrays[0].element_type().scalar().expect("turns are numbers")),
             );
         })?;
-        let (others, arrays) =
-            ([turn, self.places().0, self.values.clone()], [(&self.storage, self.values.ty), turns[0]]);
+        let (others, arrays) = ([turn, self.places().0, self.values.clone()], [(storage, self.values.ty), turns[0]]);
         self.each(&others, &arrays, |index, args, arrays, stride| {
             let last = element(arrays[1], index.into()).sym();
             last.eq(args[0].cast(last.scalar()))
@@ -154,10 +136,10 @@ impl Scatter {
         })
     }
 
-    fn add(&self) -> Result<()> {
-        self.storage.check_readable()?;
+    fn add(&self, storage: &Arc<Storage>) -> Result<()> {
+        storage.check_readable()?;
         let part = self.values.ty.complex_part().map_or(self.values.ty, Scalar::ty);
-        self.each(&[self.places().0, self.values.clone()], &[(&self.storage, part)], |index, args, arrays, stride| {
+        self.each(&[self.places().0, self.values.clone()], &[(storage, part)], |index, args, arrays, stride| {
             let (place, value) = (args[0] + index * stride, args[1]);
             let parts = if value.ty().scalar().is_some() { vec![value] } else { value.parts::<2>().into() };
             for (k, &part) in (0..).zip(&parts) {
@@ -186,7 +168,7 @@ impl<T: Element, const N: usize, B: Buffer, C: Context> GpuArray<T, N, B, C> {
         axis: usize,
         index: impl Operand<C>,
         values: impl Operand<C>,
-        write: fn(&Scatter) -> Result<()>,
+        write: fn(&Scatter, &Arc<Storage>) -> Result<()>,
     ) -> Result<()> {
         let (at, device) = (Location::caller(), self.context.device());
         let operands = (node_on(device, index, at)?, node_on(device, values, at)?);

@@ -14,7 +14,7 @@ use crate::expr::{check_captures, index_argument, node_on};
 use crate::graph::{Node, NodeKind, check_same_device};
 use crate::layout::{Layout, Shape};
 use crate::trace::{Append, Args, ArrayMut, Closure, Val};
-use crate::{Buffer, Context, Element, Error, Few, Operand, Rank, Result, Slices};
+use crate::{Buffer, Context, Element, Error, Few, Operand, Rank, Result, SliceIndices, Slices};
 
 /// `source`, broadcast to the shape of the `kind` of destination.
 #[inline]
@@ -86,13 +86,17 @@ impl<T: Element, const N: usize, B: Buffer, C: Context> GpuArray<T, N, B, C> {
     #[track_caller]
     pub fn assign_slice<const R: usize>(
         &mut self,
-        slices: Slices<Rank<N>, Rank<R>>,
+        slices: Slices<Rank<N>, Rank<R>, impl SliceIndices>,
         source: impl Operand<C, Element = T>,
     ) -> Result<()> {
         let at = Location::caller();
-        let (source, (shape, walks)) = (node_on(self.context.device(), source, at)?, slices.of(&self.node.shape, at)?);
-        let target = Layout::dense(&self.node.shape).walk(&walks, R);
-        assign_part(self, (shape, target), source, at)
+        let device = self.context.device();
+        let (source, part) = (node_on(device, source, at)?, slices.of(&self.node.shape, device, at)?);
+        if !part.indices.is_empty() {
+            return super::indexed::assign_indexed(self, part, source, at);
+        }
+        let target = Layout::dense(&self.node.shape).walk(&part.walks, R);
+        assign_part(self, (part.shape, target), source, at)
     }
 
     /// Overwrites every element from `data`, which is in row-major order and has as many.

@@ -11,17 +11,16 @@ use crate::graph::{Contents, History, Node, Overwritten, Replaced, Undo};
 use crate::trace::{Closure, element};
 
 /// Runs `write`, which changes the array's own memory and gives what it replaced, for the readers to keep. The caller holds
-/// `known` references to that memory. If anything else has taken hold of it, nothing is done, and this gives `false`.
+/// one reference to that memory. If anything else has taken hold of it, nothing is done, and this gives `false`.
 pub(crate) fn write_under_readers(
     destination: &mut dyn Destination,
-    known: usize,
     write: impl FnOnce() -> Result<(Replaced, Arc<Storage>)>,
 ) -> Result<bool> {
     // A reader on another thread waits for the lock, so this thread must not take up that reader's work meanwhile.
     let (node, _waited_for) = (destination.node().clone(), WaitedFor::begin());
     let mut contents = node.contents();
     let Contents::Stored { undo_bytes, .. } = &*contents else { unreachable!("an array's node is its latest") };
-    if destination.has_clones(known) {
+    if destination.has_clones(1) {
         return Ok(false);
     }
     let (storage, total) = (destination.storage().clone(), undo_bytes.clone().unwrap_or_default());

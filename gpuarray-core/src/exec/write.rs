@@ -106,7 +106,7 @@ pub(crate) fn write_part(array: &mut dyn Destination, target: &Layout, root: Arc
         return Ok(());
     }
     let saving = || run.execute(&ready).map(|()| (Replaced::View(shape, *target), run.buffer(ready.plan.results[1])));
-    if old == Old::Saved && write_under_readers(array, 1, saving)? {
+    if old == Old::Saved && write_under_readers(array, saving)? {
         return Ok(());
     }
     array.unshare(1, at)?;

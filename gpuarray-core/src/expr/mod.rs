@@ -27,8 +27,8 @@ use std::sync::Arc;
 pub use closures::{Operands, from_fn};
 pub(crate) use closures::{check_captures, index_argument};
 pub use matmul::Matmul;
-pub(crate) use operand::node_on;
 pub use operand::{Join, JoinRank, Lower, Operand, Raise, Rank, ScalarExpr};
+pub(crate) use operand::{for_arrays, node_on};
 pub use run::{EvalAll, eval};
 pub use views::concatenate;
 
@@ -76,6 +76,11 @@ impl<T: Element, const N: usize, C: Context> Expr<T, N, C> {
     }
 
     /// The device that the expression will run on.
+    pub fn device(&self) -> &Device {
+        self.context.device()
+    }
+
+    /// The same device, as the type that the expression was made with.
     pub fn context(&self) -> &C {
         &self.context
     }

@@ -153,7 +153,7 @@ macro_rules! for_arrays {
         $each!([B: Buffer,] &GpuArray<T, N, B, C> $(, $($more)*)?);
     };
 }
-pub(super) use for_arrays;
+pub(crate) use for_arrays;
 
 /// Gives an array's graph and context. A temporary gives up its own, which saves counting references.
 pub(super) trait Taken<C> {

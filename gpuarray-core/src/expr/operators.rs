@@ -36,6 +36,19 @@ fn unary<O: 'static, T: Element + DeviceOp<O, ()>>(operand: Arc<Node>, at: Calle
     Node::map(closure, [operand], at)
 }
 
+impl<T: Element + DeviceOp<op::Sub, T, Output = T>, const N: usize, C: Context> Expr<T, N, C> {
+    /// Each element less the one before it along `axis`, which becomes one shorter.
+    #[track_caller]
+    pub fn diff(&self, axis: usize) -> Expr<T, N, C> {
+        let (at, shape) = (Location::caller(), &self.node.shape);
+        self.derive(self.node.check().and_then(|()| shape.check_axis(axis, "diff", at)).and_then(|()| {
+            let [later, earlier] =
+                [1, 0].map(|start| Node::stretch(&self.node, axis, start, 1, shape[axis].saturating_sub(1)));
+            binary::<op::Sub, T, T>(later, earlier, at)
+        }))
+    }
+}
+
 macro_rules! array_on_the_left {
     ([$($buffer:tt)*] $array:ty, $operator:ident $method:ident) => {
         impl<T, const N: usize, $($buffer)* C, O, U, const R: usize> ops::$operator<O> for $array

@@ -132,9 +132,9 @@ macro_rules! evaluable {
 }
 for_arrays!(evaluable);
 
-/// A tuple of up to twelve expressions, which [`eval`] runs together. Only gpuarray implements this trait.
+/// A tuple of up to twelve expressions, or an array or `Vec` of them, which [`eval`] runs together. Only gpuarray implements this trait.
 pub trait EvalAll {
-    /// The tuple of their arrays.
+    /// Their arrays, in a collection of the same kind.
     type Arrays;
 
     #[doc(hidden)]
@@ -158,7 +158,33 @@ macro_rules! eval_all {
 }
 for_tuples!(eval_all);
 
-/// Computes a tuple of expressions as one plan, and gives the tuple of their arrays.
+#[track_caller]
+fn eval_each<E: Evaluable>(expressions: &[E]) -> Result<Vec<E::Array>> {
+    let (Some(first), at) = (expressions.first(), Location::caller()) else { return Ok(Vec::new()) };
+    let device = first.root().1;
+    expressions.iter().try_for_each(|it| check_same_device(device, it.root().1, at))?;
+    let stored = exec::store(device, &expressions.iter().map(|it| it.root().0).collect::<Vec<_>>(), Some(at))?;
+    Ok(expressions.iter().zip(stored).map(|(it, storage)| it.to_array(storage)).collect())
+}
+
+impl<E: Evaluable> EvalAll for Vec<E> {
+    type Arrays = Vec<E::Array>;
+
+    fn eval_all(self) -> Result<Self::Arrays> {
+        eval_each(&self)
+    }
+}
+
+impl<E: Evaluable, const K: usize> EvalAll for [E; K] {
+    type Arrays = [E::Array; K];
+
+    fn eval_all(self) -> Result<Self::Arrays> {
+        let mut arrays = eval_each(&self)?.into_iter();
+        Ok(std::array::from_fn(|_| arrays.next().expect("each expression has an array")))
+    }
+}
+
+/// Computes a tuple, array or `Vec` of expressions as one plan, and gives their arrays.
 ///
 /// Results of one shape come from one kernel, which computes what they share once, and reductions
 /// over one shape and axis share one pass: `gpuarray::eval((x.mean(), x.var(0.0)))` reads `x` once.

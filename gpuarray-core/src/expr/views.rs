@@ -7,16 +7,16 @@ use super::{JoinRank, Operand, Raise, Rank};
 use crate::error::place;
 use crate::graph::{Node, check_same_device};
 use crate::layout::{Axes, Shape, Walk};
-use crate::slice::{AxisRange, Slices};
+use crate::slice::{AxisRange, SliceIndices, Slices};
 use crate::{Context, Device, Element, Error, Expr, Integer};
 
 impl<T: Element, const N: usize, C: Context> Expr<T, N, C> {
     /// A part of the array, described by [`s!`](crate::s): `x.slice(s![1..-1, ..;-2, 3])`.
     #[track_caller]
-    pub fn slice<const R: usize>(&self, slices: Slices<Rank<N>, Rank<R>>) -> Expr<T, R, C> {
+    pub fn slice<const R: usize>(&self, slices: Slices<Rank<N>, Rank<R>, impl SliceIndices>) -> Expr<T, R, C> {
         let at = Location::caller();
-        let part = self.node.check().and_then(|()| slices.of(&self.node.shape, at));
-        self.derive(part.map(|(shape, walks)| Node::view(&self.node, shape, &walks)))
+        let part = self.node.check().and_then(|()| slices.of(&self.node.shape, self.device(), at));
+        self.derive(part.and_then(|part| part.of(&self.node, at)))
     }
 
     /// A range along one axis, with all of the others. Negative ends count from the end.
@@ -26,6 +26,17 @@ impl<T: Element, const N: usize, C: Context> Expr<T, N, C> {
         let checked = self.node.check().and_then(|()| shape.check_axis(axis, "slice_axis", at));
         let part = checked.and_then(|()| range.span().along(shape, axis, at));
         self.derive(part.map(|(start, step, len)| Node::stretch(&self.node, axis, start, step, len)))
+    }
+
+    /// `len` places along `axis` from `start` on, which is an integer of rank 0 that may stay on the device. A start that is
+    /// negative, or a window that passes the end, is a fault.
+    #[track_caller]
+    pub fn slice_at<O>(&self, axis: usize, start: O, len: usize) -> Expr<T, N, C>
+    where
+        O: Operand<C, Element: Integer> + JoinRank<Rank<0>, Out = Rank<0>>,
+    {
+        let at = Location::caller();
+        self.derive(node_on(self.device(), start, at).and_then(|start| Node::window(&self.node, axis, &start, len, at)))
     }
 
     /// The transpose: the axes in reverse order.

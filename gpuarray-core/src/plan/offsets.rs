@@ -8,19 +8,22 @@ use super::outline::Op;
 use crate::element::Type;
 use crate::ir::Binary;
 use crate::layout::{Layout, Shape, merge_axes};
-use crate::step::{Callee, Input, Term};
+use crate::step::{Callee, Input, Term, along};
 use crate::trace::{Closure, Sym};
+
+/// The term of an index, the stride of its axis, and that axis's length if the index is a gather's.
+type Stride = (u32, isize, Option<usize>);
 
 impl Lowering<'_> {
     /// The term of a value whose elements have `layout` in a buffer, or are the offsets under that layout.
     pub fn leaf(&mut self, value: Value, (input, buffer): (Input, Option<usize>), mut layout: Layout) -> u32 {
-        let (places, mut context, mut steps) = (self.places, value.context, Vec::<(u32, isize)>::new());
+        let (places, mut context, mut steps) = (self.places, value.context, Vec::<Stride>::new());
         while let Some(stop) = places.follow(&mut layout, context, self.group.domain.len(), self.point) {
             let &(link, outer) = places.schedule.contexts.link(stop);
             (self.computes_offsets, context) = (true, outer);
-            let axis = match link {
-                Link::Gather { axis, .. } => axis,
-                Link::Seam { entry, .. } => places.seam_axis(entry),
+            let (axis, len) = match link {
+                Link::Gather { axis, source, .. } => (axis, Some(places.dimensions.shapes[source][axis])),
+                Link::Seam { entry, .. } => (places.seam_axis(entry), None),
                 Link::Reshape { from, to } => {
                     let (from, to) = (&places.dimensions.shapes[from], &places.dimensions.shapes[to]);
                     let position = self.position(Value { context, ..value }, Layout::dense(to));
@@ -32,14 +35,20 @@ impl Lowering<'_> {
             };
             let stride = std::mem::take(&mut layout.strides[axis]);
             if stride != 0 {
-                steps.push((self.index(stop), stride));
+                steps.push((self.index(stop), stride, len));
             }
         }
         if steps.is_empty() {
             return self.input(value, (input, buffer), layout);
         }
         let start = self.input(value, (Input::Position, None), layout);
-        let offset = steps.into_iter().fold(start, |offset, (index, stride)| self.advance(offset, index, stride));
+        let offset = steps.into_iter().fold(start, |offset, (index, stride, len)| match len {
+            Some(len) => {
+                let args = [offset, index, self.number(stride as u64), self.number(len as u64)];
+                self.kernel.call(Callee { function: along(), capture: 0, array: 0 }, &args)
+            }
+            None => self.advance(offset, index, stride),
+        });
         let Some(buffer) = buffer else { return offset };
         let known = self.gathered.iter().find(|(known, _)| *known == (buffer, input.ty()));
         let array = known.map(|&(_, array)| array).unwrap_or_else(|| {
@@ -100,7 +109,7 @@ impl Lowering<'_> {
     }
 
     /// Adds the steps along each axis of a shape that a row-major `position` stands for.
-    fn unravel(&mut self, mut position: u32, (shape, layout): (&Shape, Layout), steps: &mut Vec<(u32, isize)>) {
+    fn unravel(&mut self, mut position: u32, (shape, layout): (&Shape, Layout), steps: &mut Vec<Stride>) {
         let mut layouts = [layout];
         let (runs, _) = merge_axes(shape, 0, &mut layouts, |layout| layout);
         for axis in (0..runs.len()).rev() {
@@ -109,7 +118,7 @@ impl Lowering<'_> {
                 position = self.divide(position, runs[axis]);
                 index = self.advance(index, position, -(runs[axis] as isize));
             }
-            steps.push((index, layouts[0].strides[axis]));
+            steps.push((index, layouts[0].strides[axis], None));
         }
     }
 

@@ -1,5 +1,6 @@
 //! What a backend is asked to run. A step is plain data: it names buffers by number, and owns no memory.
 
+mod addressing;
 mod arrange;
 mod fuse;
 mod kernel;
@@ -9,6 +10,7 @@ mod rewrite;
 mod routine;
 mod user;
 
+pub(crate) use addressing::{along, store_at};
 pub use fuse::{Fold, Fused};
 pub(crate) use kernel::{Callee, Reducer, Term};
 pub use kernel::{Input, Kernel, ReduceKind};
