@@ -5,7 +5,7 @@
 
 Needs PyTorch, CuPy, JAX and nvcc. Exits with 1 if a row misses its target.
 """
-import json, subprocess, sys, tempfile
+import json, os, subprocess, sys, tempfile
 from pathlib import Path
 
 PEERS = Path(__file__).parent / "peers"
@@ -21,11 +21,14 @@ TARGETS = {
     "fft_rows": 1.05, "fft_columns": 1.05, "fft_long": 1.05, "fft_f64": 1.05, "rfft": 1.05, "irfft": 1.05,
     "upload": 0.40, "download": 0.50,
 }
-# The same for whole programs, of which the first four are plain loops of small steps.
+# The same for whole programs. The first four are plain loops of small steps, and the next four the same by `iterate`.
 PROGRAMS = {
     "heat": 2.0, "shallow_water": 3.0, "lorenz": 10.0, "conjugate_gradient": 1.3,
+    "heat_iterate": 0.6, "shallow_water_iterate": 0.5, "lorenz_iterate": 0.2, "conjugate_gradient_iterate": 0.6,
     "wave_3d": 0.6, "lattice_boltzmann": 0.95, "gaussian_blur": 0.7, "matmul_4x4": 0.65,
 }
+# The most milliseconds that a program's first run, with empty caches, may take beyond a later one.
+FIRST_RUN = 300
 # The most that a kernel in Rust may take, over the same in CUDA C.
 KERNELS = {"tiled_transpose": 1.15, "tiled_nbody": 1.15}
 # The most microseconds that these may take through CUDA.
@@ -37,8 +40,15 @@ OPENCL |= dict.fromkeys(["cumsum", "sort", "argsort", "filter", "histogram", "ga
 OPENCL |= {row: float("inf") for row in TARGETS if "matmul" in row or "fft" in row}
 
 
-def report(*command):
-    return json.loads(subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout)
+def report(*command, env=None):
+    return json.loads(subprocess.run(command, check=True, stdout=subprocess.PIPE, env=env).stdout)
+
+
+def first_run(row):
+    """The milliseconds that a row's first run takes beyond a later one, in a new process that caches nothing."""
+    uncached = os.environ | {"GPUARRAY_CACHE_DIR": os.devnull, "CUDA_CACHE_DISABLE": "1"}
+    found = report(sys.argv[1], "bench", "--json", "--device", "cuda", f"={row}", env=uncached)["rows"][-1]
+    return (found["first_run_microseconds"] - found["microseconds"]) / 1000
 
 
 ours = {device: report(sys.argv[1], "bench", "--json", "--device", device) for device in ("cuda", "opencl")}
@@ -52,16 +62,17 @@ with tempfile.TemporaryDirectory() as folder:
 
 programs = {}
 for peer in ("torch", "cupy", "jax"):
-    programs |= report(sys.executable, PEERS / "programs.py", peer, *PROGRAMS)
+    programs |= report(sys.executable, PEERS / "programs.py", peer, *(row for row in PROGRAMS if "iterate" not in row))
 
 print(f"{ours['cuda']['model']}; {ours['cuda']['driver']}; copy {cuda['copy']['microseconds']:.0f} us\n")
-print("| Program | CUDA | OpenCL | PyTorch | CuPy | JAX | CUDA / best | Target |\n|---" + "|--:" * 7 + "|")
+print("| Program | CUDA | OpenCL | PyTorch | CuPy | JAX | CUDA / best | Target | First run |\n|---" + "|--:" * 8 + "|")
 missed = []
 for row, target in PROGRAMS.items():
-    times = [run[row]["microseconds"] / 1000 for run in (cuda, opencl)] + [theirs[row] for theirs in programs.values()]
-    ratio = times[0] / min(filter(None, times[2:]))
-    print(f"| `{row}` | {' | '.join(f'{ms:.3g}' if ms else '' for ms in times)} | {ratio:.2f} | {target:.2f} |")
-    missed += [row] * (ratio > target)
+    times = [run[row]["microseconds"] / 1000 for run in (cuda, opencl)]
+    times += [theirs[row.removesuffix("_iterate")] for theirs in programs.values()]
+    ratio, first = times[0] / min(filter(None, times[2:])), first_run(row)
+    print(f"| `{row}` | {' | '.join(f'{ms:.3g}' if ms else '' for ms in times)} | {ratio:.2f} | {target:.2f} | {first:.0f} |")
+    missed += [row] * (ratio > target) + [f"the first run of {row}"] * (first > FIRST_RUN)
 print()
 print("| Row | CUDA | OpenCL | " + " | ".join(NAMES.values()) + " | CUDA / best | Target |")
 print("|---" + "|--:" * (len(NAMES) + 4) + "|")

@@ -133,12 +133,10 @@ fn run(n: usize) -> gpuarray::Result<()> {
     println!("device: {dev}");
     let mut bodies = disc(&dev, n).eval()?;
     let initial = energy(&bodies)?;
-    for steps in 1..=300 {
-        step(&mut bodies, DT)?;
-        if steps % 50 == 0 {
-            let now = energy(&bodies)?;
-            println!("time {:.1}: energy {now:.6}, drift {:+.1e}", steps as f32 * DT, (now - initial) / initial.abs());
-        }
+    for steps in (50..=300).step_by(50) {
+        gpuarray::iterate(50, &mut bodies, |_, bodies| step(bodies, DT))?;
+        let now = energy(&bodies)?;
+        println!("time {:.1}: energy {now:.6}, drift {:+.1e}", steps as f32 * DT, (now - initial) / initial.abs());
     }
     draw(&bodies)
 }
@@ -167,7 +165,7 @@ mod tests {
             mass,
         });
         let mut bodies = GpuArray::from_slice(&gpuarray::open_device("cpu").unwrap(), [2], &start).unwrap();
-        (0..200).for_each(|_| step(&mut bodies, PI / rate / 200.0).unwrap());
+        gpuarray::iterate(200, &mut bodies, |_, bodies| step(bodies, PI / rate / 200.0)).unwrap();
         for (from, to) in start.into_iter().zip(bodies.to_vec().unwrap()) {
             assert!((from.position + to.position).norm_sqr() < 1e-6, "{from:?} went to {to:?}");
         }

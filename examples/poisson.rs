@@ -11,8 +11,7 @@ use std::process::ExitCode;
 
 use gpuarray::prelude::*;
 
-/// Reading the residual waits for the device, so it is done only once in this many iterations.
-const CHECK_EVERY: usize = 50;
+/// The residual that is enough, beside the first.
 const TOLERANCE: f64 = 1e-10;
 
 /// `exp(t) sin(kt)` and its second derivative.
@@ -41,42 +40,28 @@ fn minus_laplacian(p: &GpuArray<f64, 2>) -> Expr<f64, 2> {
     (4.0 * p.slice(s![1..-1, 1..-1]) - around) * (cells * cells)
 }
 
-/// A small grid is solved exactly between two checks, and must not go on to divide zero by zero.
-fn ratio(a: &Expr<f64, 0>, b: &Expr<f64, 0>) -> Expr<f64, 0> {
-    b.equal(0.0).select(0.0, a / b)
-}
-
-/// Solves for `u` on a square grid, and tells `report` the iteration and the relative residual at each check.
-fn solve(f: &Expr<f64, 2>, mut report: impl FnMut(usize, f64)) -> Result<GpuArray<f64, 2>, Box<dyn Error>> {
-    let mut r = f.eval()?;
-    let (dev, [n, _]) = (f.context(), r.shape());
-    let (mut u, mut ap) = (GpuArray::zeros(dev, [n, n])?, GpuArray::zeros(dev, [n, n])?);
+/// Solves for `u` on a square grid, and also gives the number of iterations. `f` is not all zeros.
+fn solve(f: &Expr<f64, 2>) -> Result<(GpuArray<f64, 2>, usize), Box<dyn Error>> {
+    let (mut r, inner) = (f.eval()?, s![1..-1, 1..-1]);
+    let (dev, [n, _]) = (f.device(), r.shape());
     // The search direction has a border of zeros, which is the boundary condition.
-    let mut p = GpuArray::zeros(dev, [n + 2, n + 2])?;
-    p.assign_slice(s![1..-1, 1..-1], &r)?;
+    let (mut u, mut p) = (GpuArray::zeros(dev, [n, n])?, GpuArray::zeros(dev, [n + 2, n + 2])?);
+    p.assign_slice(inner, &r)?;
+    let mut rr = (&r * &r).sum().eval()?;
+    let (enough, limit) = (rr.get()? * TOLERANCE * TOLERANCE, 20 * n + 50);
 
-    // Rank-0 expressions stay on the device. Each is computed by the first run that needs it, and then remembered.
-    let mut rr = (&r * &r).sum();
-    let initial = rr.get()?;
-    for iteration in 1..=20 * n + CHECK_EVERY {
-        ap.assign(minus_laplacian(&p))?;
-        let alpha = ratio(&rr, &(p.slice(s![1..-1, 1..-1]) * &ap).sum());
-        let next = (&u + &alpha * p.slice(s![1..-1, 1..-1]), &r - &alpha * &ap);
-        gpuarray::assign((&mut u, &mut r), next)?;
+    // The scalars stay on the device, and so does the test that ends the loop.
+    let iterations = gpuarray::iterate_while(limit, (&mut u, &mut r, &mut p, &mut rr), |_, (u, r, p, rr)| {
+        let ap = minus_laplacian(p).eval()?;
+        let alpha = &*rr / (p.slice(inner) * &ap).sum();
+        let next = (&*u + &alpha * p.slice(inner), &*r - &alpha * &ap);
+        gpuarray::assign((&mut *u, &mut *r), next)?;
 
-        let previous = std::mem::replace(&mut rr, (&r * &r).sum());
-        let direction = &r + ratio(&rr, &previous) * p.slice(s![1..-1, 1..-1]);
-        p.assign_slice(s![1..-1, 1..-1], direction)?;
-
-        if iteration % CHECK_EVERY == 0 {
-            let residual = (rr.get()? / initial).sqrt();
-            report(iteration, residual);
-            if residual < TOLERANCE {
-                return Ok(u);
-            }
-        }
-    }
-    Err("the iteration did not converge".into())
+        let previous = std::mem::replace(rr, (&*r * &*r).sum().eval()?);
+        p.assign_slice(inner, &*r + &*rr / previous * p.slice(inner))?;
+        Ok(rr.greater(enough))
+    })?;
+    if iterations == limit { Err("the iteration did not converge".into()) } else { Ok((u, iterations)) }
 }
 
 /// Shades `u` from its least value to its greatest. Only the characters leave the device.
@@ -96,8 +81,9 @@ fn run(n: usize) -> Result<(), Box<dyn Error>> {
     let dev = gpuarray::device()?;
     println!("device: {dev}");
     let (exact, f) = problem(&dev, n);
-    let u = solve(&f, |iteration, residual| println!("iteration {iteration:>5}: residual {residual:.2e}"))?;
+    let (u, iterations) = solve(&f)?;
     draw(&u)?;
+    println!("{iterations} iterations");
     println!("greatest error on {n} x {n} points: {:.2e}", (&u - exact).abs().max().get()?);
     Ok(())
 }
@@ -123,7 +109,7 @@ mod tests {
             // Second differences of a parabola have no error.
             let arch = |i: usize| ((i + 1) * (n - i)) as f64 / ((n + 1) * (n + 1)) as f64;
             let f: Vec<_> = (0..n * n).map(|k| 2.0 * (arch(k / n) + arch(k % n))).collect();
-            let u = solve(&GpuArray::from_slice(&dev, [n, n], &f).unwrap(), |_, _| ()).unwrap().to_vec().unwrap();
+            let u = solve(&GpuArray::from_slice(&dev, [n, n], &f).unwrap()).unwrap().0.to_vec().unwrap();
             assert!((0..n * n).all(|k| (u[k] - arch(k / n) * arch(k % n)).abs() < 1e-10), "{n} points a side");
         }
     }
@@ -133,7 +119,7 @@ mod tests {
         let dev = gpuarray::open_device("cpu").unwrap();
         let [coarse, fine] = [31, 63].map(|n| {
             let (exact, f) = problem(&dev, n);
-            (solve(&f, |_, _| ()).unwrap() - exact).abs().max().get().unwrap()
+            (solve(&f).unwrap().0 - exact).abs().max().get().unwrap()
         });
         assert!((coarse / fine - 4.0).abs() < 0.1, "{coarse} and {fine}");
     }

@@ -14,10 +14,10 @@ pub use gpuarray_core::__macros;
 pub use gpuarray_core::dlpack;
 pub use gpuarray_core::{
     AssignAll, AxisRange, BackendKind, Buffer, Capability, Complex, Context, Device, DeviceBuffer, DeviceInfo, Element,
-    Error, EvalAll, Event, Expr, Float, Func, GpuArray, Integer, Join, JoinRank, Lower, Matmul, NewAxis, Number,
-    Operand, Pending, Philox, PhiloxKey, PinnedVec, Raise, Rank, Result, ScalarExpr, Signature, SignatureField,
-    SliceIndices, Slices, Stats, Stream, Usage, assign, bf16, broadcast, concatenate, device, eval, f16, from_fn, func,
-    kernel, mapidx, mapreduce, math, s,
+    Error, EvalAll, Event, Expr, Float, Func, GpuArray, Integer, Join, JoinRank, LoopState, Lower, Matmul, NewAxis,
+    Number, Operand, Pending, Philox, PhiloxKey, PinnedVec, Profile, Raise, Rank, Result, ScalarExpr, Signature,
+    SignatureField, SliceIndices, Slices, Stats, Stream, Usage, assign, bf16, broadcast, concatenate, device, eval,
+    f16, from_fn, func, iterate, iterate_while, kernel, mapidx, mapreduce, math, s,
 };
 #[cfg(feature = "ndarray")]
 pub use gpuarray_core::{HasRank, ndarray};
@@ -53,12 +53,16 @@ mod manual {
     struct Guide;
     #[doc = include_str!("../docs/kernels.md")]
     struct Kernels;
+    #[doc = include_str!("../docs/loops.md")]
+    struct Loops;
     #[doc = include_str!("../docs/matmul-fft.md")]
     struct MatmulFft;
     #[doc = include_str!("../docs/numpy.md")]
     struct Numpy;
     #[doc = include_str!("../docs/order.md")]
     struct Order;
+    #[doc = include_str!("../docs/profiling.md")]
+    struct Profiling;
     #[cfg(feature = "program")]
     #[doc = include_str!("../docs/programs.md")]
     struct Programs;

@@ -1,14 +1,15 @@
 //! Each case of the conformance suite on each backend, as a test such as `cpu::reductions::init_enters_once`.
 //!
-//! `cuda_source` only compiles the kernels. `GPUARRAY_TEST_SAMPLE=2/10` takes, on all but the CPU, the second of
+//! `cuda_source` only compiles the kernels, and `graphs` runs loops on the CPU as a GPU would.
+//! `GPUARRAY_TEST_SAMPLE=2/10` takes, on all but the CPU, the second of
 //! every ten cases.
 
 use std::sync::{Arc, RwLock};
 
 use gpuarray::Device;
-use gpuarray_conformance::Outcome;
-use gpuarray_tests::compile_only;
+use gpuarray_conformance::{Case, Outcome};
 use gpuarray_tests::optional::{Trial, ignore, need, run, trial};
+use gpuarray_tests::{compile_only, watched_cpu};
 
 /// Which of how many cases to take.
 fn sample() -> (usize, usize) {
@@ -18,13 +19,14 @@ fn sample() -> (usize, usize) {
     sample.unwrap_or_else(|| panic!("GPUARRAY_TEST_SAMPLE is `{text}`, and must look like `2/10`"))
 }
 
-fn trials(backend: &'static str, device: Result<Device, String>) -> Vec<Trial> {
+fn trials(backend: &'static str, device: Result<Device, String>, takes: fn(&Case) -> bool) -> Vec<Trial> {
     let device = match device {
         Ok(device) => Arc::new(RwLock::new(device)),
         absent => return vec![trial(format!("{backend}::all_cases"), move || _ = need(backend, absent))],
     };
-    let (which, of) = if backend == "cpu" { (1, 1) } else { sample() };
-    let mut cases: Vec<_> = gpuarray_conformance::cases("").into_iter().skip(which - 1).step_by(of).collect();
+    let (which, of) = if ["cpu", "graphs"].contains(&backend) { (1, 1) } else { sample() };
+    let mut cases: Vec<_> =
+        gpuarray_conformance::cases("").into_iter().filter(takes).skip(which - 1).step_by(of).collect();
     // Those that must have the device to themselves hold up the others least at the end.
     cases.sort_by_key(|case| case.runs_alone());
     let each = cases.into_iter().map(|case| {
@@ -49,6 +51,15 @@ fn main() {
     // SAFETY: there is no other thread yet.
     unsafe { std::env::set_var("GPUARRAY_CACHE_DIR", if cfg!(windows) { "NUL" } else { "/dev/null" }) };
     let real = ["cpu", "opencl", "cuda"]
-        .map(|name| trials(name, gpuarray::open_device(name).map_err(|error| error.to_string())));
-    run(real.into_iter().chain([trials("cuda_source", compile_only::open())]))
+        .map(|name| trials(name, gpuarray::open_device(name).map_err(|error| error.to_string()), |_| true));
+    let imitated = [
+        trials("graphs", Ok(watched_cpu::open_with_graphs(|_| Ok(()))), is_of_loops),
+        trials("cuda_source", compile_only::open(false), |case| !is_of_loops(case)),
+        compile_only::open(true).map_or_else(|_| Vec::new(), |device| trials("cuda_source", Ok(device), is_of_loops)),
+    ];
+    run(real.into_iter().chain(imitated))
+}
+
+fn is_of_loops(case: &Case) -> bool {
+    case.name().split("::").next().is_some_and(|group| group.contains("loop"))
 }

@@ -12,7 +12,7 @@ use gpuarray::prelude::*;
 use gpuarray::{BackendKind, DeviceInfo, Error, Result, Usage};
 use gpuarray_conformance::Outcome;
 
-const COSTS: [Costs; 2] = [Abilities::GPU.costs, Costs { launch: 1.0, byte: 0.1, gather: 12.0 }];
+const COSTS: [Costs; 2] = [Abilities::GPU.costs, Costs { replayed_launch: 1e5, launch: 1.0, byte: 0.1, gather: 12.0 }];
 
 fn describe(number: usize) -> DeviceInfo {
     let mut info = DeviceInfo::new(format!("toy:{number}"), "Toy".into(), "none".into(), BackendKind::Other("toy"));

@@ -120,6 +120,14 @@ pub enum Error {
         message: String,
     },
 
+    /// The body of [`iterate`](crate::iterate) did something that cannot be recorded, or an array has escaped from it.
+    #[error("{message}")]
+    #[non_exhaustive]
+    Loop {
+        /// What was done, and its line.
+        message: String,
+    },
+
     /// The driver failed. Every later call on the device returns this error.
     #[error("the device is lost: {reason}")]
     #[non_exhaustive]
@@ -180,6 +188,10 @@ impl Error {
 
     pub fn usage(message: impl Into<String>) -> Error {
         Error::Usage { message: message.into() }
+    }
+
+    pub fn in_loop(message: impl Into<String>) -> Error {
+        Error::Loop { message: message.into() }
     }
 
     pub fn file(message: impl Into<String>, kind: std::io::ErrorKind) -> Error {

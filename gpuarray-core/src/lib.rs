@@ -50,9 +50,10 @@ mod step;
 mod trace;
 
 pub use self::device::{
-    BackendKind, Buffer, Context, Device, DeviceBuffer, DeviceInfo, Event, Pending, PinnedVec, Stats, Stream, Usage,
+    BackendKind, Buffer, Context, Device, DeviceBuffer, DeviceInfo, Event, Pending, PinnedVec, Profile, Stats, Stream,
+    Usage,
 };
-pub use array::{AssignAll, GpuArray, assign};
+pub use array::{AssignAll, GpuArray, LoopState, assign, iterate, iterate_while};
 pub use element::{Element, Float, Integer, Number, Signature, SignatureField};
 pub use error::{Capability, Error, Result};
 pub use expr::{EvalAll, Expr, Join, JoinRank, Lower, Matmul, Operand, Raise, Rank, ScalarExpr, concatenate, eval};
@@ -93,7 +94,7 @@ pub mod __backend {
     pub use crate::array::{array_over, check_faults, into_memory};
     pub use crate::device::{
         Abilities, Backend, Costs, Exchange, Explained, Handle, Launch, Marker, Owner, Pinned, Queue, Recent,
-        Reservation, SourceProgram, Storage, Terms, Typed, current_device, is_waited_for,
+        Reservation, SourceProgram, Storage, Terms, Typed, Workspace, current_device, is_waited_for,
     };
     pub use crate::element::pack::Bytes;
     pub use crate::element::{Kind, Leaf, Scalar, Type, Word};

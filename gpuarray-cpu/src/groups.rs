@@ -20,7 +20,7 @@ pub fn run(program: &Program, work: &KernelStep, launch: &Launch) {
     let outcome =
         Job::in_chunks((work.groups.iter().product(), least_threads.div_ceil(threads)), share, |shared, groups| {
             let arrays: Vec<&HostMemory> =
-                (0..work.buffer_count()).map(|k| launch.buffer(k).memory()).chain(&*shared).collect();
+                work.buffers.iter().map(|&k| launch.buffer(k).memory()).chain(&*shared).collect();
             let mut machine = Machine::with_capacity(program, captures, &arrays, threads.next_multiple_of(8));
             machine.begin(threads);
             machine.get_mut::<u32>(program.params[0]).iter_mut().zip(0..).for_each(|(lane, thread)| *lane = thread);

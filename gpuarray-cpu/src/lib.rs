@@ -120,7 +120,7 @@ impl Backend for Cpu {
         Abilities {
             runs_on_host: true,
             multiplies_any_strides: true,
-            costs: Costs { launch: 1e5, byte: 2.0, gather: 12.0 },
+            costs: Costs { launch: 1e5, replayed_launch: 3e4, byte: 2.0, gather: 12.0 },
         }
     }
 

@@ -68,7 +68,7 @@ impl Programs {
             Step::Sort { length, indices, descending, .. } => {
                 job.lines = Lines { length, inner: 1 };
                 let ty = pass.kernel.result_types().next().expect("a sort has keys");
-                let room = indices.then(|| launch.device.scratch(launch.queue, ty, pass.shape.count())).transpose()?;
+                let room = indices.then(|| launch.scratch(ty, pass.shape.count())).transpose()?;
                 let keys = room.as_ref().map_or(job.outputs[0], |room| room.memory());
                 let mapped = Job::new(launch, pass, vec![keys], self).map_all(&self.map);
                 let keys = sort::Keys { memory: keys, scalar: ty.scalar().expect("keys are numbers"), descending };

@@ -8,7 +8,7 @@ use std::sync::LazyLock;
 
 use gpuarray_kernels::Loaded;
 
-/// A context, stream, event, module, function or graphics resource.
+/// A context, stream, event, module, function, graph or graphics resource.
 pub type Handle = *mut c_void;
 
 /// A `CUresult`.
@@ -38,6 +38,8 @@ impl Status {
     pub const LAUNCH_TIMEOUT: Status = Status(702);
     pub const LAUNCH_FAILED: Status = Status(719);
     pub const NOT_SUPPORTED: Status = Status(801);
+    pub const CAPTURE_UNSUPPORTED: Status = Status(900);
+    pub const CAPTURE_WRONG_THREAD: Status = Status(908);
     pub const INVALID_CLUSTER_SIZE: Status = Status(912);
     pub const UNKNOWN: Status = Status(999);
 }
@@ -60,7 +62,31 @@ pub enum DeviceAttribute {
 pub enum FunctionAttribute {
     MaxThreadsPerBlock = 0,
     SharedSizeBytes = 1,
+    PtxVersion = 5,
     MaxDynamicSharedSizeBytes = 8,
+}
+
+/// A `CUlaunchAttribute`.
+#[repr(C)]
+pub struct LaunchAttribute {
+    id: c_uint,
+    value: [u64; 8],
+}
+
+impl LaunchAttribute {
+    /// `CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION`: the kernel may start early, and waits for the one before itself.
+    pub const OVERLAPPING: LaunchAttribute = LaunchAttribute { id: 6, value: [1, 0, 0, 0, 0, 0, 0, 0] };
+}
+
+/// A `CUlaunchConfig`.
+#[repr(C)]
+pub struct LaunchConfig {
+    pub groups: [c_uint; 3],
+    pub group_size: [c_uint; 3],
+    pub shared_bytes: c_uint,
+    pub stream: Handle,
+    pub attributes: *const LaunchAttribute,
+    pub attribute_count: c_uint,
 }
 
 macro_rules! functions {
@@ -124,6 +150,14 @@ functions! {
     cuLaunchKernel(
         Handle, c_uint, c_uint, c_uint, c_uint, c_uint, c_uint, c_uint, Handle, *mut *mut c_void, *mut *mut c_void
     );
+    cuLaunchKernelEx(*const LaunchConfig, Handle, *mut *mut c_void, *mut *mut c_void);
+
+    cuStreamBeginCapture_v2(Handle, c_uint);
+    cuStreamEndCapture(Handle, *mut Handle);
+    cuGraphInstantiateWithFlags(*mut Handle, Handle, u64);
+    cuGraphDestroy(Handle);
+    cuGraphLaunch(Handle, Handle);
+    cuGraphExecDestroy(Handle);
 
     #[cfg(feature = "gl")] cuGraphicsGLRegisterBuffer(*mut Handle, c_uint, c_uint);
     #[cfg(feature = "gl")] cuGraphicsUnregisterResource(Handle);

@@ -40,6 +40,10 @@ impl From<Failure> for Error {
         match failure.1 {
             // Loading a kernel, or making room for its locals, can run out. The context survives that.
             Status::OUT_OF_MEMORY => Error::out_of_memory(0, failure),
+            // Only the capture is spoilt.
+            Status(code) if (Status::CAPTURE_UNSUPPORTED.0..=Status::CAPTURE_WRONG_THREAD.0).contains(&code) => {
+                Error::unsupported(failure)
+            }
             // Windows reports its watchdog under any of these.
             Status::LAUNCH_TIMEOUT | Status::LAUNCH_FAILED | Status::UNKNOWN => {
                 Error::device_lost(format!("{}; {}", String::from(failure), gpuarray_kernels::WATCHDOG))

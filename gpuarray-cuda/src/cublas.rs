@@ -103,7 +103,7 @@ impl Cublas {
         };
         // With a workspace of its own for each call, results repeat whatever other streams do. NVIDIA advises the larger.
         let bytes = if m * n >= 1 << 16 || k >= 1 << 12 { 32 << 20 } else { 1 << 20 };
-        let workspace = launch.device.scratch(launch.queue, u8::TYPE, bytes)?;
+        let workspace = launch.scratch(u8::TYPE, bytes)?;
         let buffers = [launch.input(0), launch.input(1), launch.output()].map(address);
         let handle = lock(&self.handle);
         for starts in product.runs() {

@@ -1,15 +1,16 @@
 //! Fourier transforms by cuFFT. The signatures and numbers are those of `cufft.h` and `cufftXt.h`.
 
 use std::ffi::c_int;
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex};
 
 use gpuarray_core::__backend::{Direction, Launch, Recent, Scalar, Transform, lock};
 use gpuarray_core::{Element, Error, Result};
 use gpuarray_kernels::{Attempt, Loaded, Vendor};
 
 use crate::api::Handle;
-use crate::call::call;
+use crate::context::Primary;
 use crate::driver::address;
+use crate::graph::synchronize_context;
 use crate::libraries::failure_of_library;
 
 const ALLOC_FAILED: c_int = 2;
@@ -33,10 +34,18 @@ struct Plan {
     handle: c_int,
     work_bytes: usize,
     destroy: unsafe extern "C" fn(c_int) -> c_int,
+    /// The context that it runs in, unless it is only a trial.
+    context: Option<Primary>,
 }
 
 impl Drop for Plan {
     fn drop(&mut self) {
+        // A failure means that the device is lost, which the next call reports.
+        let Ok(_entered) =
+            self.context.map(|it| it.enter().and_then(|entered| synchronize_context().map(|()| entered))).transpose()
+        else {
+            return;
+        };
         // SAFETY: the handle is live, and the work that uses it has ended.
         unsafe { (self.destroy)(self.handle) };
     }
@@ -44,7 +53,7 @@ impl Drop for Plan {
 
 pub struct Cufft {
     /// For a transform that cuFFT has refused, the reason.
-    plans: Mutex<Recent<Transform, Result<Plan, String>>>,
+    plans: Mutex<Recent<Transform, Result<Arc<Plan>, String>>>,
     create: unsafe extern "C" fn(*mut c_int) -> c_int,
     destroy: unsafe extern "C" fn(c_int) -> c_int,
     set_auto_allocation: unsafe extern "C" fn(c_int, c_int) -> c_int,
@@ -88,7 +97,7 @@ impl Vendor for Cufft {
             offset: 0,
         };
         match find() {
-            Ok(cufft) => Ok(cufft.plan(&trial)?.map(|_| cufft)),
+            Ok(cufft) => Ok(cufft.plan(&trial, None)?.map(|_| cufft)),
             Err(why) => Ok(Err(why)),
         }
     }
@@ -96,7 +105,7 @@ impl Vendor for Cufft {
 
 impl Cufft {
     /// The inner error says why there is no such plan.
-    fn plan(&self, transform: &Transform) -> Result<Result<Plan, String>> {
+    fn plan(&self, transform: &Transform, context: Option<Primary>) -> Result<Result<Arc<Plan>, String>> {
         let single = match transform.direction {
             Direction::FromReal => 0x2a,
             Direction::ToReal => 0x2c,
@@ -112,7 +121,7 @@ impl Cufft {
         if status != 0 {
             return failure_of_library("cufftCreate", status, status == ALLOC_FAILED).map(Err);
         }
-        let mut plan = Plan { handle, work_bytes: 0, destroy: self.destroy };
+        let mut plan = Plan { handle, work_bytes: 0, destroy: self.destroy, context };
         // SAFETY: the handle is live, and for one axis each array is one number.
         let status = unsafe {
             match (self.set_auto_allocation)(handle, 0) {
@@ -134,27 +143,24 @@ impl Cufft {
             }
         };
         match status {
-            0 => Ok(Ok(plan)),
+            0 => Ok(Ok(Arc::new(plan))),
             _ => failure_of_library("cufftMakePlanMany64", status, status == ALLOC_FAILED).map(Err),
         }
     }
 
     /// The device's context is current.
-    pub fn transform(&self, launch: &Launch, stream: Handle, transform: &Transform) -> Attempt {
+    pub fn transform(&self, launch: &Launch, (context, stream): (Primary, Handle), transform: &Transform) -> Attempt {
         let is_inverse = transform.direction.is_inverse();
         // One plan serves both ways, wherever the input lies.
         let direction =
             if transform.direction == Direction::Inverse { Direction::Forward } else { transform.direction };
         let (key, mut plans) = (Transform { direction, offset: 0, ..*transform }, lock(&self.plans));
-        if plans.would_evict(&key) {
-            // SAFETY: the context is current.
-            unsafe { call!(cuCtxSynchronize()) }?;
-        }
-        let plan = match plans.get_or_make(key, || self.plan(&key))? {
+        let plan = match plans.get_or_make(key, || self.plan(&key, Some(context)))? {
             Ok(plan) => plan,
             Err(why) => return Ok(Err(why.clone())),
         };
-        let work = launch.device.scratch(launch.queue, u8::TYPE, plan.work_bytes.max(1))?;
+        launch.keep(plan.clone());
+        let work = launch.scratch(u8::TYPE, plan.work_bytes.max(1))?;
         let input = address(launch.input(0)) + (transform.offset * transform.element_bytes()[0]) as u64;
         // SAFETY: the buffers hold what the plan was made for, and the input of the one kind that writes it is its own.
         let status = unsafe {

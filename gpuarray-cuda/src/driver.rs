@@ -12,6 +12,7 @@ use gpuarray_kernels::{Launcher, Target};
 use crate::api::{self, DeviceAttribute};
 use crate::call::{Failure, call};
 use crate::context::{Entered, Primary, Raw};
+use crate::graph::{Capturer, Graph, capturing_stream};
 use crate::libraries::Libraries;
 use crate::memory::{Allocation, HostMemory};
 use crate::streams::{Event, Purpose, Stream, new_stream};
@@ -28,6 +29,7 @@ pub struct Cuda {
     pub libraries: Libraries,
     pub context: Primary,
     default_stream: Stream,
+    capturer: Capturer,
 }
 
 impl Cuda {
@@ -45,11 +47,12 @@ impl Cuda {
             libraries: Libraries::default(),
             context,
             default_stream: new_stream(context)?,
+            capturer: Capturer::default(),
         })
     }
 
     pub fn stream(&self, queue: &Queue) -> api::Handle {
-        queue.handle().unwrap_or(&self.default_stream).0
+        capturing_stream().unwrap_or_else(|| queue.handle().unwrap_or(&self.default_stream).0)
     }
 
     /// Makes the context current, and gives the queue's stream.
@@ -139,6 +142,16 @@ impl Backend for Cuda {
 
     fn run(&self, launch: &Launch) -> Result<()> {
         self.launcher.run(self, launch)
+    }
+
+    fn capture(&self, _: &Queue, work: &dyn Fn() -> Result<()>) -> Result<Option<Handle>> {
+        Ok(self.capturer.capture(self.context, work)?.map(|graph| Box::new(graph) as Handle))
+    }
+
+    fn replay(&self, queue: &Queue, graph: &Handle) -> Result<()> {
+        let (graph, (_entered, stream)) =
+            (graph.downcast_ref::<Graph>().expect("a graph stays with its own backend"), self.enter(queue)?);
+        Ok(graph.launch(stream)?)
     }
 
     fn build_source(&self, device: &Device, source: &SourceText) -> Result<SourceProgram> {

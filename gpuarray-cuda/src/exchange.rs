@@ -5,6 +5,7 @@ use gpuarray_core::{Error, Result};
 
 use crate::call::call;
 use crate::driver::{Cuda, address};
+use crate::graph::synchronize_context;
 use crate::memory::Allocation;
 use crate::streams::{Event, Purpose};
 
@@ -41,8 +42,7 @@ impl Exchange for Cuda {
 
     fn finish_all(&self) -> Result<()> {
         let _entered = self.context.enter()?;
-        // SAFETY: the context is current.
-        Ok(unsafe { call!(cuCtxSynchronize()) }?)
+        Ok(synchronize_context()?)
     }
 }
 

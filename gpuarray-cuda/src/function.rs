@@ -9,6 +9,7 @@ use gpuarray_kernels::{Program, Source};
 use crate::api::{FunctionAttribute, Handle, Status};
 use crate::call::{Failure, call};
 use crate::context::{Primary, Raw};
+use crate::graph::synchronize_context;
 
 /// `CU_JIT_ERROR_LOG_BUFFER` and `CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES`.
 const LOG_OPTIONS: [u32; 2] = [5, 6];
@@ -24,7 +25,7 @@ impl Drop for Module {
         // A failure means that the device is lost, which the next call reports.
         let Ok(_entered) = self.1.enter() else { return };
         // SAFETY: once the context's work has ended, nothing uses the module.
-        let _ = unsafe { call!(cuCtxSynchronize()).and_then(|()| call!(cuModuleUnload(self.0.0))) };
+        let _ = synchronize_context().and_then(|()| unsafe { call!(cuModuleUnload(self.0.0)) });
     }
 }
 
@@ -33,6 +34,8 @@ pub struct Function {
     _module: Module,
     /// The shared memory that its source declares.
     fixed_shared: usize,
+    /// Whether it waits for the kernel ahead of it by itself, and so may be started early.
+    pub waits: bool,
     /// The size of each parameter of a user's source, if the driver can tell.
     pub parameters: Option<Vec<usize>>,
 }
@@ -101,6 +104,7 @@ impl Function {
             raw: Raw(function),
             _module: module,
             fixed_shared: attribute(FunctionAttribute::SharedSizeBytes)?,
+            waits: source.waits && attribute(FunctionAttribute::PtxVersion)? >= 90,
             parameters: source.from_user.as_ref().and_then(|_| parameter_sizes(function)),
         });
         Ok(Program { handle, max_group: attribute(FunctionAttribute::MaxThreadsPerBlock)?, required_group: None })

@@ -8,10 +8,11 @@ use gpuarray_core::{Error, Result};
 use gpuarray_kernels::{Argument, Compiled, Driver, Program, Source};
 use smallvec::SmallVec;
 
-use crate::api::Status;
+use crate::api::{LaunchAttribute, LaunchConfig, Status};
 use crate::call::call;
 use crate::driver::{Cuda, address};
 use crate::function::Function;
+use crate::graph::{can_overlap, note_kernel};
 
 /// `CU_LAUNCH_PARAM_BUFFER_POINTER` and `CU_LAUNCH_PARAM_BUFFER_SIZE`.
 const BUFFER_POINTER: usize = 1;
@@ -82,14 +83,30 @@ impl Driver for Cuda {
         } else {
             (ptr::null_mut(), as_one.as_mut_ptr())
         };
-        let (function, (_entered, stream)) = (kernel.handle::<Function>(), self.enter(queue)?);
+        let function = kernel.handle::<Function>();
+        let (overlaps, (_entered, stream)) = (function.waits && can_overlap(), self.enter(queue)?);
         function.make_room(shared, &self.info)?;
         let ([x, y, z], [width, height, depth]) = (groups.count.map(|n| n as u32), groups.size.map(|n| n as u32));
         // SAFETY: the arguments fit the kernel's parameters, and its accesses stay inside the buffers: the launcher
         // wrote it so, or the user has promised. The driver copies them before it returns, and writes to none.
         let outcome = unsafe {
-            call!(cuLaunchKernel(function.raw.0, x, y, z, width, height, depth, shared as u32, stream, each, extra))
+            if overlaps {
+                let (groups, group_size, attributes) =
+                    ([x, y, z], [width, height, depth], &LaunchAttribute::OVERLAPPING);
+                let config = LaunchConfig {
+                    groups,
+                    group_size,
+                    shared_bytes: shared as u32,
+                    stream,
+                    attributes,
+                    attribute_count: 1,
+                };
+                call!(cuLaunchKernelEx(&config, function.raw.0, each, extra))
+            } else {
+                call!(cuLaunchKernel(function.raw.0, x, y, z, width, height, depth, shared as u32, stream, each, extra))
+            }
         };
+        note_kernel();
         outcome.map_err(|failure| match failure.1 {
             Status::INVALID_CLUSTER_SIZE => {
                 Error::limit(format!("{:?} groups are not whole clusters of the kernel's", groups.count))

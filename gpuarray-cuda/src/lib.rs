@@ -14,6 +14,7 @@ mod exchange;
 mod function;
 #[cfg(feature = "gl")]
 mod gl;
+mod graph;
 mod launch;
 mod libraries;
 mod memory;

@@ -27,7 +27,7 @@ impl Cuda {
                 self.libraries.cublas.call(launch, |cublas| cublas.multiply(launch, stream, product, sides))
             }
             Routine::Fft(transform) => {
-                self.libraries.cufft.call(launch, |cufft| cufft.transform(launch, stream, transform))
+                self.libraries.cufft.call(launch, |cufft| cufft.transform(launch, (self.context, stream), transform))
             }
         }
     }

@@ -89,7 +89,7 @@ impl Launcher {
     fn execute(&self, driver: &dyn Driver, launch: &Launch, commands: &Commands) -> Result<()> {
         let mut scratch = SmallVec::<[_; 2]>::new();
         for &bytes in &commands.scratch {
-            scratch.push(launch.device.scratch(launch.queue, <[u64; 2]>::TYPE, bytes.div_ceil(16))?);
+            scratch.push(launch.scratch(<[u64; 2]>::TYPE, bytes.div_ceil(16))?);
         }
         let storage =
             |number: usize| number.checked_sub(FIRST_SCRATCH).map_or_else(|| launch.buffer(number), |k| &*scratch[k]);
@@ -153,7 +153,7 @@ fn submit<'a>(
             bytes[place..][..4].copy_from_slice(&tag.to_le_bytes());
         }
     }
-    let spilled = params.in_buffer.then(|| launch.device.scratch_with(launch.queue, &bytes)).transpose()?;
+    let spilled = params.in_buffer.then(|| launch.scratch_with(&bytes)).transpose()?;
     let mut arguments = SmallVec::<[Argument; 24]>::new();
     for parameter in parameters {
         arguments.push(match parameter {

@@ -11,7 +11,9 @@ struct CompileOnly(Compiler);
 
 /// `GPUARRAY_TEST_CUDA=12:61` asks for what a driver with CUDA 12 would be given for a card of sm_61. The default is
 /// the newest compiler that is installed, and an H100.
-pub fn open() -> Result<Device, String> {
+///
+/// With `graphs`, it plans and replays loops as a GPU does.
+pub fn open(graphs: bool) -> Result<Device, String> {
     let asked = std::env::var("GPUARRAY_TEST_CUDA").ok().map(|text| {
         let parse = |(driver, card): (&str, &str)| Some((driver.parse().ok()?, card.parse().ok()?));
         text.split_once(':').and_then(parse).expect("GPUARRAY_TEST_CUDA looks like `12:61`")
@@ -22,12 +24,13 @@ pub fn open() -> Result<Device, String> {
     let (driver, launcher) = (CompileOnly(compiler), Launcher::new(Target::cuda(multiprocessors)));
     // Takes the launcher's counts, so that the suite sees each launch once.
     let uncounted = Device::new(gpuarray_cpu::Cpu::default());
-    Ok(watched_cpu::open(gpuarray_cpu::info(), move |call| {
+    let compile = move |call: Call| {
         let (device, queue) = (&uncounted, uncounted.queue());
         let Call::Step(launch) = call else { return Ok(()) };
         let prepared = &launcher.prepare(&driver, device, std::slice::from_ref(launch.step))?[0];
         launcher.run(&driver, &Launch { device, queue, prepared, ..*launch })
-    }))
+    };
+    Ok(if graphs { watched_cpu::open_with_graphs(compile) } else { watched_cpu::open(gpuarray_cpu::info(), compile) })
 }
 
 impl Driver for CompileOnly {

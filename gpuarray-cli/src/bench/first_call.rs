@@ -11,7 +11,7 @@ use std::time::Instant;
 use gpuarray::Device;
 use serde_json::{Value, json};
 
-use super::{Bench, Measured, Row, median, problem_size, rows};
+use super::{Bench, Measured, Row, median, rows};
 use crate::Verdict;
 
 pub(super) const ALL: [(&str, Row); 2] =
@@ -24,7 +24,7 @@ pub static ENVIRONMENT: LazyLock<Vec<(OsString, OsString)>> = LazyLock::new(|| s
 
 /// Times one call of `black_scholes`. Making its inputs has loaded the compiler, if the cache was empty.
 pub fn report(device: &Device) -> Verdict {
-    let measured = rows::time_black_scholes(&Bench { dev: device, n: problem_size(device) }, |call| {
+    let measured = rows::time_black_scholes(&Bench::new(device), |call| {
         device.synchronize()?;
         let start = Instant::now();
         let prices = call()?;

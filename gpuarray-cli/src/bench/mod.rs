@@ -13,6 +13,7 @@ mod tiled;
 mod transfers;
 mod works;
 
+use std::cell::Cell;
 use std::io::{Write, stdout};
 use std::time::Instant;
 
@@ -39,9 +40,15 @@ struct Bench<'a> {
     dev: &'a Device,
     /// The elements in a large array: a power of four.
     n: usize,
+    /// The microseconds that the first call of the latest row took, with its compiles.
+    first_run: Cell<f64>,
 }
 
 impl Bench<'_> {
+    fn new(dev: &Device) -> Bench<'_> {
+        Bench { dev, n: problem_size(dev), first_run: Cell::new(f64::NAN) }
+    }
+
     /// The median, over five batches after a warm-up, of the wall clock around `calls` calls and one
     /// synchronisation, in microseconds a call. Also gives the last result.
     fn time<R>(&self, calls: u32, call: impl FnMut() -> gpuarray::Result<R>) -> gpuarray::Result<(f64, R)> {
@@ -54,7 +61,9 @@ impl Bench<'_> {
         calls: u32,
         mut call: impl FnMut() -> gpuarray::Result<R>,
     ) -> gpuarray::Result<(f64, R)> {
+        let start = self.dev.synchronize().map(|()| Instant::now())?;
         let mut result = call()?;
+        self.first_run.set(self.dev.synchronize().map(|()| start.elapsed().as_secs_f64() * 1e6)?);
         let mut batch = |calls: u32| {
             let start = Instant::now();
             for _ in 0..calls {
@@ -97,15 +106,16 @@ pub fn run(device: &Device, filter: &str, as_json: bool) -> Verdict {
         &first_call::ALL,
     ];
     let all = || groups.into_iter().flatten();
-    if !all().any(|(name, _)| name.contains(filter)) {
+    let is_wanted = |name: &str| filter.strip_prefix('=').map_or(name.contains(filter), |whole| name == whole);
+    if !all().any(|(name, _)| is_wanted(name)) {
         let names: Vec<_> = all().map(|(name, _)| *name).collect();
         return Err(format!("no row has `{filter}` in its name; the rows are {}", names.join(", ")).into());
     }
-    let (bench, mut out) = (Bench { dev: device, n: problem_size(device) }, stdout());
+    let (bench, mut out) = (Bench::new(device), stdout());
     if !as_json {
         writeln!(
             out,
-            "{device}, N = 2^{}\n\n{:<20}{:>12}{:>10}{:>10}  result",
+            "{device}, N = 2^{}\n\n{:<28}{:>12}{:>10}{:>10}  result",
             bench.n.ilog2(),
             "row",
             "time (us)",
@@ -115,7 +125,7 @@ pub fn run(device: &Device, filter: &str, as_json: bool) -> Verdict {
     }
     let (mut records, mut copy_rate, mut all_right) = (Vec::new(), None, true);
     // The copy comes first and always runs, as the yardstick.
-    for (name, row) in all().filter(|(name, _)| *name == "copy" || name.contains(filter)) {
+    for (name, row) in all().filter(|(name, _)| *name == "copy" || is_wanted(name)) {
         let Measured { microseconds, bytes, wrong } = row(&bench)?;
         device.trim();
         let rate = bytes as f64 / microseconds / 1e3;
@@ -123,9 +133,9 @@ pub fn run(device: &Device, filter: &str, as_json: bool) -> Verdict {
         all_right &= wrong.is_none();
         if !as_json {
             let result = wrong.as_ref().map_or("right".to_owned(), |wrong| format!("WRONG: {wrong}"));
-            writeln!(out, "{name:<20}{microseconds:>12.1}{rate:>10.1}{:>9.0}%  {result}", 100.0 * share)?;
+            writeln!(out, "{name:<28}{microseconds:>12.1}{rate:>10.1}{:>9.0}%  {result}", 100.0 * share)?;
         }
-        records.push(json!({ "name": name, "microseconds": microseconds, "gigabytes_per_second": rate, "share_of_copy": share, "correct": wrong.is_none() }));
+        records.push(json!({ "name": name, "microseconds": microseconds, "first_run_microseconds": bench.first_run.replace(f64::NAN), "gigabytes_per_second": rate, "share_of_copy": share, "correct": wrong.is_none() }));
     }
     if as_json {
         let info = device.info();

@@ -8,7 +8,7 @@ use gpuarray::{Device, Result, f16};
 use serde_json::json;
 
 use super::works::{Item, Operands, Work, flat_input};
-use super::{Bench, median, problem_size, rows};
+use super::{Bench, median, rows};
 use crate::Verdict;
 
 /// The share of a copy's bandwidth under which a case is a cliff.
@@ -85,7 +85,7 @@ fn cases_of<T: Item>(bench: &Bench, filter: &str, copy_rate: f64) -> Result<Vec<
 }
 
 pub fn run(device: &Device, filter: &str, as_json: bool) -> Verdict {
-    let (bench, mut out) = (Bench { dev: device, n: problem_size(device) }, stdout());
+    let (bench, mut out) = (Bench::new(device), stdout());
     let copy = rows::copy(&bench)?;
     let copy_rate = copy.bytes as f64 / copy.microseconds;
     let mut cases = Vec::new();

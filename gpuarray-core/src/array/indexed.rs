@@ -57,7 +57,7 @@ pub(super) fn assign_indexed(
 ) -> Result<()> {
     let (shape, ty, device) = (destination.node().shape, destination.node().ty, destination.device().clone());
     filling(source.clone(), part.shape, "a slice", at)?;
-    destination.storage().check_writable(at)?;
+    destination.check_writable(at)?;
     if part.shape.count() == 0 {
         return device.check_not_lost();
     }

@@ -3,6 +3,7 @@
 mod buffers;
 mod foreign;
 mod indexed;
+mod iterate;
 mod linspace;
 mod make;
 #[cfg(feature = "ndarray")]
@@ -19,6 +20,7 @@ pub use self::ndarray::HasRank;
 #[cfg(feature = "npy")]
 pub(crate) use buffers::RELAY_BYTES;
 pub use foreign::{array_over, check_faults, into_memory};
+pub use iterate::{LoopState, iterate, iterate_while};
 pub(crate) use write::assign_part;
 pub use write::{AssignAll, Indexed, assign};
 

@@ -6,8 +6,8 @@ use std::sync::Arc;
 use ndarray::{Array, ArrayD, AsArray, Dim, Dimension, IxDyn, Slice};
 
 use super::GpuArray;
-use crate::device::Storage;
 use crate::device::transfer::piece_len;
+use crate::device::{Storage, is_recording};
 use crate::element::check_element;
 use crate::element::pack;
 use crate::error::place;
@@ -34,6 +34,9 @@ impl<T: Element, const N: usize, B: Buffer, C: Context<Buffer = B>> GpuArray<T, 
         };
         if let Some(data) = view.as_slice() {
             return GpuArray::from_slice(context, lengths, data);
+        }
+        if is_recording() {
+            return GpuArray::from_slice(context, lengths, &Vec::from_iter(view.iter().copied()));
         }
         let shape = Shape::new(&lengths, at)?;
         check_element(T::TYPE, at)?;

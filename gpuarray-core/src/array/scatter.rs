@@ -41,7 +41,7 @@ fn scatter(
     let (shape, device) = (destination.node().shape, destination.device().clone());
     index.check()?;
     shape.check_axis(axis, "scatter", at)?;
-    destination.storage().check_writable(at)?;
+    destination.check_writable(at)?;
     let spread = Shape::new(&shape.with(axis, index.shape.count()), at)?;
     filling(values.clone(), spread, "a scatter", at)?;
     if spread.count() == 0 {

@@ -35,7 +35,7 @@ pub(crate) fn assign_part(
     at: Caller,
 ) -> Result<()> {
     let root = filling(source, shape, "a slice", at)?;
-    destination.storage().check_writable(at)?;
+    destination.check_writable(at)?;
     let whole = destination.node().shape;
     if shape.count() == 0 {
         return destination.device().check_not_lost();
@@ -55,7 +55,7 @@ fn assign_nodes(destinations: &mut [&mut dyn Destination], sources: Few<Arc<Node
     let mut roots = Few::<Arc<Node>>::new();
     for (destination, source) in destinations.iter().zip(sources) {
         check_same_device(destinations[0].device(), destination.device(), at)?;
-        destination.storage().check_writable(at)?;
+        destination.check_writable(at)?;
         let root = filling(source, destination.node().shape, "an array", at)?;
         // Each array gets memory that nothing else holds.
         let has_memory = root.in_memory().is_some() || matches!(root.kind, NodeKind::Remembered(_));
@@ -103,6 +103,7 @@ impl<T: Element, const N: usize, B: Buffer, C: Context> GpuArray<T, N, B, C> {
     #[track_caller]
     pub fn copy_from(&mut self, data: &[T]) -> Result<()> {
         check_length(&self.node.shape, data.len(), Location::caller())?;
+        self.check_not_outside_loop(Location::caller())?;
         if self.storage.is_lent(Terms::Write) {
             self.unshare(0, Location::caller())?;
         }
@@ -202,7 +203,7 @@ impl<'a, A, const N: usize> Indexed<'a, A, N> {
         let at = Location::caller();
         let shape = Shape::new(&self.shape, at)?;
         let device = self.arrays[0].device().clone();
-        self.arrays.iter().try_for_each(|array| array.storage().check_writable(at))?;
+        self.arrays.iter().try_for_each(|array| array.check_writable(at))?;
         self.arrays.iter_mut().try_for_each(|array| array.unshare(0, at))?;
         let closure = Closure::trace_effects(&[Type::U64; N], at, |indices| {
             let arrays = self.arrays.iter().map(|array| array.node().capture(array.device()));

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::pinned::Unpinned;
-use super::{Device, DeviceInfo, Exchange, Queue, Storage, Usage};
+use super::{Device, DeviceInfo, Exchange, Queue, Storage, Usage, Workspace};
 use crate::element::Word;
 use crate::element::pack::Bytes;
 use crate::step::{SourceText, Step};
@@ -19,6 +19,8 @@ pub type Handle = Box<dyn Any + Send + Sync>;
 pub struct Costs {
     /// One more launch.
     pub launch: f64,
+    /// The same in a loop that has been recorded.
+    pub replayed_launch: f64,
     /// Reading or writing one byte of a large array.
     pub byte: f64,
     /// Reading one element at a computed offset, where it could have been part of a run.
@@ -36,11 +38,12 @@ pub struct Abilities {
 }
 
 impl Abilities {
-    /// A large GPU does 30 million operations in a microsecond, and moves 3 million bytes. A launch takes 3 microseconds.
+    /// A large GPU does 30 million operations in a microsecond, and moves 3 million bytes. A launch takes 3 microseconds,
+    /// or 1.1 in a graph.
     pub const GPU: Abilities = Abilities {
         runs_on_host: false,
         multiplies_any_strides: false,
-        costs: Costs { launch: 9e7, byte: 10.0, gather: 12.0 },
+        costs: Costs { launch: 9e7, replayed_launch: 3.3e7, byte: 10.0, gather: 12.0 },
     };
 }
 
@@ -121,6 +124,17 @@ pub trait Backend: Any + Send + Sync {
     /// Submits a step.
     fn run(&self, launch: &Launch) -> Result<()>;
 
+    /// Calls `work`, and keeps the steps that it runs on `queue` as a graph in place of submitting them. Each has run before.
+    /// Gives `None` if it cannot, and the steps are then run one by one.
+    fn capture(&self, _queue: &Queue, _work: &dyn Fn() -> Result<()>) -> Result<Option<Handle>> {
+        Ok(None)
+    }
+
+    /// Submits a graph that `capture` gave.
+    fn replay(&self, _queue: &Queue, _graph: &Handle) -> Result<()> {
+        unreachable!("a backend that captures graphs replays them")
+    }
+
     /// Builds a kernel from the user's source text.
     fn build_source(&self, _device: &Device, source: &SourceText) -> Result<SourceProgram> {
         Err(Error::unsupported(format!("{} cannot build `{}` from source text", self.info(), source.entry)))
@@ -183,6 +197,8 @@ pub struct Launch<'a> {
     pub status: Option<(&'a Storage, u32)>,
     /// For a user's kernel with loops, a record of the same kind. If it holds a fault, the kernel must not start.
     pub earlier: Option<(&'a Storage, u32)>,
+    /// In a loop, where [`scratch`](Launch::scratch) comes from.
+    pub workspace: Option<&'a Workspace>,
 }
 
 impl<'a> Launch<'a> {

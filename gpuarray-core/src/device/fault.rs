@@ -4,21 +4,25 @@
 //! Marks pass from inputs to outputs on the host, so a kernel that cannot fault pays nothing, and
 //! nobody waits for the device until a marked array is read.
 
+use std::panic::Location;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 
 use super::hazards::Block;
+use super::site::{self, Cause, Site};
 use super::storage::Home;
-use super::{Device, Storage, Usage, site};
+use super::{Device, Storage, Usage, check_not_recording};
 use crate::element::pack::{self, Room};
-use crate::element::{Element, Scalar, Type};
+use crate::element::{Element, Type};
+use crate::error::Caller;
 use crate::ir::{Builder, Compare, Op};
 use crate::layout::{Layout, Shape};
 use crate::step::{Callee, Captures, Input, Kernel, Operand, Output, Pass, Step, WordSource};
-use crate::{Few, Result, lock};
+use crate::{Error, Few, Result, lock};
 
-/// The tag, then the site, index and length of a fault.
-type Record = (u32, u32, u64, u64);
+/// The tag, then the site, index and length of a fault. A loop adds the round, and then the tag again to say that it has.
+/// One that has ended by its own condition leaves a site of 0.
+pub(crate) type Record = (u32, u32, u64, u64, u64, u32);
 
 /// The most marks that an array carries, and that one launch merges.
 const MAX_MARKS: usize = 8;
@@ -56,7 +60,7 @@ impl Status {
             Some(known) => known,
             None => {
                 let step = merging();
-                let prepared = device.prepare_one(&step)?;
+                let prepared = device.prepare_one(&step, None)?;
                 device.0.merging.get_or_init(|| (step, prepared))
             }
         };
@@ -65,20 +69,40 @@ impl Status {
         let all: [&Status; MAX_MARKS + 1] =
             std::array::from_fn(|k| if k == MAX_MARKS { &*merged } else { &marks[k.min(marks.len() - 1)] });
         let (buffers, tags) = (all.map(|it| Some(it.record.clone())), all.map(|it| u64::from(it.tag).to_le_bytes()));
-        device.launch(step, prepared, &buffers, &tags)?;
+        device.launch(step, prepared, &buffers, &tags, None)?;
         Ok(merged)
+    }
+
+    /// Waits for the step, and gives the record if that has been filled in.
+    fn fetch(&self) -> Result<Option<Record>> {
+        let mut record: [Record; 1] = [pack::zeroed()];
+        self.record.fetch(0, Room::over(&mut record), Location::caller())?;
+        Ok(Some(record[0]).filter(|record| record.0 == self.tag))
     }
 
     /// Waits for the step, and gives the site, index and length of its fault if it had one.
     pub fn fault(&self) -> Result<Option<[u64; 3]>> {
-        let mut record: [Record; 1] = [pack::zeroed()];
-        self.record.fetch(0, Room::over(&mut record))?;
-        let [(tag, site, index, len)] = record;
-        Ok((tag == self.tag).then_some([site.into(), index, len]))
+        Ok(self.fetch()?.map(|(_, site, index, len, ..)| [site.into(), index, len]))
     }
 
-    fn check(&self) -> Result<()> {
-        self.fault()?.map_or(Ok(()), |[site, index, len]| Err(site::error(site as u32, index, len)))
+    /// Waits for a loop's rounds so far, and gives the one that failed or ended it, if one has.
+    pub(super) fn last_round(&self) -> Result<Option<usize>> {
+        Ok(self.fetch()?.map(|record| record.4 as usize))
+    }
+
+    /// Makes it the fault of a loop that an error has left in the middle of a round.
+    pub(super) fn cut_short<'a>(self: &'a Arc<Status>, at: Caller) -> Result<&'a Arc<Status>> {
+        let site = site::register(&[Site { cause: Cause::Panic("an error cut this loop short"), at }]);
+        self.record.write::<Record>(&[(self.tag, site, 0, 0, 0, 0)]).map(|()| self)
+    }
+
+    pub(super) fn check(&self) -> Result<()> {
+        let Some((tag, site @ 1.., index, len, round, stamp)) = self.fetch()? else { return Ok(()) };
+        let mut error = site::error(site, index, len);
+        if let (Error::Fault { message, .. }, true) = (&mut error, stamp == tag) {
+            *message += &format!(" in round {round}");
+        }
+        Err(error)
     }
 }
 
@@ -88,13 +112,16 @@ fn merging() -> Step {
     builder.function.captures = vec![Type::U32; MAX_MARKS + 1];
     let records = [(); MAX_MARKS].map(|()| builder.param(Record::TYPE));
     let own_tag = builder.define(Type::U32, Op::Capture(MAX_MARKS as u32));
-    let zeros = [Scalar::U32, Scalar::U32, Scalar::U64, Scalar::U64].map(|scalar| builder.constant(scalar, 0));
-    let mut first = builder.define(Record::TYPE, Op::Make(zeros.into()));
+    let zeros =
+        [0, 1, 2, 3, 4, 5].map(|part| builder.constant(Record::TYPE.part(part).0.scalar().expect("it is numbers"), 0));
+    let mut first = builder.define(Record::TYPE, Op::Make(zeros[..].into()));
     for (k, &record) in records.iter().enumerate().rev() {
-        let [tag, site, index, len] = [0, 1, 2, 3].map(|part| builder.part(record, part));
+        let [tag, site, index, len, round, stamp] = [0, 1, 2, 3, 4, 5].map(|part| builder.part(record, part));
         let expected = builder.define(Type::U32, Op::Capture(k as u32));
         let holds_fault = builder.define(Type::BOOL, Op::Compare(Compare::Eq, tag, expected));
-        let retagged = builder.define(Record::TYPE, Op::Make([own_tag, site, index, len].into()));
+        let has_round = builder.define(Type::BOOL, Op::Compare(Compare::Eq, stamp, expected));
+        let stamp = builder.define(Type::U32, Op::Select(has_round, own_tag, zeros[5]));
+        let retagged = builder.define(Record::TYPE, Op::Make([own_tag, site, index, len, round, stamp][..].into()));
         first = builder.define(Record::TYPE, Op::Select(holds_fault, retagged, first));
     }
     let function = builder.finish(vec![first]).intern();
@@ -180,6 +207,8 @@ impl Storage {
 
     /// Fails with the earliest fault that the contents were computed by or from.
     pub fn check_marks(&self) -> Result<()> {
+        check_not_recording("bring an array to the host", None)?;
+        self.check_has_memory()?;
         let marks = pending_marks([self]);
         // A merge costs about as much as reading one record.
         if marks.len() > 2 {

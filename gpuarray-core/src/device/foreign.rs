@@ -4,13 +4,16 @@
 //! owner is dropped once every queue has finished with it.
 
 use std::any::Any;
+use std::sync::Arc;
 
 use super::fault::pending_marks;
 use super::hazards::{Access, Block};
 use super::pool::block_size;
+use super::recording::is_recording;
 use super::storage::Home;
 use super::{Device, Handle, Queue, Storage};
 use crate::element::{Scalar, Type};
+use crate::error::Caller;
 use crate::{Error, Result, lock};
 
 /// Whatever keeps foreign memory alive. Dropping it gives the memory back.
@@ -124,10 +127,14 @@ impl Storage {
     }
 
     /// Overwrites the whole buffer, which is not empty, from another of its size.
-    pub(crate) fn overwrite(&self, from: &Storage) -> Result<()> {
-        let (queue, buffers) = (self.device.queue(), [(from, Access::Read), (self, Access::Write)]);
-        self.device.submit(queue, &buffers, |backend| backend.copy(queue, from, self))?;
-        self.marks.set(&pending_marks([from]));
+    pub(crate) fn overwrite(&self, from: &Arc<Storage>, at: Caller) -> Result<()> {
+        if is_recording() {
+            return self.record_copy(from, at);
+        }
+        let (queue, buffers) = (self.device.queue(), [(&**from, Access::Read), (self, Access::Write)]);
+        let copy = || self.device.submit(queue, &buffers, |backend| backend.copy(queue, from, self));
+        self.device.profiling_copy(queue, from.bytes(), at, copy)?;
+        self.marks.set(&pending_marks([&**from]));
         Ok(())
     }
 

@@ -5,11 +5,12 @@ use std::cell::Cell;
 use std::collections::BTreeMap;
 use std::fmt;
 use std::panic::Location;
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, OnceLock};
 
 use super::hazards::Block;
 use super::pool::{Pool, Spares};
+use super::profiler::profiles_whole_process;
 use super::stream::Queues;
 use super::transfer::Staging;
 use super::{
@@ -74,6 +75,8 @@ pub(super) struct State {
     pub main: Queue,
     pub queues: Mutex<Queues>,
     pub has_streams: AtomicBool,
+    /// The profiles that are being made of it, on any thread.
+    pub profilers: AtomicUsize,
     pub staging: Mutex<Staging>,
     /// Where each `PinnedVec` starts and ends.
     pub pinned: Mutex<BTreeMap<usize, usize>>,
@@ -92,6 +95,8 @@ pub(super) struct State {
 
 thread_local! {
     static CURRENT: Cell<Option<&'static State>> = const { Cell::new(None) };
+    /// The id of the device whose launches this thread is counting, and their number.
+    static COUNTED: Cell<(usize, u64)> = const { Cell::new((0, 0)) };
 }
 
 /// The devices that have a name to be opened by.
@@ -142,6 +147,16 @@ impl Device {
         &self.0.abilities
     }
 
+    pub(super) fn adjust_launches(&self, by: i64) {
+        self.0.launches.fetch_add(by as u64, Relaxed);
+    }
+
+    /// Calls `work`, and also gives the launches that it made.
+    pub(super) fn counting_launches<R>(&self, work: impl FnOnce() -> R) -> (R, u64) {
+        let outer = COUNTED.replace((self.id(), 0));
+        (work(), COUNTED.replace(outer).1)
+    }
+
     /// A number that no other device has.
     #[inline]
     pub(crate) fn id(&self) -> usize {
@@ -180,12 +195,14 @@ impl Device {
 impl Device {
     /// A device that `backend` drives.
     pub fn new(backend: impl Backend) -> Device {
-        Device(Box::leak(Box::new(State {
+        let timed = profiles_whole_process().then(|| backend.new_queue().ok()).flatten();
+        let device = Device(Box::leak(Box::new(State {
             pool: Mutex::new(Pool::new(backend.info())),
             abilities: backend.abilities(),
             merging: OnceLock::new(),
             backend: Box::new(backend),
-            main: Queue::default(),
+            main: timed.map_or_else(Queue::default, |handle| Queue::new(0, handle)),
+            profilers: AtomicUsize::new(0),
             queues: Mutex::default(),
             has_streams: AtomicBool::new(false),
             staging: Mutex::default(),
@@ -198,7 +215,11 @@ impl Device {
             compiles: AtomicU64::new(0),
             cache_hits: AtomicU64::new(0),
             copies_on_write: AtomicU64::new(0),
-        })))
+        })));
+        if profiles_whole_process() {
+            device.profile_until_exit();
+        }
+        device
     }
 
     /// The process's one device called `name`, opened on first use, so that all who ask for it share
@@ -223,6 +244,8 @@ impl Device {
     #[inline]
     pub fn count_launch(&self) {
         self.0.launches.fetch_add(1, Relaxed);
+        let (id, count) = COUNTED.get();
+        COUNTED.set((id, count + u64::from(id == self.id())));
     }
 
     /// Counts a kernel that was compiled.

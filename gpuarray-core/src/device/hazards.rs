@@ -3,14 +3,12 @@
 //! A block notes its latest use on each queue, and keeps those notes through the pool. Its next owner's
 //! first write waits for them like any other, which is all that makes reuse safe.
 
-use std::ops::Deref;
 use std::sync::Mutex;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Acquire, Release};
 
 use super::queue::Point;
 use super::{Backend, Device, Handle, Queue, Storage};
-use crate::element::{Element, Type};
 use crate::{Few, Result, lock};
 
 #[derive(Clone, Copy, PartialEq)]
@@ -72,7 +70,7 @@ impl Block {
     }
 
     #[inline]
-    fn note(&self, queue: &'static Queue, access: Access, period: u64) {
+    pub fn note(&self, queue: &'static Queue, access: Access, period: u64) {
         let summary =
             (queue.is_default() && period != OPEN_ENDED).then(|| 2 * period + u64::from(access == Access::Write));
         if summary.is_none_or(|summary| !(summary..=summary | 1).contains(&self.noted.load(Acquire))) {
@@ -109,6 +107,7 @@ impl Device {
     /// Holds the later work of `queue` back for whatever an access to `buffer` must come after.
     #[inline]
     pub(super) fn wait_for_hazards(&self, queue: &Queue, buffer: &Storage, access: Access) -> Result<()> {
+        buffer.check_has_memory()?;
         if !self.has_streams() {
             return Ok(());
         }
@@ -123,9 +122,7 @@ impl Device {
         buffers: &[(&Storage, Access)],
         work: impl Fn(&dyn Backend) -> Result<()>,
     ) -> Result<()> {
-        if self.has_streams() {
-            buffers.iter().try_for_each(|&(buffer, access)| self.wait_for_hazards(queue, buffer, access))?;
-        }
+        buffers.iter().try_for_each(|&(buffer, access)| self.wait_for_hazards(queue, buffer, access))?;
         let written = buffers.iter().filter(|(_, access)| *access == Access::Write);
         let outcome = self.needing_memory(|| written.map(|(buffer, _)| buffer.bytes()).sum(), work);
         // Work that failed may have been submitted in part.
@@ -150,6 +147,7 @@ impl Device {
     pub(super) fn after_writes<'a>(&self, buffers: impl IntoIterator<Item = &'a Storage>) -> Result<Vec<Point>> {
         let mut points: Vec<Point> = Vec::new();
         for buffer in buffers {
+            buffer.check_has_memory()?;
             for queue in buffer.block().outstanding(Access::Read, Queue::has_completed) {
                 if points.iter().all(|point| point.queue != queue) {
                     points.push(self.record(queue, false)?);
@@ -162,46 +160,17 @@ impl Device {
 
 impl Storage {
     /// Notes that the user has its raw handle, and may from now on submit any work on it to the current queue.
+    ///
+    /// # Panics
+    ///
+    /// If it was made in the body of a loop, and so has no memory.
     pub fn expose(&self) -> &Storage {
+        self.check_has_memory().unwrap_or_else(|error| panic!("{error}"));
         let queue = self.device.queue();
         // A failure means that the device is lost, which the next call reports.
         if self.device.wait_for_hazards(queue, self, Access::Write).is_ok() {
             self.block().note(queue, Access::Write, OPEN_ENDED);
         }
         self
-    }
-}
-
-/// Memory that only the kernels of one step use.
-pub struct Scratch(Storage, &'static Queue);
-
-#[doc(hidden)]
-impl Device {
-    /// Room for `count` elements, which a kernel on `queue` must write before anything reads them.
-    pub fn scratch(&self, queue: &'static Queue, ty: Type, count: usize) -> Result<Scratch> {
-        let storage = Storage::new(self, ty, count)?;
-        self.wait_for_hazards(queue, &storage, Access::Write)?;
-        Ok(Scratch(storage, queue))
-    }
-
-    /// Scratch memory that holds `bytes`.
-    pub fn scratch_with(&self, queue: &'static Queue, bytes: &[u8]) -> Result<Scratch> {
-        let scratch = self.scratch(queue, u8::TYPE, bytes.len())?;
-        scratch.write(bytes)?;
-        Ok(scratch)
-    }
-}
-
-impl Deref for Scratch {
-    type Target = Storage;
-
-    fn deref(&self) -> &Storage {
-        &self.0
-    }
-}
-
-impl Drop for Scratch {
-    fn drop(&mut self) {
-        self.0.block().note(self.1, Access::Write, self.1.period());
     }
 }

@@ -4,8 +4,11 @@ use std::sync::{Arc, OnceLock};
 
 use super::fault::{Status, bounded, pending_marks};
 use super::hazards::Access;
+use super::profiler::{line_of, names_kernels};
+use super::recording::is_recording;
 use super::{Device, Handle, Launch, Storage};
 use crate::element::Word;
+use crate::error::Caller;
 use crate::ir::Summary;
 use crate::step::Step;
 use crate::{Few, Result};
@@ -15,8 +18,8 @@ pub(crate) type Buffers = [Option<Arc<Storage>>];
 
 /// What a device keeps in order to run one step any number of times, on any buffers.
 pub(crate) struct Prepared {
-    handle: Handle,
-    summary: Summary,
+    pub(super) handle: Handle,
+    pub(super) summary: Summary,
     /// The step's guarded form, once it has been needed.
     guarded: OnceLock<Box<(Step, Prepared)>>,
 }
@@ -35,13 +38,23 @@ fn storage(buffers: &Buffers, number: usize) -> &Storage {
     buffers[number].as_deref().expect("a step's buffers have memory")
 }
 
+impl Prepared {
+    /// What serves a step that is only to be recorded. Its loop may never run it as it is, so nothing is built for it.
+    pub(crate) fn for_recording(step: &Step) -> Prepared {
+        Prepared { handle: Box::new(()), summary: step.summary(), guarded: OnceLock::new() }
+    }
+}
+
 impl Device {
-    /// Has the backend build all that `steps` need.
-    pub(crate) fn prepare(&self, steps: &[Step]) -> Result<Vec<Prepared>> {
+    /// Has the backend build all that `steps` need, which come from `lines`.
+    pub(crate) fn prepare(&self, steps: &[Step], lines: &[Option<Caller>]) -> Result<Vec<Prepared>> {
         if !self.info().has_f64 && steps.iter().any(|step| step.summary().uses_f64) {
             self.check_f64()?;
         }
-        let handles = self.needing_memory(|| 0, |backend| backend.prepare(self, steps))?;
+        let named =
+            names_kernels().then(|| Vec::from_iter(steps.iter().zip(lines).map(|(step, &at)| step.named(line_of(at)))));
+        let build = || self.needing_memory(|| 0, |backend| backend.prepare(self, named.as_deref().unwrap_or(steps)));
+        let handles = self.profiling_compiles(lines, build)?;
         let prepared =
             |(step, handle): (&Step, _)| Prepared { handle, summary: step.summary(), guarded: OnceLock::new() };
         Ok(steps.iter().zip(handles).map(prepared).collect())
@@ -53,14 +66,24 @@ impl Device {
         self.0.backend.rebase(step, &mut prepared.handle)
     }
 
-    pub(crate) fn prepare_one(&self, step: &Step) -> Result<Prepared> {
-        Ok(self.prepare(std::slice::from_ref(step))?.remove(0))
+    pub(crate) fn prepare_one(&self, step: &Step, at: Option<Caller>) -> Result<Prepared> {
+        Ok(self.prepare(std::slice::from_ref(step), &[at])?.remove(0))
     }
 
     /// Submits a step, and marks what it writes with its own fault and with those of what it reads.
     ///
     /// Whatever can fail comes before the backend is called, so that a failed call leaves its destination alone.
-    pub(crate) fn launch(&self, step: &Step, prepared: &Prepared, buffers: &Buffers, arguments: &[Word]) -> Result<()> {
+    pub(crate) fn launch(
+        &self,
+        step: &Step,
+        prepared: &Prepared,
+        buffers: &Buffers,
+        arguments: &[Word],
+        at: Option<Caller>,
+    ) -> Result<()> {
+        if is_recording() {
+            return self.record_step(step, buffers, arguments, at);
+        }
         let (mut touched, mut sources) = (Few::<(&Storage, Access), 12>::new(), Few::<&Storage>::new());
         step.each_read(|number| touched.push((storage(buffers, number), Access::Read)));
         let reads = touched.len();
@@ -75,7 +98,7 @@ impl Device {
         });
         let (writes, summary) = (reads..touched.len(), prepared.summary);
         if sources.is_empty() && !summary.may_fault {
-            self.submit_step(step, prepared, (buffers, arguments), &mut touched, Records::default())?;
+            self.submit_step((step, prepared, at), (buffers, arguments), &mut touched, Records::default())?;
             touched[writes].iter().for_each(|(output, _)| output.marks.set([]));
             return Ok(());
         }
@@ -92,7 +115,7 @@ impl Device {
             inherited = vec![Status::merge(self, &inherited)?];
         }
         if is_guarded && !matches!(step, Step::Kernel(_)) {
-            let (guarded, its_prepared) = self.guarded(step, prepared)?;
+            let (guarded, its_prepared) = self.guarded(step, prepared, at)?;
             (step, prepared, status) = (guarded, its_prepared, inherited.pop());
         } else if summary.may_fault {
             status = Some(Status::new(self)?);
@@ -115,7 +138,7 @@ impl Device {
             // The record is another step's, and this one only reads it.
             touched.push((&*status.record, Access::Read));
         }
-        self.submit_step(step, prepared, (buffers, arguments), &mut touched, records)?;
+        self.submit_step((step, prepared, at), (buffers, arguments), &mut touched, records)?;
         for (k, (output, _)) in touched[writes].iter().enumerate() {
             output.marks.set(each_output.get(k).unwrap_or(&inherited).iter().chain(&status));
         }
@@ -129,29 +152,29 @@ impl Device {
         buffers: &Buffers,
         arguments: &[Word],
         status: &Status,
+        at: Option<Caller>,
     ) -> Result<()> {
         let mut touched = Few::<_, 12>::new();
         step.each_read(|number| touched.push((storage(buffers, number), Access::Read)));
         step.each_write(|number, _| touched.push((storage(buffers, number), Access::Write)));
         let Summary { may_fault, has_loops, .. } = prepared.summary;
         let records = Records { status: may_fault.then_some(status), earlier: has_loops.then_some(status) };
-        self.submit_step(step, prepared, (buffers, arguments), &mut touched, records)
+        self.submit_step((step, prepared, at), (buffers, arguments), &mut touched, records)
     }
 
-    fn guarded<'a>(&self, step: &Step, prepared: &'a Prepared) -> Result<&'a (Step, Prepared)> {
+    fn guarded<'a>(&self, step: &Step, prepared: &'a Prepared, at: Option<Caller>) -> Result<&'a (Step, Prepared)> {
         if let Some(known) = prepared.guarded.get() {
             return Ok(known);
         }
         let guarded = step.guarded();
-        let its_prepared = self.prepare_one(&guarded)?;
+        let its_prepared = self.prepare_one(&guarded, at)?;
         Ok(prepared.guarded.get_or_init(|| Box::new((guarded, its_prepared))))
     }
 
     #[inline]
     fn submit_step<'a>(
         &self,
-        step: &Step,
-        prepared: &Prepared,
+        (step, prepared, at): (&Step, &Prepared, Option<Caller>),
         (buffers, arguments): (&Buffers, &[Word]),
         touched: &mut Few<(&'a Storage, Access), 12>,
         records: Records<'a>,
@@ -163,7 +186,8 @@ impl Device {
         }
         touched.extend(earlier.map(|(record, _)| (record, Access::Read)));
         let (queue, prepared) = (self.queue(), &prepared.handle);
-        let launch = Launch { device: self, queue, step, prepared, buffers, arguments, status, earlier };
-        self.submit(queue, touched, |backend| backend.run(&launch))
+        let launch =
+            Launch { device: self, queue, step, prepared, buffers, arguments, status, earlier, workspace: None };
+        self.profiling_step(&launch, at, || self.submit(queue, touched, |backend| backend.run(&launch)))
     }
 }

@@ -41,6 +41,15 @@ impl Queue {
         self.number == 0
     }
 
+    pub(super) fn number(&self) -> usize {
+        self.number
+    }
+
+    /// Whether it may be asked for timed markers.
+    pub(super) fn is_timed(&self) -> bool {
+        self.handle.is_some()
+    }
+
     /// The period, from 1 on, of work that the backend has already been given.
     #[inline]
     pub(super) fn period(&self) -> u64 {

@@ -14,11 +14,6 @@ impl<K, V> Default for Recent<K, V> {
 }
 
 impl<K: PartialEq, V> Recent<K, V> {
-    /// Whether asking for `key` would drop another's value.
-    pub fn would_evict(&self, key: &K) -> bool {
-        self.0.len() == CAPACITY && self.0.iter().all(|(known, _)| known != key)
-    }
-
     pub fn get(&mut self, key: &K) -> Option<&V> {
         let place = self.0.iter().position(|(known, _)| known == key)?;
         self.0[place..].rotate_left(1);
@@ -36,7 +31,7 @@ impl<K: PartialEq, V> Recent<K, V> {
     /// What is evicted is dropped before `make` is called, which may need its memory.
     pub fn get_or_make(&mut self, key: K, make: impl FnOnce() -> Result<V>) -> Result<&V> {
         if self.get(&key).is_none() {
-            self.0.drain(..usize::from(self.would_evict(&key)));
+            self.0.drain(..usize::from(self.0.len() == CAPACITY));
             self.insert(key, make()?);
         }
         Ok(&self.0[self.0.len() - 1].1)

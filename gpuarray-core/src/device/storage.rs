@@ -1,11 +1,13 @@
 //! Device memory with an owner.
 
 use std::fmt;
+use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 use super::fault::Marks;
 use super::hazards::{Access, Block};
 use super::pool::block_size;
+use super::recording::{StandIn, is_recording};
 use super::{Device, Terms, Usage};
 use crate::element::{MAX_ELEMENT_BYTES, Scalar, Type};
 use crate::error::Caller;
@@ -21,6 +23,8 @@ pub(super) enum Home {
     Readbacks,
     /// To the library that owns it.
     Foreign(Terms),
+    /// It has no block, and is a buffer of a loop that is being recorded.
+    StandIn(StandIn),
 }
 
 /// One allocation, which goes back to the pool when it is dropped. A reinterpreted array may see it as
@@ -28,8 +32,8 @@ pub(super) enum Home {
 pub struct Storage {
     pub(crate) device: Device,
     pub(super) block: Option<Box<Block>>,
-    ty: Type,
-    len: usize,
+    pub(crate) ty: Type,
+    pub(crate) len: usize,
     pub(crate) usage: Usage,
     pub(super) home: Home,
     pub(super) marks: Marks,
@@ -54,6 +58,10 @@ impl Storage {
         let Some(bytes) = count.checked_mul(ty.size()).filter(|&bytes| bytes <= isize::MAX as usize) else {
             return Err(Error::limit(format!("{count} elements of `{ty:?}` take more than 2^63 - 1 bytes")));
         };
+        if is_recording() {
+            let (home, marks) = (Home::StandIn(device.stand_in(ty, count)?), Marks::default());
+            return Ok(Storage { device: device.clone(), block: None, ty, len: count, usage, home, marks });
+        }
         // A failed bounds check reads element 0, so even an empty array has room for one.
         let asked = bytes.max(ty.size());
         let (block, is_new) = device.take_block(asked, usage)?;
@@ -114,25 +122,29 @@ impl Storage {
         let queue = self.device.queue();
         match self.len {
             0 => Ok(()),
+            _ if is_recording() => self.record_clear(),
             _ => self.device.submit(queue, &[(self, Access::Write)], |backend| backend.clear(queue, self)),
         }
     }
 
     /// A copy of the elements, with their marks, in `room`, which is new and of the same size.
-    pub(crate) fn copied_to(&self, room: Storage) -> Result<Storage> {
+    pub(crate) fn copied_to(self: &Arc<Storage>, room: Storage, at: Caller) -> Result<Storage> {
         if self.len > 0 {
-            room.overwrite(self)?;
+            room.overwrite(self, at)?;
         }
         Ok(room)
     }
 
     /// A copy in memory of our own.
-    pub(crate) fn duplicate(&self) -> Result<Storage> {
-        self.copied_to(Storage::with_usage(&self.device, self.ty, self.len, self.usage)?)
+    pub(crate) fn duplicate(self: &Arc<Storage>, at: Caller) -> Result<Storage> {
+        self.copied_to(Storage::with_usage(&self.device, self.ty, self.len, self.usage)?, at)
     }
 
     /// Counts and logs a write that had to copy these elements, since a clone shares them.
     pub(crate) fn count_copy_on_write(&self, at: Caller) {
+        if is_recording() {
+            return;
+        }
         self.device.0.copies_on_write.fetch_add(1, Relaxed);
         tracing::info!(bytes = self.bytes(), at = %at, "copied an array to write to it: a clone shares it");
     }
@@ -156,7 +168,7 @@ impl Drop for Storage {
         block.close();
         match self.home {
             Home::Pool(bytes) => self.device.return_block(bytes, self.usage, block),
-            Home::Records(u32::MAX) | Home::Foreign(_) => self.device.release([block]),
+            Home::Records(u32::MAX) | Home::Foreign(_) | Home::StandIn(_) => self.device.release([block]),
             Home::Records(tag) => lock(&self.device.0.spare_records).push_back((tag, block)),
             Home::Readbacks => lock(&self.device.0.spare_readbacks).push(block),
         }

@@ -80,6 +80,7 @@ impl Device {
     }
 
     fn drain(&self, queue: &Queue) -> Result<()> {
+        super::check_not_recording("synchronize", None)?;
         queue.reader.wait_for(queue.reader.started());
         self.finish(queue)
     }

@@ -6,13 +6,16 @@
 //! the bus busy. Elements that Rust lays out in its own way are repacked by that same copy.
 
 use std::ops::Range;
+use std::panic::Location;
 use std::sync::{LazyLock, Mutex};
 use std::thread;
 
 use super::hazards::Access;
 use super::pinned::Unpinned;
+use super::recording::{check_not_recording, is_recording};
 use super::{Device, Pinned, Queue, Storage};
 use crate::element::pack::{self, Bytes, Room};
+use crate::error::Caller;
 use crate::{Element, Result, lock};
 
 /// Each piece leaves the bus idle for some 30 us, in which it could have carried 1.5 MB.
@@ -94,8 +97,16 @@ impl Device {
 
 impl Storage {
     /// Makes a transfer of `range` on the current queue, in order with the buffer's other uses.
-    fn transfer(&self, range: Range<usize>, access: Access, copy: impl FnOnce(&Queue) -> Result<()>) -> Result<()> {
+    fn transfer(
+        &self,
+        range: Range<usize>,
+        access: Access,
+        at: Caller,
+        copy: impl FnOnce(&Queue) -> Result<()>,
+    ) -> Result<()> {
         assert!(range.end <= self.bytes());
+        check_not_recording("bring an array to the host", None)?;
+        self.check_has_memory()?;
         let (device, queue) = (&self.device, self.device.queue());
         if range.is_empty() {
             return device.check_not_lost();
@@ -106,7 +117,8 @@ impl Storage {
             device.finish(queue)?;
         }
         // It is complete on return, so nothing will have to wait for it.
-        queue.draining(|| copy(queue))
+        let name = if access == Access::Write { "upload" } else { "download" };
+        device.profiling_transfer(name, range.len(), at, || queue.draining(|| copy(queue)))
     }
 
     fn upload(&self, queue: &Queue, offset: usize, bytes: &Bytes) -> Result<()> {
@@ -119,6 +131,7 @@ impl Storage {
     }
 
     /// Overwrites the whole buffer.
+    #[track_caller]
     pub(crate) fn write<T: Element>(&self, data: &[T]) -> Result<()> {
         assert!(data.len() * T::TYPE.size() == self.bytes());
         self.write_at(0, data)?;
@@ -127,10 +140,22 @@ impl Storage {
     }
 
     /// Overwrites the elements from `first` on.
+    #[track_caller]
     pub fn write_at<T: Element>(&self, first: usize, data: &[T]) -> Result<()> {
+        if is_recording() {
+            let mut bytes = vec![0; data.len() * T::TYPE.size()];
+            data.iter().zip(bytes.chunks_mut(T::TYPE.size())).for_each(|(value, out)| pack::write(value, out));
+            return if data.is_empty() {
+                Ok(())
+            } else {
+                self.record_upload(T::TYPE, first, bytes, Location::caller())
+            };
+        }
         let range = first * T::TYPE.size()..(first + data.len()) * T::TYPE.size();
         match pack::as_packed(data).filter(|bytes| self.device.takes_directly(bytes)) {
-            Some(bytes) => self.transfer(range.clone(), Access::Write, |queue| self.upload(queue, range.start, bytes)),
+            Some(bytes) => self.transfer(range.clone(), Access::Write, Location::caller(), |queue| {
+                self.upload(queue, range.start, bytes)
+            }),
             None => {
                 let len = piece_len::<T>(data.len());
                 let pieces = (first..).step_by(len).zip(data.chunks(len));
@@ -141,13 +166,14 @@ impl Storage {
 
     /// Overwrites the bytes in `range` with pieces that cover them, each with the number of its first element.
     /// `pack` puts one at the start of a buffer in the device's layout, and gives those bytes.
+    #[track_caller]
     pub(crate) fn write_pieces<T: Element, P>(
         &self,
         range: Range<usize>,
         pieces: impl Iterator<Item = (usize, P)> + Send,
         pack: impl Fn(P, &mut Bytes) -> &Bytes + Sync,
     ) -> Result<()> {
-        self.transfer(range.clone(), Access::Write, |queue| {
+        self.transfer(range.clone(), Access::Write, Location::caller(), |queue| {
             let each =
                 |(first, piece), buffer: &mut Bytes| self.upload(queue, first * T::TYPE.size(), pack(piece, buffer));
             self.device.in_pieces(range.len(), pieces, each)
@@ -155,10 +181,10 @@ impl Storage {
     }
 
     /// Fills `out` from element `first` on, whatever the marks say.
-    pub(super) fn fetch<T: Element>(&self, first: usize, mut out: Room<T>) -> Result<()> {
+    pub(super) fn fetch<T: Element>(&self, first: usize, mut out: Room<T>, at: Caller) -> Result<()> {
         let size = T::TYPE.size();
         let (start, bytes) = (first * size, out.len() * size);
-        self.transfer(start..start + bytes, Access::Read, |queue| {
+        self.transfer(start..start + bytes, Access::Read, at, |queue| {
             if let Some(bytes) = out.as_packed().filter(|bytes| self.device.takes_directly(bytes)) {
                 return self.download(queue, start, bytes);
             }
@@ -172,14 +198,17 @@ impl Storage {
     }
 
     /// Fills `out` from element `first` on. On a fault it leaves `out` as it was.
+    #[track_caller]
     pub fn read<T: Element>(&self, first: usize, out: &mut [T]) -> Result<()> {
         self.check_marks()?;
-        self.fetch(first, Room::over(out))
+        self.fetch(first, Room::over(out), Location::caller())
     }
 
+    #[track_caller]
     pub(crate) fn read_vec<T: Element>(&self, first: usize, len: usize) -> Result<Vec<T>> {
         self.check_marks()?;
         let empty = self.device.needing_memory(|| 0, |_| pack::with_capacity(len))?;
-        pack::filled(empty, len, |room| self.fetch(first, room))
+        let at = Location::caller();
+        pack::filled(empty, len, |room| self.fetch(first, room, at))
     }
 }

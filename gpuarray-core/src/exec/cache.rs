@@ -8,7 +8,7 @@ use lru::LruCache;
 use rustc_hash::FxBuildHasher;
 
 use crate::Result;
-use crate::device::{Device, Prepared};
+use crate::device::{Device, Prepared, is_recording};
 use crate::plan::{Dimensions, Outline, Plan, Schedule, Statement};
 
 /// The nodes of all the statements that are kept. A statement counts for a few more than it has.
@@ -25,7 +25,11 @@ pub(super) struct Ready {
 
 impl Ready {
     pub fn new(device: &Device, plan: Plan) -> Result<Rc<Ready>> {
-        Ok(Rc::new(Ready { prepared: device.prepare(&plan.steps)?, plan }))
+        let prepared = match is_recording() {
+            true => plan.steps.iter().map(Prepared::for_recording).collect(),
+            false => device.prepare(&plan.steps, &plan.lines)?,
+        };
+        Ok(Rc::new(Ready { prepared, plan }))
     }
 }
 

@@ -50,6 +50,21 @@ pub(crate) trait Destination {
         !self.has_readers() && !self.has_clones(known)
     }
 
+    /// Fails unless a kernel may write the array.
+    #[inline]
+    fn check_writable(&self, at: Caller) -> Result<()> {
+        self.storage().check_writable(at).and_then(|()| self.check_not_outside_loop(at))
+    }
+
+    /// Fails if a loop's body is being recorded, and the array is neither the body's own nor a clone that it may have made.
+    #[inline]
+    fn check_not_outside_loop(&self, at: Caller) -> Result<()> {
+        match self.storage().references_if_outside() {
+            Some(recorded) if !self.has_clones(recorded) => Err(self.storage().refuse_outside_write(at)),
+            _ => Ok(()),
+        }
+    }
+
     /// Makes sure that nothing else sees a write to the memory, which the caller holds `known` references to.
     #[inline]
     fn unshare(&mut self, known: usize, at: Caller) -> Result<()> {
@@ -61,12 +76,12 @@ pub(crate) trait Destination {
             let (node, _waited_for) = (self.node().clone(), WaitedFor::begin());
             let mut contents = node.contents();
             if !self.has_clones(known) {
-                *contents = Contents::Stored { storage: Arc::new(self.storage().duplicate()?), undo_bytes: None };
+                *contents = Contents::Stored { storage: Arc::new(self.storage().duplicate(at)?), undo_bytes: None };
                 self.replace(self.storage().clone());
                 return Ok(());
             }
         }
-        let copy = self.storage().copied_to(self.storage().replacement()?)?;
+        let copy = self.storage().copied_to(self.storage().replacement()?, at)?;
         if self.has_clones(known) {
             copy.count_copy_on_write(at);
         }

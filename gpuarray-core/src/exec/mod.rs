@@ -2,6 +2,7 @@
 
 mod cache;
 mod destination;
+mod iterate;
 mod run;
 mod versions;
 mod write;
@@ -9,11 +10,12 @@ mod write;
 use std::sync::Arc;
 
 pub(crate) use destination::Destination;
+pub(crate) use iterate::{Round, iterate, record_round};
 pub(crate) use versions::{memory_of, write_under_readers};
 pub(crate) use write::{assign, write_into, write_part};
 
 use self::run::Run;
-use crate::device::{Device, Storage};
+use crate::device::{Device, Storage, check_not_recording};
 use crate::error::Caller;
 use crate::graph::Node;
 use crate::plan::Goal;
@@ -49,6 +51,7 @@ pub(crate) fn store_for_reading(device: &Device, root: &Arc<Node>, at: Caller) -
 
 /// Runs a compaction. Gives room that starts with the elements that it kept, and their number.
 pub(crate) fn compact(device: &Device, root: &Arc<Node>, at: Caller) -> Result<[Arc<Storage>; 2]> {
+    check_not_recording("make an array whose length depends on its values", Some(at))?;
     let mut run = Run::storing(device, &[root], Some(at))?;
     let ready = run.ready()?;
     run.execute(&ready)?;

@@ -7,7 +7,7 @@ use std::sync::{Arc, Weak};
 use super::cache::{Known, Ready};
 use super::versions::restore;
 use crate::Result;
-use crate::device::{Device, Storage};
+use crate::device::{Device, Storage, is_recording};
 use crate::error::Caller;
 use crate::graph::Node;
 use crate::layout::Shape;
@@ -66,6 +66,7 @@ impl<'a> Run<'a> {
             describe(&mut statement);
         }
         (statement.outline.at, statement.outline.device) = (SourceLine(at), device.id());
+        statement.outline.is_recorded = is_recording();
         statement.finish();
         Ok(Run { device, statement })
     }
@@ -123,6 +124,9 @@ impl<'a> Run<'a> {
 
     /// Submits the steps without waiting for them. Then each result has memory.
     pub fn execute(&mut self, Ready { plan, prepared }: &Ready) -> Result<()> {
+        if self.statement.outline.is_recorded {
+            self.statement.remember_only_recorded();
+        }
         let (device, Statement { buffers, arguments, remembered, .. }) = (self.device, &mut *self.statement);
         let allocate = |buffers: &mut [Option<Arc<Storage>>], number: usize| {
             if buffers[number].is_none() {
@@ -142,7 +146,7 @@ impl<'a> Run<'a> {
                     outcome = allocate(buffers, number);
                 }
             });
-            outcome.and_then(|()| device.launch(step, prepared, buffers, arguments))?;
+            outcome.and_then(|()| device.launch(step, prepared, buffers, arguments, plan.lines[k]))?;
             while let Some(&(_, number)) = frees.next_if(|&&(after, _)| after == k) {
                 buffers[number] = None;
             }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::{Destination, store_one, update, write_into};
 use crate::Result;
-use crate::device::{Device, Storage, WaitedFor};
+use crate::device::{Device, Storage, WaitedFor, at_home_of};
 use crate::element::Type;
 use crate::graph::{Contents, History, Node, Overwritten, Replaced, Undo};
 use crate::trace::{Closure, element};
@@ -37,11 +37,16 @@ pub(crate) fn write_under_readers(
 
 /// Gives an array's node memory of its own again, with the elements that it had.
 pub(super) fn restore(device: &Device, array: &Node) -> Result<()> {
-    let History { storage, undos, marks } = array.history();
-    if undos.is_empty() {
+    let history = array.history();
+    if history.undos.is_empty() {
         return Ok(());
     }
-    let (copy, at) = (Arc::new(storage.duplicate()?), Location::caller());
+    at_home_of(&history.storage, || undo_all(device, array, &history))
+}
+
+fn undo_all(device: &Device, array: &Node, History { storage, undos, marks }: &History) -> Result<()> {
+    let at = Location::caller();
+    let copy = Arc::new(storage.duplicate(at)?);
     for undo in undos.iter().rev() {
         match &undo.replaced {
             &Replaced::View(shape, layout) => {
@@ -57,7 +62,7 @@ pub(super) fn restore(device: &Device, array: &Node) -> Result<()> {
             }
         }
     }
-    copy.set_marks(&marks);
+    copy.set_marks(marks);
     let _undos = std::mem::replace(&mut *array.contents(), Contents::Stored { storage: copy, undo_bytes: None });
     Ok(())
 }

@@ -21,6 +21,9 @@ use crate::layout::{Layout, Shape};
 use crate::plan::{Goal, Plan};
 use crate::{Few, Result};
 
+/// Past this many elements, a rebuilt array is cut along its seams in any case.
+const MAX_STAGED_IN_LOOP: usize = 1 << 22;
+
 /// Who may still read an array as it was.
 #[derive(Clone, Copy, PartialEq)]
 enum Old {
@@ -55,7 +58,7 @@ pub(crate) fn assign(destinations: &mut [&mut dyn Destination], roots: Few<Arc<N
     for (array, &result) in destinations.iter_mut().zip(&ready.plan.results) {
         match run.buffer(result) {
             result if Arc::ptr_eq(&result, array.storage()) => {}
-            result if array.storage().is_lent(Terms::Write) => array.storage().overwrite(&result)?,
+            result if array.storage().is_lent(Terms::Write) => array.storage().overwrite(&result, at)?,
             result => array.replace(result),
         }
     }
@@ -140,8 +143,9 @@ impl Part<'_> {
         if direct.in_place[0] {
             return direct;
         }
-        // The host copies a part in less time than it finds the elements around it.
-        match large_box().filter(|_| !run.device.abilities().runs_on_host) {
+        // The host copies a part in less time than it finds the elements around it, and a loop merges the copy away.
+        let is_merged = run.statement.outline.is_recorded && self.shape.count() <= MAX_STAGED_IN_LOOP;
+        match large_box().filter(|_| !run.device.abilities().runs_on_host && !is_merged) {
             Some(ranges) => self.rebuilt(run, &ranges),
             None => self.staged(run),
         }

@@ -4,12 +4,14 @@ use std::panic::Location;
 use std::sync::Arc;
 
 use super::operand::for_arrays;
-use crate::device::Storage;
+use crate::device::{Storage, check_not_recording};
 use crate::element::{for_tuples, pack};
 use crate::error::place;
 use crate::graph::{Node, NodeKind, check_same_device};
 use crate::layout::Shape;
 use crate::{Buffer, Context, Device, Element, Error, Expr, GpuArray, Pending, Result, exec};
+
+const READING: &str = "bring an array to the host";
 
 impl Node {
     /// The memory that holds a node's elements in order, and where they start, if some does.
@@ -27,8 +29,13 @@ impl<T: Element, const N: usize, C: Context> Expr<T, N, C> {
     }
 
     /// Memory that holds the elements in order, and where they start. A run of an array is used where it lies.
+    #[track_caller]
     pub(crate) fn in_one_piece(&self) -> Result<(Arc<Storage>, usize)> {
-        self.node.in_one_piece().map_or_else(|| Ok((self.stored()?, 0)), Ok)
+        check_not_recording(READING, Some(Location::caller()))?;
+        match self.node.in_one_piece() {
+            Some(piece) => Ok(piece),
+            None => Ok((self.stored()?, 0)),
+        }
     }
 
     /// Computes the expression into an array. A whole array, reshaped or reinterpreted or not, shares its memory.
@@ -40,6 +47,7 @@ impl<T: Element, const N: usize, C: Context> Expr<T, N, C> {
     }
 
     /// Computes the expression and brings it to the host, in row-major order.
+    #[track_caller]
     pub fn to_vec(&self) -> Result<Vec<T>> {
         let (storage, first) = self.in_one_piece()?;
         storage.read_vec(first, self.node.shape.count())
@@ -49,7 +57,9 @@ impl<T: Element, const N: usize, C: Context> Expr<T, N, C> {
     ///
     /// The values are those that the expression has now, whatever is written later. A fault comes out of the
     /// [`Pending`]. Until that is ready it shares the memory that it reads, as a clone would.
+    #[track_caller]
     pub fn read_async(&self) -> Result<Pending<Vec<T>>> {
+        check_not_recording(READING, Some(Location::caller()))?;
         self.node.check()?;
         let (device, len) = (self.context.device(), self.node.shape.count());
         if device.abilities().runs_on_host && self.node.in_memory().is_none() {
@@ -59,7 +69,10 @@ impl<T: Element, const N: usize, C: Context> Expr<T, N, C> {
         }
         // A part of an array is copied on the device, so that a write to the array need not copy all of it.
         let where_it_lies = self.node.in_one_piece().filter(|(storage, _)| storage.check_readable().is_err());
-        let (storage, first) = where_it_lies.map_or_else(|| self.stored().map(|storage| (storage, 0)), Ok)?;
+        let (storage, first) = match where_it_lies {
+            Some(piece) => piece,
+            None => (self.stored()?, 0),
+        };
         Pending::after(storage, move |storage| storage.read_vec(first, len))
     }
 
@@ -91,6 +104,7 @@ impl<T: Element, C: Context> Expr<T, 0, C> {
     /// Computes the one element and brings it to the host.
     #[track_caller]
     pub fn get(&self) -> Result<T> {
+        check_not_recording(READING, Some(Location::caller()))?;
         self.node.check()?;
         let (device, at, mut value) = (self.context.device(), Location::caller(), [pack::zeroed()]);
         if let NodeKind::Uniform(words) = &self.node.remembered().as_ref().unwrap_or(&self.node).kind {

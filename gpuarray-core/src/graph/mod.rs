@@ -2,6 +2,7 @@
 
 mod contents;
 mod gather;
+mod nan;
 mod reinterpret;
 mod sequences;
 mod strided;
@@ -10,6 +11,7 @@ use std::sync::{Arc, Mutex};
 
 pub(crate) use contents::{Contents, History, Overwritten, Replaced, Undo};
 pub(crate) use gather::{gather, line};
+pub(crate) use nan::add_nan_check;
 pub(crate) use strided::Placed;
 
 use crate::device::Device;
@@ -93,7 +95,8 @@ pub(crate) struct Call {
 impl Call {
     /// Adds the arrays that a closure indexes to `operands`, and gives the rest of it.
     #[inline]
-    fn of(closure: Closure, operands: &mut Operands) -> Call {
+    fn of(mut closure: Closure, operands: &mut Operands, at: Caller) -> Call {
+        add_nan_check(&mut closure.function, &mut closure.captures, at);
         for array in closure.arrays {
             operands.push(array.node.downcast().expect("only nodes are captured"));
         }
@@ -112,11 +115,13 @@ pub(crate) struct Reduction<C = Call> {
 }
 
 impl Reduction<Closure> {
-    fn of(self, input: Arc<Node>) -> (Box<Reduction>, Operands) {
+    fn of(self, input: Arc<Node>, at: Caller) -> (Box<Reduction>, Operands) {
         let (Reduction { axis, kind, init, .. }, mut operands) = (&self, smallvec::smallvec![input]);
         let (axis, kind, init) = (*axis, *kind, init.clone());
-        let combine = Call::of(self.combine, &mut operands);
-        let finish = self.finish.map(|finish| Call::of(finish, &mut operands));
+        // A backend may take a shortcut for moments, which would pass the check by.
+        let kind = if kind == ReduceKind::Moments && nan::checks_nan() { ReduceKind::Commutes } else { kind };
+        let combine = Call::of(self.combine, &mut operands, at);
+        let finish = self.finish.map(|finish| Call::of(finish, &mut operands, at));
         (Box::new(Reduction { axis, combine, kind, init, finish }), operands)
     }
 }
@@ -198,7 +203,8 @@ impl Node {
     }
 
     /// The same for an operator, which indexes no array.
-    pub(crate) fn operate(call: Call, operands: [Arc<Node>; 2], at: Caller) -> Result<Arc<Node>> {
+    pub(crate) fn operate(mut call: Call, operands: [Arc<Node>; 2], at: Caller) -> Result<Arc<Node>> {
+        add_nan_check(&mut call.function, &mut call.captures, at);
         let [left, right] = &operands;
         left.check().and_then(|()| right.check())?;
         let shape = match () {
@@ -230,7 +236,7 @@ impl Node {
     fn mapping(shape: Shape, closure: Closure, mut operands: Operands, at: Caller) -> Result<Arc<Node>> {
         let ty = closure.function.result_type().unwrap_or(Type::BOOL);
         check_element(ty, at)?;
-        let call = Call::of(closure, &mut operands);
+        let call = Call::of(closure, &mut operands, at);
         Ok(Node::new(shape, ty, NodeKind::Map(call), operands, Some(at)))
     }
 
@@ -247,12 +253,13 @@ impl Node {
         (shape, ty): (Shape, Type),
         at: Caller,
     ) -> Arc<Node> {
-        let (reduction, operands) = how.of(input);
+        let (reduction, operands) = how.of(input, at);
         Node::new(shape, ty, NodeKind::Reduce(reduction), operands, Some(at))
     }
 
     pub(crate) fn library(routine: Routine, inputs: Operands, (shape, ty): (Shape, Type), at: Caller) -> Arc<Node> {
-        Node::new(shape, ty, NodeKind::Library(Box::new(routine)), inputs, Some(at))
+        let result = Node::new(shape, ty, NodeKind::Library(Box::new(routine)), inputs, Some(at));
+        if nan::checks_nan() { nan::checked_result(result, at) } else { result }
     }
 
     /// Whether it always has a step to itself, which stores it whole.

@@ -16,7 +16,7 @@ impl Node {
         if shape.count() == 0 {
             return Node::zeros(shape, ty);
         }
-        let (reduction, operands) = how.of(input);
+        let (reduction, operands) = how.of(input, at);
         Node::new(shape, ty, NodeKind::Scan(reduction), operands, Some(at))
     }
 

@@ -10,6 +10,7 @@ mod divergence;
 mod faults;
 mod lockstep;
 mod math;
+mod nan;
 mod outline;
 mod print;
 mod prune;
@@ -26,7 +27,9 @@ pub(crate) use builder::{Builder, Opening};
 pub(crate) use faults::with_fault;
 pub(crate) use lockstep::keep_in_step;
 pub use math::Math;
+pub(crate) use nan::has_floats;
 pub use visit::any_statement;
+pub(crate) use visit::each_statement;
 
 use crate::Few;
 use crate::element::{Element, Scalar, Type};
@@ -267,7 +270,7 @@ pub struct Function {
     pub captures: Vec<Type>,
     /// The element types of the arrays that the function indexes.
     pub arrays: Vec<Type>,
-    /// The type of each variable. All start as zero.
+    /// The type of each variable. Each is stored before its value is used.
     pub vars: Vec<Type>,
     /// The type of each value.
     pub values: Vec<Type>,

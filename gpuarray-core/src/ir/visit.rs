@@ -8,6 +8,14 @@ pub fn any_statement(block: &[Stmt], test: &impl Fn(&Stmt) -> bool) -> bool {
     block.iter().any(|stmt| test(stmt) || stmt.blocks().iter().any(|inner| any_statement(inner, test)))
 }
 
+/// Visits the statements of `block`, at any depth.
+pub(crate) fn each_statement(block: &mut [Stmt], each: &mut impl FnMut(&mut Stmt)) {
+    for stmt in block {
+        each(stmt);
+        stmt.blocks_mut().into_iter().flatten().for_each(|inner| each_statement(inner, each));
+    }
+}
+
 impl Place {
     fn operands_mut(&mut self, each: &mut impl FnMut(&mut Value)) {
         if let Root::Value(value) | Root::Element { offset: value, .. } = &mut self.root {

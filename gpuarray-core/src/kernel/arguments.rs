@@ -46,7 +46,7 @@ impl Binder<'_> {
 
     fn write(&mut self, array: &mut dyn Destination) -> Result<()> {
         check_same_device(self.device, array.device(), self.at)?;
-        array.storage().check_writable(self.at)?;
+        array.check_writable(self.at)?;
         array.unshare(0, self.at)?;
         self.buffer(array.storage().clone(), true);
         Ok(())

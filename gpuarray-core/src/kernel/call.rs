@@ -11,7 +11,7 @@ use super::launch::located;
 use crate::error::{Caller, place};
 use crate::exec::{self, Destination};
 use crate::expr::check_captures;
-use crate::graph::Node;
+use crate::graph::{Node, add_nan_check};
 use crate::ir::{Interned, keep_in_step};
 use crate::step::{GroupKernel, Groups, KernelStep, Space, Step};
 use crate::trace::group::{self, Needs};
@@ -77,12 +77,13 @@ impl<'a> KernelCall<'a> {
     #[track_caller]
     pub fn run(&mut self, body: &dyn Fn()) -> Result<()> {
         let (at, device) = (Location::caller(), self.written[0].device().clone());
-        self.written.iter().try_for_each(|array| array.storage().check_writable(at))?;
+        self.written.iter().try_for_each(|array| array.check_writable(at))?;
         self.written.iter_mut().try_for_each(|array| array.unshare(0, at))?;
         let mut most = device.info().max_group_size;
         loop {
             let grid = self.launch.grid(most, &device).map_err(|error| located(error, self.name, at))?;
-            let (grid, closure, needs) = self.fitted(&device, grid, body, at)?;
+            let (grid, mut closure, needs) = self.fitted(&device, grid, body, at)?;
+            add_nan_check(&mut closure.function, &mut closure.captures, at);
             match self.submit(&device, grid, &closure, &needs, at) {
                 // A smaller group needs fewer registers, and perhaps less shared memory.
                 Err(Error::Limit { .. }) if !self.launch.has_group() && grid.threads_each() > 1 => {
@@ -164,8 +165,13 @@ impl<'a> KernelCall<'a> {
             exec::memory_of(device, &array.node.clone().downcast::<Node>().expect("only nodes are captured")).map(Some)
         };
         let buffers = closure.arrays.iter().map(memory).collect::<Result<Few<_>>>()?;
-        let step = Step::Kernel(KernelStep { kernel, groups: grid.count, shared_bytes });
-        device.launch(&step, &device.prepare_one(&step)?, &buffers, &closure.captures)
+        let step = Step::Kernel(KernelStep {
+            kernel,
+            buffers: (0..buffers.len()).collect(),
+            groups: grid.count,
+            shared_bytes,
+        });
+        device.launch(&step, &device.prepare_one(&step, Some(at))?, &buffers, &closure.captures, Some(at))
     }
 }
 

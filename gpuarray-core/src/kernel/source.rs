@@ -139,7 +139,7 @@ impl SourceKernel {
         };
         let launched = groups.and_then(|groups| {
             let step = Step::Source(SourceStep { program, groups, arguments: binder.bound });
-            device.launch(&step, &device.prepare_one(&step)?, &binder.buffers, &[])
+            device.launch(&step, &device.prepare_one(&step, Some(at))?, &binder.buffers, &[], Some(at))
         });
         launched.map_err(|error| located(error, &self.name, at))
     }

@@ -1,64 +1,12 @@
 //! A plan as text, for `Expr::explain`.
 
-use std::collections::BTreeMap;
 use std::fmt::Write;
 
 use super::group::{Group, Purpose, Reason};
 use super::{Outline, Plan, Schedule, Statement};
 use crate::device::{Device, Explained};
-use crate::step::{Lines, Pass, Step};
+use crate::step::Step;
 use crate::{Error, Result};
-
-fn summary(step: &Step) -> String {
-    match step {
-        Step::Map(passes) => {
-            let shapes: Vec<String> = passes.iter().map(|pass| format!("{:?}", pass.shape)).collect();
-            format!("map over {}", shapes.join(" and "))
-        }
-        Step::Reduce(pass) => reductions(pass),
-        Step::Scan { pass, lines: Lines { length, inner }, .. } => {
-            format!("scan of {} in lines of {length} that step by {inner}", pass.shape.count())
-        }
-        Step::Compact(pass) => format!("compaction of {}", pass.shape.count()),
-        Step::Count { pass, bins } => format!("count of {} into {bins} bins", pass.shape.count()),
-        Step::Sort { pass, length, .. } => format!("sort of {} in rows of {length}", pass.shape.count()),
-        Step::Library { routine, .. } => routine.to_string(),
-        Step::Update { .. } | Step::Kernel(_) | Step::Source(_) => unreachable!("an expression has no such step"),
-    }
-}
-
-fn reductions(pass: &Pass) -> String {
-    let (rows, row) = pass.shape.split_at(pass.row_axes().end);
-    let reductions = match (pass.kernel.reducers.len(), pass.kernel.stages()) {
-        (1, _) => "1 reduction".to_owned(),
-        (count, 1) => format!("{count} reductions"),
-        (count, stages) => format!("{count} reductions in {stages} stages"),
-    };
-    let each = if rows.is_empty() { String::new() } else { format!(" for each of {rows:?}") };
-    format!("{reductions} of {row:?}{each}{}", if pass.kernel.per_row { "" } else { ", then a map" })
-}
-
-/// The bytes that a step reads and writes, counting each element once. `sizes` has those of each buffer.
-fn traffic(step: &Step, sizes: &[usize]) -> (usize, usize) {
-    let (mut read, mut written) = (BTreeMap::<usize, usize>::new(), 0usize);
-    for pass in step.passes() {
-        for (operand, input) in pass.operands.iter().zip(&pass.kernel.inputs) {
-            let Some(buffer) = operand.buffer else { continue };
-            let bytes = read.entry(buffer).or_default();
-            *bytes = bytes.saturating_add(operand.layout.places(&pass.shape).saturating_mul(input.ty().size()));
-        }
-        read.extend(pass.arrays.iter().map(|&buffer| (buffer, usize::MAX)));
-        let outputs = pass.outputs.iter().zip(pass.kernel.result_types());
-        written = outputs
-            .fold(written, |all, (it, ty)| all.saturating_add(it.layout.places(&pass.shape).saturating_mul(ty.size())));
-    }
-    let read = read.into_iter().fold(0usize, |all, (buffer, bytes)| all.saturating_add(bytes.min(sizes[buffer])));
-    match step {
-        Step::Map(_) | Step::Reduce(_) => (read, written),
-        Step::Library { routine, output, .. } => (routine.bytes_read(), sizes[*output]),
-        _ => (read, sizes[step.passes()[0].outputs[0].buffer]),
-    }
-}
 
 /// The user's lines that a group computes, as `src/main.rs:3, 5; src/lib.rs:7`.
 fn source_lines(outline: &Outline, group: &Group) -> String {
@@ -89,8 +37,8 @@ pub(crate) fn explain(statement: &Statement, device: &Device) -> Result<String> 
     }
     let (mut text, mut sources, mut launches) = (String::new(), Vec::new(), 0);
     for (k, (step, group)) in steps.iter().zip(&schedule.groups).enumerate() {
-        let ((read, written), lines) = (traffic(step, &sizes), source_lines(&statement.outline, group));
-        let _ = writeln!(text, "step {}: {}; reads {read} bytes, writes {written}", k + 1, summary(step));
+        let ((read, written), lines) = (step.traffic(|buffer| sizes[buffer]), source_lines(&statement.outline, group));
+        let _ = writeln!(text, "step {}: {step}; reads {read} bytes, writes {written}", k + 1);
         if !lines.is_empty() {
             let _ = writeln!(text, "  from {lines}");
         }

@@ -114,6 +114,19 @@ impl Statement {
         tables.substitutes.clear();
     }
 
+    /// Forgets the nodes that do not depend on the loop being recorded. They may outlive it, and must not hold its stand-ins.
+    pub fn remember_only_recorded(&mut self) {
+        let (outline, mut is_recorded) = (&self.outline, Vec::new());
+        for (k, entry) in outline.entries.iter().enumerate() {
+            is_recorded.push(match entry.op {
+                Op::Input { buffer, .. } => self.buffers[buffer].as_ref().is_some_and(|it| it.is_recorded_here()),
+                _ => outline.operands(k).iter().any(|&operand| is_recorded[operand]),
+            });
+        }
+        let nodes = self.remembered.iter_mut().zip(&outline.remembered);
+        nodes.filter(|(_, (entry, _))| !is_recorded[*entry]).for_each(|(node, _)| *node = Weak::new());
+    }
+
     /// A node that stands for the first root, in a graph that is then given to `add_root`.
     pub fn first_root(&mut self) -> Arc<Node> {
         let entry = self.outline.roots[0].entry;

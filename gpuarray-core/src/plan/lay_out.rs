@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
-use super::group::{Group, GroupOutput, Purpose, Row, Target};
+use super::group::{Group, GroupOutput, Purpose, Reason, Row, Target};
 use super::lower::{Lowered, Template, lower};
 use super::outline::{Dimensions, Goal, Op, Outline};
 use super::places::{Places, Stretch};
@@ -40,8 +40,14 @@ impl Schedule {
             }
             _ => false,
         });
+        let line = |group: &Group| match (group.reason, group.purpose) {
+            (Reason::Result, _) => None,
+            (_, Purpose::Alone(entry)) => outline.entries[entry].at.0,
+            _ => outline.entries[group.outputs[0].value.entry].at.0,
+        };
         Plan {
-            is_movable,
+            is_movable: is_movable && !outline.is_recorded,
+            lines: self.groups.iter().map(|group| line(group).or(outline.at.0)).collect(),
             ..Plan::new(steps, (outline.inputs, temporaries), self.results.clone(), planner.in_place, remembered)
         }
     }
@@ -82,7 +88,7 @@ impl Planner<'_> {
         }
         let arranged = |mut pass: Pass| {
             pass.arrange_map();
-            pass.regrouped()
+            if outline.is_recorded { pass } else { pass.regrouped() }
         };
         let Some(regions) = self.places.regions(group, &shape, gathers) else {
             return Step::Map(smallvec::smallvec![arranged(pass)]);

@@ -15,6 +15,7 @@ mod explain;
 mod flatten;
 mod group;
 mod lay_out;
+pub(crate) mod loops;
 mod lower;
 mod moves;
 mod numbering;
@@ -33,11 +34,14 @@ pub(crate) use schedule::Schedule;
 
 use crate::Few;
 use crate::element::Type;
+use crate::error::Caller;
 use crate::step::Step;
 
 /// Steps to run in order. It names buffers by number and owns no memory, so it can be kept and run again.
 pub(crate) struct Plan {
     pub steps: Few<Step, 1>,
+    /// The line of each step: that of the operation which it stores, or for a result that of the statement.
+    pub lines: Few<Option<Caller>, 1>,
     /// The number of buffers that exist before it runs.
     pub inputs: usize,
     /// The element and the length of each buffer after those.
@@ -74,7 +78,7 @@ impl Plan {
             frees.extend(last_use.into_iter().zip(0..).filter_map(|(step, buffer)| Some((step?, buffer))));
             frees.sort_unstable();
         }
-        Plan { steps, inputs, temporaries, frees, results, in_place, remembered, is_movable: false }
+        Plan { steps, lines: Few::new(), inputs, temporaries, frees, results, in_place, remembered, is_movable: false }
     }
 }
 

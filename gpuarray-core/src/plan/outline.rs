@@ -31,6 +31,8 @@ pub(crate) struct Outline {
     /// The line that runs it. Like statements on different lines have different sizes, and so are cached apart.
     pub at: SourceLine,
     pub device: usize,
+    /// Whether it is in the body of a loop, which is planned further as a whole.
+    pub is_recorded: bool,
 }
 
 impl Hash for Outline {

@@ -5,7 +5,7 @@ use std::panic::Location;
 use std::sync::Arc;
 
 use crate::device::site::{self, Site};
-use crate::device::{Status, Storage};
+use crate::device::{Status, Storage, check_not_recording};
 use crate::element::{Element, Scalar, Type, pack};
 use crate::ir::{Action, Binary, Builder, Compare, Function, Interned, Op, Opening};
 use crate::kernel::Launch;
@@ -123,6 +123,7 @@ struct Run<'a> {
     kernels: Vec<Option<GroupKernel>>,
     /// Every kernel reports here, so the first fault stands.
     status: Arc<Status>,
+    at: &'static Location<'static>,
 }
 
 /// Runs `procedure`, and gives its result. If it fails, the arguments are as they were.
@@ -134,6 +135,7 @@ pub fn run<R: Traceable>(
     interpret: Interpreter,
 ) -> Result<R> {
     let (procedure, at) = (procedure?, Location::caller());
+    check_not_recording("run a `#[program]`", Some(at))?;
     let (mut slices, mut arrays) = (Vec::new(), Vec::new());
     let mut memory_of = Vec::new();
     for argument in &*arguments {
@@ -145,7 +147,7 @@ pub fn run<R: Traceable>(
     arrays.resize_with(procedure.arrays.len(), || None);
     let kernels = vec![None; procedure.kernels.len()];
     let run =
-        RefCell::new(Run { device, procedure: &procedure, slices, arrays, kernels, status: Status::new(device)? });
+        RefCell::new(Run { device, procedure: &procedure, slices, arrays, kernels, status: Status::new(device)?, at });
     let failure = RefCell::new(None);
     let perform = |action, operands: &[Vec<u8>]| {
         run.borrow_mut().perform(action, operands).map_err(|error| *failure.borrow_mut() = Some(error)).ok()
@@ -218,12 +220,22 @@ impl Run<'_> {
                 .unwrap_or_else(|| as_kernel(self.procedure.name, par_for, groups.threads_each()));
             let buffers: Vec<_> =
                 par_for.arrays.iter().map(|&(array, _)| self.arrays[array as usize].clone()).collect();
-            let step =
-                Step::Kernel(KernelStep { kernel: kernel.clone(), groups: groups.count, shared_bytes: Few::new() });
+            let step = Step::Kernel(KernelStep {
+                kernel: kernel.clone(),
+                buffers: (0..kernel.arrays.len()).collect(),
+                groups: groups.count,
+                shared_bytes: Few::new(),
+            });
             let launch = |prepared| {
-                self.device.launch_reporting((&step, &prepared), &buffers, captures.as_chunks().0, &self.status)
+                self.device.launch_reporting(
+                    (&step, &prepared),
+                    &buffers,
+                    captures.as_chunks().0,
+                    &self.status,
+                    Some(self.at),
+                )
             };
-            match self.device.prepare_one(&step).and_then(launch) {
+            match self.device.prepare_one(&step, Some(self.at)).and_then(launch) {
                 // A smaller group needs fewer registers.
                 Err(Error::Limit { .. }) if kernel.threads > 1 => most = kernel.threads / 2,
                 outcome => return outcome.map(|()| self.kernels[number] = Some(kernel)),

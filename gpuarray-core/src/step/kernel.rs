@@ -26,8 +26,10 @@ pub struct Kernel {
     pub(crate) reducers: Vec<Reducer>,
     /// Whether it reduces, and gives one result for each row, and not for each element.
     pub per_row: bool,
-    /// Whether its threads start out as failed if the fault record already holds a fault.
+    /// Whether its threads start out as failed if the fault record already holds a fault. A map or a reduction then writes nothing.
     pub inherits_fault: bool,
+    /// The file and line that it is named after, for a profiler.
+    pub line: Option<(&'static str, u32)>,
     pub(super) derived: Derived,
 }
 
@@ -285,7 +287,7 @@ impl Kernel {
     }
 
     /// The arrays that a term indexes.
-    pub(super) fn arrays_of(&self, term: &Term) -> impl Iterator<Item = usize> {
+    pub(crate) fn arrays_of(&self, term: &Term) -> impl Iterator<Item = usize> {
         let loaded = if let Term::Load { array, .. } = term { Some(*array as usize) } else { None };
         self.callees(term).flat_map(|callee| callee.arrays()).chain(loaded)
     }

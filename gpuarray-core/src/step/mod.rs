@@ -2,12 +2,15 @@
 
 mod addressing;
 mod arrange;
+mod compose;
 mod fuse;
 mod kernel;
 mod overlap;
 mod pass;
+mod repeat;
 mod rewrite;
 mod routine;
+mod traffic;
 mod user;
 
 pub(crate) use addressing::{along, store_at};
@@ -16,6 +19,7 @@ pub(crate) use kernel::{Callee, Reducer, Term};
 pub use kernel::{Input, Kernel, ReduceKind};
 pub(crate) use overlap::Footprint;
 pub use pass::{Captures, Operand, Output, Pass, WordSource};
+pub(crate) use repeat::{Action, RECORD, Repeat, Role, TAG, Work};
 pub(crate) use routine::parts_of;
 pub use routine::{Batch, Direction, Matrix, Product, Routine, Transform};
 pub use user::{GroupKernel, Groups, KernelStep, Language, SourceArgument, SourceStep, SourceText, Space};
@@ -34,7 +38,7 @@ pub struct Lines {
 /// One unit of work, which is never empty.
 ///
 /// A scan, a compaction, a count and a sort take their pass's results in row-major order, and write dense outputs.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub enum Step {
     /// Element-wise work. Several passes each take a box of the same outputs.
     Map(Few<Pass, 1>),
@@ -59,6 +63,12 @@ pub enum Step {
     Source(SourceStep),
 }
 
+impl From<Pass> for Step {
+    fn from(pass: Pass) -> Step {
+        Step::Map(smallvec::smallvec![pass])
+    }
+}
+
 impl Step {
     /// Its fused element-wise work, if it has any.
     pub fn passes(&self) -> &[Pass] {
@@ -73,20 +83,36 @@ impl Step {
         }
     }
 
+    pub(crate) fn passes_mut(&mut self) -> &mut [Pass] {
+        match self {
+            Step::Map(passes) => passes,
+            Step::Reduce(pass) | Step::Compact(pass) => std::slice::from_mut(pass),
+            Step::Update { pass, .. }
+            | Step::Scan { pass, .. }
+            | Step::Count { pass, .. }
+            | Step::Sort { pass, .. } => std::slice::from_mut(pass),
+            Step::Library { .. } | Step::Kernel(_) | Step::Source(_) => &mut [],
+        }
+    }
+
     /// The same step for a fault record that may already hold a fault of its inputs. A loop that is fed what a failed
     /// step has left might never end, so its threads start out as failed if the record says so.
     pub(crate) fn guarded(&self) -> Step {
         let mut step = self.clone();
-        match &mut step {
-            Step::Map(passes) => passes.iter_mut().for_each(Pass::guard),
-            Step::Reduce(pass) | Step::Compact(pass) => pass.guard(),
-            Step::Update { pass, .. }
-            | Step::Scan { pass, .. }
-            | Step::Count { pass, .. }
-            | Step::Sort { pass, .. } => pass.guard(),
-            Step::Library { .. } | Step::Kernel(_) | Step::Source(_) => {}
-        }
+        step.passes_mut().iter_mut().for_each(Pass::guard);
         step
+    }
+
+    /// The same step, with its fused kernels named after a line.
+    pub(crate) fn named(&self, line: Option<(&'static str, u32)>) -> Step {
+        let mut step = self.clone();
+        step.passes_mut().iter_mut().for_each(|pass| pass.kernel = Kernel { line, ..(*pass.kernel).clone() }.finish());
+        step
+    }
+
+    /// Whether its guarded form writes nothing at all if the record holds a fault.
+    pub(crate) fn can_be_skipped(&self) -> bool {
+        matches!(self, Step::Map(_) | Step::Update { .. } | Step::Reduce(_))
     }
 
     /// What is true of any of its code.
@@ -106,7 +132,7 @@ impl Step {
         match self {
             Step::Update { pass, written } => pass.reads().filter(|read| !written.contains(read)).for_each(each),
             Step::Library { inputs, .. } => inputs.iter().copied().for_each(each),
-            Step::Kernel(step) => step.buffers(Space::Read).for_each(each),
+            Step::Kernel(step) => step.in_space(Space::Read).for_each(each),
             Step::Source(step) => step.buffers(false).for_each(each),
             _ => self.passes().iter().for_each(|pass| pass.reads().for_each(&mut each)),
         }
@@ -118,7 +144,7 @@ impl Step {
         match self {
             Step::Update { written, .. } => written.iter().for_each(|&buffer| each(buffer, true)),
             Step::Library { output, .. } => each(*output, false),
-            Step::Kernel(step) => step.buffers(Space::Written).for_each(|buffer| each(buffer, true)),
+            Step::Kernel(step) => step.in_space(Space::Written).for_each(|buffer| each(buffer, true)),
             Step::Source(step) => step.buffers(true).for_each(|buffer| each(buffer, true)),
             _ => self.passes()[0].outputs.iter().for_each(|output| each(output.buffer, output.is_partial)),
         }

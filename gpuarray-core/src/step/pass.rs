@@ -5,11 +5,11 @@ use std::sync::Arc;
 
 use super::kernel::{Input, Kernel, Term};
 use crate::Few;
-use crate::element::Word;
+use crate::element::{Type, Word};
 use crate::layout::{Layout, Shape};
 
 /// One sweep over a shape: a map, reductions along its last axes, or both together.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Pass {
     pub kernel: Arc<Kernel>,
     /// It is not empty, and has at least one axis.
@@ -42,7 +42,7 @@ pub struct Output {
 }
 
 /// Where one word of a kernel's captures comes from.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum WordSource {
     /// The arguments that come with each launch.
     Argument(u32),
@@ -51,7 +51,7 @@ pub enum WordSource {
 }
 
 /// The values of a kernel's captures, each of which starts a new word.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Captures {
     pub(crate) sources: Arc<[WordSource]>,
     pub(crate) constants: Few<Word, 2>,
@@ -74,6 +74,39 @@ impl Captures {
 }
 
 impl Pass {
+    /// A map whose one result goes to all of a buffer.
+    fn plain(mut kernel: Kernel, result: u32, (buffer, len): (usize, usize)) -> Pass {
+        let shape = Shape::of(&[len]);
+        let outputs = smallvec::smallvec![Output { buffer, layout: Layout::dense(&shape), is_partial: false }];
+        kernel.results.push(result);
+        let (operands, arrays, captures) = Default::default();
+        Pass { kernel: kernel.finish(), shape, folded: 0, operands, arrays, outputs, captures }
+    }
+
+    pub(crate) fn copying(from: usize, to: usize, ty: Type, len: usize) -> Pass {
+        let mut kernel = Kernel::default();
+        let result = kernel.add_input(Input::Element(ty));
+        let pass = Pass::plain(kernel, result, (to, len));
+        Pass { operands: vec![Operand { buffer: Some(from), layout: pass.target() }], ..pass }
+    }
+
+    /// Fills a buffer with the element whose words are all `word`.
+    pub(crate) fn filling(buffer: usize, ty: Type, len: usize, word: Word) -> Pass {
+        let mut kernel = Kernel { captures: vec![ty], ..Kernel::default() };
+        let (result, sources) =
+            (kernel.push(Term::Capture(0)), (0..ty.words()).map(|_| WordSource::Constant(0)).collect());
+        Pass {
+            captures: Captures { sources, constants: smallvec::smallvec![word] },
+            ..Pass::plain(kernel, result, (buffer, len))
+        }
+    }
+
+    /// Visits the number of each buffer that it names.
+    pub(crate) fn renumber(&mut self, each: impl FnMut(&mut usize)) {
+        let inputs = self.operands.iter_mut().filter_map(|operand| operand.buffer.as_mut()).chain(&mut self.arrays);
+        inputs.chain(self.outputs.iter_mut().map(|output| &mut output.buffer)).for_each(each);
+    }
+
     /// The layout of the first output, which sets the order of the work. With no outputs, it is row-major.
     #[inline]
     pub fn target(&self) -> Layout {

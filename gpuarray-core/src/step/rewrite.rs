@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::kernel::{Input, Kernel, Reducer, Term};
+use super::kernel::{Callee, Input, Kernel, Reducer, Term};
 use super::{Operand, Output, Pass};
 use crate::element::Type;
 use crate::layout::{Axes, Layout, Shape};
@@ -18,34 +18,58 @@ const MAX_PACKED_BYTES: usize = 64;
 
 impl Kernel {
     /// A kernel with the same captures and arrays, and nothing to compute yet.
-    fn blank(&self) -> Kernel {
+    pub(super) fn blank(&self) -> Kernel {
         let (captures, arrays) = (self.captures.clone(), self.arrays.clone());
-        Kernel { captures, arrays, per_row: self.per_row, inherits_fault: self.inherits_fault, ..Kernel::default() }
+        Kernel {
+            captures,
+            arrays,
+            per_row: self.per_row,
+            inherits_fault: self.inherits_fault,
+            line: self.line,
+            ..Kernel::default()
+        }
     }
 
-    /// Copies what the results need into another kernel, and gives their terms there. `input` gives the new term of an
-    /// input. If `partials` is given, it is a term that holds the input of each reducer, as a tuple.
+    /// Copies what the results need into a kernel that has the same captures and arrays, and gives their terms there.
     fn copy_into(
         &self,
         to: &mut Kernel,
         partials: Option<u32>,
+        input: impl FnMut(&mut Kernel, usize) -> u32,
+    ) -> Vec<u32> {
+        self.copy_terms(to, (&self.results, &[]), partials, (0, 0), input)
+    }
+
+    /// Copies what `roots` need into another kernel, where its captures and arrays start at the given numbers, and gives their terms
+    /// there. `replaced` pairs terms with ones that are there already, and `input` gives the new term of an input. If `partials` is
+    /// given, it is a term that holds the input of each reducer, as a tuple.
+    pub(super) fn copy_terms(
+        &self,
+        to: &mut Kernel,
+        (roots, replaced): (&[u32], &[(u32, u32)]),
+        partials: Option<u32>,
+        (first_capture, first_array): (u32, u32),
         mut input: impl FnMut(&mut Kernel, usize) -> u32,
     ) -> Vec<u32> {
         let operands_of = |term| match (term, partials) {
             (&Term::Reduced(_), Some(_)) => &[][..],
             _ => self.operands_of(term),
         };
-        let needed = self.reach(&self.results, |_, term| operands_of(term));
+        let replacement = |k: usize| replaced.iter().find(|pair| pair.0 as usize == k).map(|pair| pair.1);
+        let needed = self.reach(roots, |k, term| if replacement(k).is_some() { &[] } else { operands_of(term) });
         let mut copies = vec![0; self.terms.len()];
         for (k, (term, ty)) in self.terms.iter().enumerate().filter(|&(k, _)| needed[k]) {
             let args: Vec<u32> = operands_of(term).iter().map(|&operand| copies[operand as usize]).collect();
             copies[k] = match *term {
+                _ if replacement(k).is_some() => replacement(k).expect("it was just found"),
                 Term::Input(k) => input(to, k as usize),
-                Term::Capture(k) => to.push(Term::Capture(k)),
-                Term::Call(callee, _) => to.call(callee, &args),
+                Term::Capture(k) => to.push(Term::Capture(first_capture + k)),
+                Term::Call(Callee { function, capture, array }, _) => {
+                    to.call(Callee { function, capture: first_capture + capture, array: first_array + array }, &args)
+                }
                 Term::Make(_) => to.make(*ty, &args),
                 Term::Select(_) => to.push(Term::Select([args[0], args[1], args[2]])),
-                Term::Load { array, .. } => to.push(Term::Load { array, offset: args[0] }),
+                Term::Load { array, .. } => to.push(Term::Load { array: first_array + array, offset: args[0] }),
                 Term::Caught(_) => to.push(Term::Caught(args[0])),
                 Term::Raised(_) => to.push(Term::Raised(args[0])),
                 Term::Part(_, k) => to.push(Term::Part(args[0], k)),
@@ -55,7 +79,7 @@ impl Kernel {
                 }
             };
         }
-        self.results.iter().map(|&result| copies[result as usize]).collect()
+        roots.iter().map(|&result| copies[result as usize]).collect()
     }
 
     /// The kernel whose first input is this one's partial results, and which of this one's inputs follow.
@@ -70,18 +94,18 @@ impl Kernel {
             kernel.arrays.clear();
         }
         let has_loops = |(term, _): &(Term, Type)| kernel.callees(term).any(|callee| callee.function.summary.has_loops);
-        kernel.inherits_fault = self.summary().may_fault && kernel.terms.iter().any(has_loops);
+        kernel.inherits_fault |= self.summary().may_fault && kernel.terms.iter().any(has_loops);
         (kernel.finish(), kept)
     }
 }
 
 /// The inputs of a kernel in the making, each with its term.
 #[derive(Default)]
-struct Inputs(Vec<(Input, Operand, u32)>);
+pub(super) struct Inputs(Vec<(Input, Operand, u32)>);
 
 impl Inputs {
     /// The term that reads `operand`, which is added unless the kernel reads it already.
-    fn term(&mut self, kernel: &mut Kernel, input: Input, operand: Operand) -> u32 {
+    pub fn term(&mut self, kernel: &mut Kernel, input: Input, operand: Operand) -> u32 {
         let known = self.0.iter().find(|known| (known.0, known.1) == (input, operand));
         known.map(|known| known.2).unwrap_or_else(|| {
             self.0.push((input, operand, kernel.add_input(input)));
@@ -89,7 +113,7 @@ impl Inputs {
         })
     }
 
-    fn operands(self) -> Vec<Operand> {
+    pub fn operands(self) -> Vec<Operand> {
         self.0.into_iter().map(|(_, operand, _)| operand).collect()
     }
 }

@@ -56,11 +56,12 @@ pub struct GroupKernel {
     pub has_shuffles: bool,
 }
 
-/// A launch of such a kernel. Each array that is not shared is the buffer of the same number, and the launch's
-/// arguments are the function's captures.
-#[derive(Clone, Debug)]
+/// A launch of such a kernel. The launch's arguments are the function's captures.
+#[derive(Clone, Debug, PartialEq)]
 pub struct KernelStep {
     pub kernel: GroupKernel,
+    /// The buffer of each array that is not shared.
+    pub buffers: Few<usize>,
     /// The groups along each axis.
     pub groups: [usize; 3],
     /// The size of each shared array, a multiple of 16.
@@ -68,13 +69,8 @@ pub struct KernelStep {
 }
 
 impl KernelStep {
-    /// How many of the arrays are in buffers.
-    pub fn buffer_count(&self) -> usize {
-        self.kernel.arrays.len() - self.shared_bytes.len()
-    }
-
-    pub(super) fn buffers(&self, space: Space) -> impl Iterator<Item = usize> {
-        (0..self.buffer_count()).filter(move |&k| self.kernel.arrays[k] == space)
+    pub(super) fn in_space(&self, space: Space) -> impl Iterator<Item = usize> {
+        self.buffers.iter().zip(&self.kernel.arrays).filter(move |(_, own)| **own == space).map(|(buffer, _)| *buffer)
     }
 }
 
@@ -94,7 +90,7 @@ pub struct SourceText {
     pub options: Vec<String>,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub enum SourceArgument {
     Buffer {
         number: usize,
@@ -112,6 +108,12 @@ pub struct SourceStep {
     pub program: Arc<dyn Any + Send + Sync>,
     pub groups: Groups,
     pub arguments: Vec<SourceArgument>,
+}
+
+impl PartialEq for SourceStep {
+    fn eq(&self, other: &SourceStep) -> bool {
+        Arc::ptr_eq(&self.program, &other.program) && (self.groups, &self.arguments) == (other.groups, &other.arguments)
+    }
 }
 
 impl SourceStep {

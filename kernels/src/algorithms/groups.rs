@@ -44,7 +44,7 @@ impl Form {
 fn params(step: &KernelStep, form: &Form, first_group: [usize; 2]) -> (Params, usize) {
     let (captures, mut arena) = (8 * step.kernel.function.capture_words().max(1), 0);
     let numbers: [usize; Form::NUMBERS] = [0, 0, first_group[0], first_group[1]];
-    let spaces = step.kernel.arrays[step.buffer_count()..].iter().zip(&step.shared_bytes);
+    let spaces = step.kernel.arrays[step.buffers.len()..].iter().zip(&step.shared_bytes);
     let ends = spaces.filter(|(space, _)| **space == Space::Shared(None)).map(|(_, bytes)| {
         arena += bytes;
         arena / 16
@@ -65,7 +65,7 @@ impl Recorder<'_> {
                 "with its shuffles it shares {bytes} bytes, and the device gives a group {most}"
             )));
         }
-        self.target.check_pointers(step.buffer_count() + usize::from(form.sized_arrays > 0))?;
+        self.target.check_pointers(step.buffers.len() + usize::from(form.sized_arrays > 0))?;
         let ([along, across @ ..], summary) = (step.groups, own.function.summary);
         let firsts = |axis: usize| (0..across[axis]).step_by(MAX_ACROSS);
         for first in firsts(0).flat_map(|y| firsts(1).map(move |z| [y, z])) {
@@ -74,7 +74,7 @@ impl Recorder<'_> {
                 [summary.may_fault.then_some(Parameter::Status), summary.has_loops.then_some(Parameter::Earlier)];
             let last = [Some(Parameter::Params), (arena > 0).then_some(Parameter::Shared(arena))];
             let parameters =
-                (0..step.buffer_count()).map(Parameter::Buffer).chain(records.into_iter().chain(last).flatten());
+                step.buffers.iter().copied().map(Parameter::Buffer).chain(records.into_iter().chain(last).flatten());
             let [y, z] = [0, 1].map(|axis| MAX_ACROSS.min(across[axis] - first[axis]));
             let groups =
                 Groups { rank: 3, count: [along, y, z], size: [if form.is_serial { 1 } else { own.threads }, 1, 1] };

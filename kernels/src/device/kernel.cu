@@ -56,6 +56,7 @@ DEVICE void report(const Fault *fault, GLOBAL Status *status, u32 tag) {
 #endif
 
 #define BEGIN_KERNEL()                          \
+    WAIT_FOR_EARLIER_KERNELS();                 \
     PARAMS p = PARAMS_ADDRESS;                  \
     Fault own_fault = {false, true, ~0u, 0, 0}; \
     Fault *fault = &own_fault;                  \

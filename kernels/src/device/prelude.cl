@@ -33,6 +33,7 @@ typedef ulong f64;
 #endif
 
 #define KERNEL __kernel void
+#define WAIT_FOR_EARLIER_KERNELS()
 #define LOCAL __local
 #define IN_LOCAL __local
 #define BY_VALUE const

@@ -34,6 +34,14 @@ typedef double f64;
 #define BY_VALUE const
 #endif
 
+// In a graph, a kernel may be started while the one ahead of it still runs. It lets the next do the same, and
+// then waits, before it touches memory. Under an ordinary launch neither instruction does anything.
+#if __CUDA_ARCH__ >= 900
+#define WAIT_FOR_EARLIER_KERNELS() asm volatile("griddepcontrol.launch_dependents; griddepcontrol.wait;" ::: "memory")
+#else
+#define WAIT_FOR_EARLIER_KERNELS()
+#endif
+
 #define GROUP_ID blockIdx.x
 #define GROUP_COUNT gridDim.x
 #define GROUP_SIZE blockDim.x

@@ -78,7 +78,8 @@ impl Unit<'_> {
         }
         emit!(out, "}}\n");
 
-        emit!(out, "DEVICE void store_vector(SCOPE, const Outputs *out, index_t at) {{");
+        let guard = if self.kernel.inherits_fault { "\n    if (fault->failed) return;" } else { "" };
+        emit!(out, "DEVICE void store_vector(SCOPE, const Outputs *out, index_t at) {{{guard}");
         for (k, &ty) in results.iter().enumerate() {
             if let Some(offsets) = offset_of(k) {
                 emit!(out, "    EACH(lane, WIDTH) output{k}[out->m{offsets}.lane[lane]] = out->m{k}.lane[lane];");
@@ -89,7 +90,7 @@ impl Unit<'_> {
             let store = if trades && [3, 5, 7, 9].contains(&chunks) { "STORE_TRADED" } else { "STORE_VECTOR" };
             emit!(out, "    {store}(out->m{k}, {}, output{k}, at);", self.chunk(ty));
         }
-        emit!(out, "}}\n\nDEVICE void store_lane(SCOPE, const Outputs *out, int lane, index_t at) {{");
+        emit!(out, "}}\n\nDEVICE void store_lane(SCOPE, const Outputs *out, int lane, index_t at) {{{guard}");
         for k in 0..results.len() {
             let at = offset_of(k).map_or("at".to_owned(), |offsets| format!("out->m{offsets}.lane[lane]"));
             emit!(out, "    output{k}[{at}] = out->m{k}.lane[lane];");

@@ -39,6 +39,8 @@ pub struct Source {
     pub from_user: Option<(Language, Vec<String>)>,
     /// The registers that a thread may spend on an NVIDIA GPU, where its compiler would take too few or too many.
     pub registers: Option<usize>,
+    /// Whether it starts by waiting for the kernel ahead of it, on a GPU that can overlap launches.
+    pub waits: bool,
 }
 
 /// What the generated parts of one kernel have in common.
@@ -51,6 +53,15 @@ struct Unit<'a> {
     inputs: Vec<Input>,
 }
 
+/// A kernel's algorithm, and after that its line if it has one: `map_main_rs_12`.
+fn entry_name(kernel: &Kernel, variant: &Variant) -> String {
+    let line = kernel.line.map(|(path, line)| {
+        let file = path.rsplit(['/', '\\']).next().unwrap_or(path);
+        format!("_{}_{line}", file.replace(|c: char| !c.is_ascii_alphanumeric(), "_"))
+    });
+    variant.strategy.name().to_owned() + &line.unwrap_or_default()
+}
+
 impl Source {
     pub(crate) fn new(kernel: &Kernel, variant: &Variant, target: &Target) -> Result<Source> {
         let (fused, code) =
@@ -59,6 +70,8 @@ impl Source {
         let mut unit =
             Unit { kernel, fused, variant, code, inputs: kernel.inputs.iter().copied().chain(positions).collect() };
         let (arguments, functions, sequence) = (unit.arguments(), unit.functions(), unit.sequence());
+        let (name, entry) = (variant.strategy.name(), entry_name(kernel, variant));
+        let algorithm = variant.strategy.source().replace(&format!("KERNEL {name}("), &format!("KERNEL {entry}("));
         let parts = [
             &unit.settings(),
             &unit.code.preamble(target)?,
@@ -68,10 +81,10 @@ impl Source {
             &functions,
             include_str!("../device/walking.cu"),
             &sequence,
-            variant.strategy.source(),
+            &algorithm,
         ];
         let registers = Some(variant.tiling.registers).filter(|&most| most > 0 && target.shuffles == Shuffles::Nvidia);
-        Ok(Source { text: parts.join("\n"), entry: variant.strategy.name().to_owned(), from_user: None, registers })
+        Ok(Source { text: parts.join("\n"), entry, from_user: None, registers, waits: true })
     }
 
     /// A kernel with none of the user's code in it, from its own settings and its algorithm.
@@ -90,12 +103,12 @@ impl Source {
             ("CATCHES_FAULTS", 0),
         ]);
         let text = [settings, own, Code::new(target.dialect, false).preamble(target)?, algorithm].join("\n");
-        Ok(Source { text, entry: entry.to_owned(), from_user: None, registers })
+        Ok(Source { text, entry: entry.to_owned(), from_user: None, registers, waits: false })
     }
 
     pub(crate) fn of_user(source: &SourceText) -> Source {
         let SourceText { entry, language, text, options } = source.clone();
-        Source { text, entry, from_user: Some((language, options)), registers: None }
+        Source { text, entry, from_user: Some((language, options)), registers: None, waits: false }
     }
 }
 

@@ -40,6 +40,7 @@ mod constructors;
 mod control_flow;
 mod counting;
 mod device_functions;
+mod device_indices;
 mod exchange;
 mod explain;
 mod faults;
@@ -59,13 +60,18 @@ mod language;
 mod layouts;
 mod limits;
 mod live_readers;
+mod loop_errors;
+mod loop_plans;
+mod loops;
 mod matmul;
 mod memory;
 mod names;
 mod normalising;
 mod pending;
+mod profiles;
 mod programs;
 mod random;
+mod random_loops;
 mod reductions;
 mod reinterpret;
 mod running_totals;
@@ -137,7 +143,13 @@ pub fn all() -> Vec<crate::Case> {
         graphs::cases,
         stencils::cases,
         live_readers::cases,
+        device_indices::cases,
+        loops::cases,
+        loop_errors::cases,
+        loop_plans::cases,
+        random_loops::cases,
         explain::cases,
+        profiles::cases,
         safety::cases,
         streams::cases,
         pending::cases,

@@ -1,0 +1,48 @@
+//! Whole programs, written with slices as a NumPy user would. A time is that of all of a program's steps.
+
+mod large;
+mod small;
+
+use gpuarray::Result;
+use gpuarray::prelude::*;
+
+use self::small::Looping;
+use super::inputs::{differs, input, noise};
+use super::{Bench, Row};
+
+pub const ALL: [(&str, Row); 12] = [
+    ("heat", |bench| small::heat(bench, Looping::Plain)),
+    ("heat_iterate", |bench| small::heat(bench, Looping::Recorded)),
+    ("shallow_water", |bench| small::shallow_water(bench, Looping::Plain)),
+    ("shallow_water_iterate", |bench| small::shallow_water(bench, Looping::Recorded)),
+    ("lorenz", |bench| small::lorenz(bench, Looping::Plain)),
+    ("lorenz_iterate", |bench| small::lorenz(bench, Looping::Recorded)),
+    ("conjugate_gradient", |bench| small::conjugate_gradient(bench, Looping::Plain)),
+    ("conjugate_gradient_iterate", |bench| small::conjugate_gradient(bench, Looping::Recorded)),
+    ("wave_3d", large::wave_3d),
+    ("lattice_boltzmann", large::lattice_boltzmann),
+    ("gaussian_blur", large::gaussian_blur),
+    ("matmul_4x4", large::matmul_4x4),
+];
+
+fn field<T: Float, const N: usize>(bench: &Bench, seed: u64, shape: [usize; N]) -> Result<GpuArray<T, N>> {
+    input(bench, seed, shape.iter().product()).cast::<T>().reshape(shape).eval()
+}
+
+fn field_on_host<T: Float>(seed: u64, len: usize) -> Vec<T> {
+    (0..len).map(|k| noise(seed, k).cast()).collect()
+}
+
+/// A copy for a run to change, so that the next starts from the same values.
+fn fresh<T: Element, const N: usize>(start: &GpuArray<T, N>) -> Result<GpuArray<T, N>> {
+    let mut copy = start.clone();
+    copy.assign(start).map(|()| copy)
+}
+
+/// The first element that is further than `tolerance` from what is expected.
+fn compare<T: Float, const N: usize>(found: &Expr<T, N>, expected: &[T], tolerance: f64) -> Result<Option<String>> {
+    let complaint = |(k, (found, expected)): (usize, (T, &T))| {
+        Some(format!("at {k} {}", differs(found.cast(), (*expected).cast(), tolerance)?))
+    };
+    Ok(found.to_vec()?.into_iter().zip(expected).enumerate().find_map(complaint))
+}
