@@ -76,6 +76,10 @@ KERNEL scan(BUFFER_PARAMETERS PARAMS_ARGUMENT) {
         if (k > 0 && (!SEGMENTED || behind > LANE * WIDTH)) prepend(IN_SCOPE, so_far, sums[k], open);
         so_far = read_sum(sums[k][WIDTH - 1], 31);
     }
+    // Memory would idle while a group waits for its carries, so it fetches the tile that is as far ahead as `across` groups of
+    // 64 KiB read. Twice as far is evicted before it is used.
+    const index_t ahead = start + p->across.value * (65536 / (RUN_BYTES > 0 ? RUN_BYTES : 1));
+    if (!SEGMENTED && ahead < excess(p->count, TILE)) prefetch_runs(IN_SCOPE, ahead, TILE);
     if (LANE == 0) of_warp[WARP] = so_far;
     GROUP_BARRIER();
 

@@ -80,7 +80,15 @@ impl Recorder<'_> {
         let partials = self.scratch(16 + 8 * entries * if scans { held.div_ceil(4) } else { 2 });
         self.commands.list.push(Command::Clear(partials));
         let grid = Grid { groups: tiles, group_size: tiling.max_group };
-        let geometry = Geometry { grid, count, depth, team: lines.length, parts: tiles, ..Geometry::default() };
+        let geometry = Geometry {
+            grid,
+            count,
+            depth,
+            team: lines.length,
+            across: self.target.compute_units,
+            parts: tiles,
+            ..Geometry::default()
+        };
         let kernel = self.fused(pass, &variant)?;
         self.launch_fused(pass, kernel, (&variant, &frame), &geometry, Some(partials));
         Ok(())

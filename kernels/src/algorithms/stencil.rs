@@ -7,8 +7,9 @@ use crate::geometry::Geometry;
 use crate::tiling::{CHUNK_BYTES, Sizes, Tiling, floor_power};
 use crate::variant::Variant;
 
-/// The vectors in a row of a tile, if its bands share rows. A warp then reads whole lines of the cache.
+/// The fewest vectors in a row of a tile, with which a warp reads whole lines of the cache, and the most if its bands share rows.
 const TEAM: usize = 32;
+const WIDEST_TEAM: usize = 128;
 /// Inputs share a window if they are at most this many rows, and elements along a row, from one that is in it.
 const REACH: [isize; 2] = [2, 8];
 /// With fewer inputs in every window, the cache does as well.
@@ -116,8 +117,12 @@ impl Geometry {
         self.cut_rows(frame, variant);
         let (group, height) = (self.grid.group_size, frame.last().checked_sub(1).map_or(1, |axis| frame.shape[axis]));
         let (planes, bands) = (self.rows / height, height.div_ceil(variant.tiling.unroll));
-        let widest = if variant.has_tall_window() { TEAM } else { floor_power(self.vectors / 4).max(TEAM) };
-        self.depth = (group / widest).clamp(1, floor_power(bands));
+        let widest = if variant.has_tall_window() {
+            self.vectors.next_power_of_two().min(WIDEST_TEAM)
+        } else {
+            floor_power(self.vectors / 4)
+        };
+        self.depth = (group / widest.max(TEAM)).clamp(1, floor_power(bands));
         (self.rows, self.team) = (height, group / self.depth);
         (self.across, self.parts) = (self.vectors.div_ceil(self.team), bands.div_ceil(self.depth));
         self.grid.groups = planes * self.parts * self.across;

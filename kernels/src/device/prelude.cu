@@ -42,6 +42,15 @@ typedef double f64;
 #define WAIT_FOR_EARLIER_KERNELS()
 #endif
 
+// The group fetches some elements into the second-level cache. Earlier GPUs may have too little of that.
+#if __CUDA_ARCH__ >= 900
+#define PREFETCH(first, count)                                                                  \
+    for (u32 byte = threadIdx.x * 128; byte < (count) * sizeof(*(first)); byte += MAX_GROUP * 128) \
+    asm volatile("prefetch.global.L2 [%0];" ::"l"((const char *)(first) + byte))
+#else
+#define PREFETCH(first, count)
+#endif
+
 #define GROUP_ID blockIdx.x
 #define GROUP_COUNT gridDim.x
 #define GROUP_SIZE blockDim.x

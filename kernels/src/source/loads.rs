@@ -4,6 +4,7 @@ use gpuarray_core::__backend::{Input, Type};
 
 use super::access::of_bytes;
 use super::{Unit, emit};
+use crate::algorithms::Strategy;
 use crate::variant::{Along, Route};
 
 impl Unit<'_> {
@@ -48,6 +49,23 @@ impl Unit<'_> {
         }
         emit!(*out, "DEVICE void load_vector(SCOPE, Inputs *in, const At *at, int routes) {{\n{vectors}}}\n");
         emit!(*out, "DEVICE void load_lane(SCOPE, Inputs *in, int lane, const At *at, int routes) {{\n{lanes}}}\n");
+        if self.variant.strategy == Strategy::Scan {
+            self.prefetch(out);
+        }
+    }
+
+    /// Defines the bytes of an element of all the inputs that are plain runs, and a function that prefetches a tile of those.
+    fn prefetch(&self, out: &mut String) {
+        let is_run = |&k: &usize| {
+            self.variant.rank == 1
+                && matches!(self.inputs[k], Input::Element(_))
+                && matches!(self.variant.access[k].along, Along::Aligned | Along::Shifted)
+        };
+        let runs = (0..self.inputs.len()).filter(is_run);
+        emit!(*out, "#define RUN_BYTES {}", runs.clone().map(|k| self.inputs[k].ty().size()).sum::<usize>());
+        emit!(*out, "DEVICE void prefetch_runs(SCOPE, index_t start, u32 count) {{");
+        runs.for_each(|k| emit!(*out, "    PREFETCH(input{k} + (p->offset[{k}] + start), count);"));
+        emit!(*out, "}}\n");
     }
 
     /// The address of input `k`'s element, `further` on from `at`.
