@@ -127,6 +127,8 @@ pub struct Commands {
 }
 
 pub const FIRST_SCRATCH: usize = 1 << 48;
+/// The number that stands for the queue's zeroed memory.
+pub const ZEROED: usize = usize::MAX;
 
 impl Commands {
     pub fn launches(&self) -> impl Iterator<Item = &KernelLaunch> {

@@ -8,7 +8,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::SmallVec;
 
 use crate::commands::{
-    Captured, Command, Commands, FIRST_SCRATCH, Kernel, KernelKey, KernelLaunch, Parameter, Recorder,
+    Captured, Command, Commands, FIRST_SCRATCH, Kernel, KernelKey, KernelLaunch, Parameter, Recorder, ZEROED,
 };
 use crate::compiled::{Builder, KernelCache};
 use crate::{Argument, Compiled, Driver, Target};
@@ -157,6 +157,7 @@ fn submit<'a>(
     let mut arguments = SmallVec::<[Argument; 24]>::new();
     for parameter in parameters {
         arguments.push(match parameter {
+            &Parameter::Buffer(ZEROED) => Argument::Buffer(launch.zeroed()?),
             &Parameter::Buffer(number) => Argument::Buffer(storage(number)),
             Parameter::Status => Argument::Buffer(launch.status.expect("a step that may fault has a record").0),
             // With a tag of 0 it is never read, and then the kernel has some array.

@@ -3,12 +3,12 @@
 //! A queue's work is numbered by period. A period ends only when something waits for the queue or records a
 //! marker in it, so a run of launches costs no event, and nothing more than reading the number.
 
-use std::sync::Mutex;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, SeqCst};
+use std::sync::{Mutex, OnceLock};
 
 use super::pending::Reader;
-use super::{Device, Handle, Marker};
+use super::{Device, Handle, Marker, Storage};
 use crate::{Result, lock};
 
 /// Lives as long as its device, and is lent to one `Stream` after another.
@@ -23,6 +23,7 @@ pub struct Queue {
     /// For each other queue, the period up to which this one has been held back for it.
     follows: Mutex<Vec<u64>>,
     pub(super) reader: Reader,
+    pub(super) zeroed: OnceLock<Storage>,
 }
 
 impl Queue {

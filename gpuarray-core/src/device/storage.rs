@@ -21,6 +21,8 @@ pub(super) enum Home {
     Records(u32),
     /// To the spare readback buffers.
     Readbacks,
+    /// To the driver.
+    Driver,
     /// To the library that owns it.
     Foreign(Terms),
     /// It has no block, and is a buffer of a loop that is being recorded.
@@ -168,7 +170,9 @@ impl Drop for Storage {
         block.close();
         match self.home {
             Home::Pool(bytes) => self.device.return_block(bytes, self.usage, block),
-            Home::Records(u32::MAX) | Home::Foreign(_) | Home::StandIn(_) => self.device.release([block]),
+            Home::Driver | Home::Records(u32::MAX) | Home::Foreign(_) | Home::StandIn(_) => {
+                self.device.release([block])
+            }
             Home::Records(tag) => lock(&self.device.0.spare_records).push_back((tag, block)),
             Home::Readbacks => lock(&self.device.0.spare_readbacks).push(block),
         }

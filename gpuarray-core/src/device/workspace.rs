@@ -4,8 +4,9 @@ use std::any::Any;
 use std::ops::Deref;
 use std::sync::{Arc, Mutex};
 
-use super::hazards::Access;
-use super::{Launch, Queue, Storage};
+use super::hazards::{Access, Block};
+use super::storage::Home;
+use super::{Launch, Queue, Storage, Usage};
 use crate::element::{Element, Type};
 use crate::{Result, lock};
 
@@ -27,6 +28,21 @@ impl Workspace {
 pub struct Scratch(Arc<Storage>, &'static Queue);
 
 impl Launch<'_> {
+    /// The size of [`zeroed`](Launch::zeroed).
+    pub const ZEROED_BYTES: usize = 32 << 10;
+
+    /// Memory of the queue's own that holds zeros, and that each kernel must leave so. It saves clearing scratch memory.
+    pub fn zeroed(&self) -> Result<&'static Storage> {
+        if let Some(known) = self.queue.zeroed.get() {
+            return Ok(known);
+        }
+        let (device, bytes) = (self.device, Launch::ZEROED_BYTES);
+        let memory = device.needing_memory(|| bytes, |backend| backend.allocate(bytes, Usage::InputOutput))?;
+        let storage = Storage::from_block(device, Block::new(memory), u8::TYPE, bytes, Home::Driver);
+        storage.clear()?;
+        Ok(self.queue.zeroed.get_or_init(|| storage))
+    }
+
     /// Room for `count` elements, which a kernel must write before anything reads them.
     pub fn scratch(&self, ty: Type, count: usize) -> Result<Scratch> {
         self.scratch_holding(ty, count, None)

@@ -17,7 +17,7 @@ pub mod transpose;
 use gpuarray_core::__backend::{Layout, Lines, Pass, Routine, Shape, Step};
 use gpuarray_core::Result;
 
-use crate::commands::{Command, Kernel, KernelKey, Parameter, Recorder};
+use crate::commands::{Command, Kernel, KernelKey, Parameter, Recorder, ZEROED};
 use crate::frame::Frame;
 use crate::geometry::Geometry;
 use crate::params;
@@ -127,9 +127,10 @@ impl Recorder<'_> {
         let group_size = variant.tiling.max_group.min(floor_power(kernel.max_group()));
         let geometry = Geometry::of(pass, &frame, &variant, &target, group_size);
         let Some((shape, layout)) = partials_of(pass, &frame, &geometry) else {
-            // A launch that concludes never touches its partial results.
-            let unused = pass.kernel.reduces().then(|| pass.outputs[0].buffer);
-            self.launch_fused(pass, kernel, (&variant, &frame), &geometry, unused);
+            // Unless it gathers the parts of a row itself, it never touches its partial results.
+            let gathers = variant.strategy == Strategy::Rows && geometry.parts > 1;
+            let partials = pass.kernel.reduces().then(|| if gathers { ZEROED } else { pass.outputs[0].buffer });
+            self.launch_fused(pass, kernel, (&variant, &frame), &geometry, partials);
             return Ok(());
         };
         let partials = self.scratch(shape.count().saturating_mul(pass.kernel.accumulators().size()));

@@ -3,7 +3,8 @@
 // A team of threads takes a row, or a part of a long one: anything from one thread to a whole group. Each
 // of its warps owns one stretch and takes it in rounds. In a round it loads UNROLL lines of one vector to a
 // thread, fully coalesced; each thread folds its vectors as trees in registers, and shuffles fold the
-// warp's. The warps then fold through local memory. Parts leave partial results for another launch.
+// warp's. The warps then fold through local memory. Parts leave partial results for another launch. If the array is one
+// row of few parts, on NVIDIA's GPUs, the last group waits for those and folds them itself.
 //
 // Every combination joins two neighbouring runs of elements, left before right, so order is kept and no
 // neutral element is needed. Only where the operator COMMUTES does each thread keep a total of its own
@@ -203,6 +204,41 @@ DEVICE void run_stage(SCOPE, int stage, Given *given, Inputs *in, At row, index_
     finish(IN_SCOPE, stage, share_total(p, stage, total, of_warp), given);
 }
 
+#if defined(NVIDIA) && LEAD == 0 && STAGES == 1 && PER_ROW
+#define GATHERS_PARTS 1
+
+// The total of all the parts, in the first thread of the last group. Each word travels with a bit that says it is there, so
+// no fence is needed. `partials` is zeros, and is left so.
+DEVICE Totals gather_parts(SCOPE, Totals total, IN_LOCAL Totals *of_warp) {
+    union {
+        u32 word[(sizeof(Totals) + 3) / 4];
+        Totals totals;
+    } own = {{0}};
+    const u32 count = p->count;
+    volatile GLOBAL u64 *const slots = (volatile GLOBAL u64 *)partials;
+    if (THREAD_ID == 0) {
+        own.totals = total;
+        EACH(k, WORDS(own.word)) slots[k * count + GROUP_ID] = (u64)1 << 32 | own.word[k];
+    }
+    if (GROUP_ID + 1 < count) return total;
+    // Lanes of one warp cannot wait for each other on older GPUs, and `of_warp` is still being read.
+    GROUP_BARRIER();
+    if (THREAD_ID < count) {
+        u64 seen[WORDS(own.word)], in_each;
+        do {
+            in_each = ~(u64)0;
+            EACH(k, WORDS(own.word)) in_each &= seen[k] = slots[k * count + THREAD_ID];
+        } while (!(in_each >> 32));
+        EACH(k, WORDS(own.word)) own.word[k] = (u32)seen[k], slots[k * count + THREAD_ID] = 0;
+    }
+    const u32 warps = (count + WARP_SIZE - 1) / WARP_SIZE;
+    total = fold_lanes(IN_SCOPE, 0, own.totals, 1, WARP_SIZE, least(excess(count, WARP * WARP_SIZE), WARP_SIZE));
+    if (LANE == 0) of_warp[WARP] = total;
+    GROUP_BARRIER();
+    return WARP == 0 ? fold_lanes(IN_SCOPE, 0, of_warp[least(LANE, warps - 1)], 1, warps, warps) : total;
+}
+#endif
+
 KERNEL rows(BUFFER_PARAMETERS PARAMS_ARGUMENT) {
     BEGIN_KERNEL();
     LOCAL Totals of_warp[MAX_WARPS];
@@ -219,14 +255,16 @@ KERNEL rows(BUFFER_PARAMETERS PARAMS_ARGUMENT) {
 
 #if STAGES == 1 && PER_ROW
     Totals total = fold_part(IN_SCOPE, 0, &given, in, row, first, of_warp);
-    if (leads) {
-        if (part + 1 == p->parts.value) total = with_edges(IN_SCOPE, 0, &given, row, total);
-        if (p->concludes) {
-            finish(IN_SCOPE, 0, total, &given);
-            map_one(IN_SCOPE, row, &given);
-        } else {
-            ((GLOBAL Totals *)partials)[team] = total;
-        }
+    const bool is_last = part + 1 == p->parts.value;
+    if (leads && is_last) total = with_edges(IN_SCOPE, 0, &given, row, total);
+#ifdef GATHERS_PARTS
+    if (p->concludes && p->count > 1) total = gather_parts(IN_SCOPE, total, of_warp);
+#endif
+    if (leads && !p->concludes) {
+        ((GLOBAL Totals *)partials)[team] = total;
+    } else if (leads && is_last) {
+        finish(IN_SCOPE, 0, total, &given);
+        map_one(IN_SCOPE, row, &given);
     }
 #else
     // Here the row is in one part, and has at least one vector.

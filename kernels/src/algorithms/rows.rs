@@ -1,6 +1,6 @@
 //! The tiling and the launch of `rows.cu`.
 
-use gpuarray_core::__backend::Pass;
+use gpuarray_core::__backend::{Launch, Pass};
 
 use crate::frame::{Frame, SMALL};
 use crate::geometry::{Geometry, evenly};
@@ -76,7 +76,14 @@ impl Geometry {
             _ => (self.rows * tiles / (16 * target.compute_units)).clamp(1, usual_rounds),
         };
         self.parts = tiles.div_ceil(self.rounds);
-        (self.count, self.concludes) = (self.rows * self.parts, self.parts == 1);
+        // The last group takes a part to a thread. It could loop for ever on the total of one that has failed.
+        let gathers = variant.lead == 0
+            && variant.shuffles == Shuffles::Nvidia
+            && self.team >= 32
+            && self.parts <= self.team
+            && 8 * self.parts * pass.kernel.accumulators().size().div_ceil(4) <= Launch::ZEROED_BYTES
+            && !pass.kernel.summary().has_loops;
+        (self.count, self.concludes) = (self.rows * self.parts, self.parts == 1 || gathers);
         self.depth = (most.min(USUAL_GROUP) / self.team).max(1);
         self.grid = Grid { groups: self.count.div_ceil(self.depth), group_size: self.depth * self.team };
     }
