@@ -1,6 +1,6 @@
 //! Each case of the conformance suite on each backend, as a test such as `cpu::reductions::init_enters_once`.
 //!
-//! `cuda_source` only compiles the kernels, and `graphs` runs loops on the CPU as a GPU would.
+//! `cuda_source` only compiles the kernels, and `replayed` runs loops on the CPU as a GPU would.
 //! `GPUARRAY_TEST_SAMPLE=2/10` takes, on all but the CPU, the second of
 //! every ten cases.
 
@@ -24,7 +24,7 @@ fn trials(backend: &'static str, device: Result<Device, String>, takes: fn(&Case
         Ok(device) => Arc::new(RwLock::new(device)),
         absent => return vec![trial(format!("{backend}::all_cases"), move || _ = need(backend, absent))],
     };
-    let (which, of) = if ["cpu", "graphs"].contains(&backend) { (1, 1) } else { sample() };
+    let (which, of) = if ["cpu", "replayed"].contains(&backend) { (1, 1) } else { sample() };
     let mut cases: Vec<_> =
         gpuarray_conformance::cases("").into_iter().filter(takes).skip(which - 1).step_by(of).collect();
     // Those that must have the device to themselves hold up the others least at the end.
@@ -53,7 +53,7 @@ fn main() {
     let real = ["cpu", "opencl", "cuda"]
         .map(|name| trials(name, gpuarray::open_device(name).map_err(|error| error.to_string()), |_| true));
     let imitated = [
-        trials("graphs", Ok(watched_cpu::open_with_graphs(|_| Ok(()))), is_of_loops),
+        trials("replayed", Ok(watched_cpu::open_with_graphs(|_| Ok(()))), is_of_loops),
         trials("cuda_source", compile_only::open(false), |case| !is_of_loops(case)),
         compile_only::open(true).map_or_else(|_| Vec::new(), |device| trials("cuda_source", Ok(device), is_of_loops)),
     ];

@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use crate::error::{Caller, place};
 use crate::expr::for_arrays;
-use crate::graph::{Node, check_same_device};
+use crate::graph::{Node, Selection, Window, check_same_device};
 use crate::layout::{Axes, MAX_RANK, Shape, Walk};
 use crate::sealed::Sealed;
 use crate::{Buffer, Context, Device, Error, Expr, GpuArray, Integer, JoinRank, Raise, Rank, Result};
@@ -70,30 +70,6 @@ impl Sealed for OnDevice {}
 impl SliceIndices for OnDevice {
     fn on_device(self) -> OnDevice {
         self
-    }
-}
-
-/// A slice of one shape.
-pub(crate) struct Selection {
-    pub shape: Shape,
-    /// Its walks, in which an index on the device counts as 0.
-    pub walks: Axes<Walk>,
-    /// Each such index, after its axis.
-    pub indices: Vec<(usize, Arc<Node>)>,
-}
-
-impl Selection {
-    /// This part of a node that has not failed.
-    #[inline]
-    pub fn of(&self, source: &Arc<Node>, at: Caller) -> Result<Arc<Node>> {
-        if self.indices.is_empty() {
-            return Ok(Node::view(source, self.shape, &self.walks));
-        }
-        let taken = self
-            .indices
-            .iter()
-            .try_fold(source.clone(), |source, (axis, index)| Node::take(&source, *axis, index, at))?;
-        Ok(Node::view(&taken, self.shape, &self.walks))
     }
 }
 
@@ -267,16 +243,16 @@ impl<I, O, D: SliceIndices> Slices<I, O, D> {
     /// This slice of a shape that has the rank `I`, on `device`.
     #[inline(always)]
     pub(crate) fn of(self, source: &Shape, device: &Device, at: Caller) -> Result<Selection> {
-        let (mut shape, mut walks, mut indices) = (Shape::default(), Axes::default(), Vec::new());
+        let (mut shape, mut walks, mut windows) = (Shape::default(), Axes::default(), Vec::new());
         let on_device = self.on_device.on_device().0;
         for entry in &self.entries[..self.len] {
             match entry {
                 Pick::NewAxis => shape.push(1),
                 Pick::Index(index) => walks.push(Walk::fixed(place_of(*index, true, source, walks.len(), at)?)),
                 Pick::OnDevice => {
-                    let (index, its_device) = &on_device[indices.len()];
+                    let (index, its_device) = &on_device[windows.len()];
                     index.check().and_then(|()| check_same_device(device, its_device, at))?;
-                    indices.push((walks.len(), index.clone()));
+                    windows.push(Window { axis: walks.len(), start: index.clone(), len: 1 });
                     walks.push(Walk::fixed(0));
                 }
                 Pick::Range(span) => {
@@ -286,7 +262,7 @@ impl<I, O, D: SliceIndices> Slices<I, O, D> {
                 }
             }
         }
-        Ok(Selection { shape, walks, indices })
+        Ok(Selection { shape, walks, windows })
     }
 }
 

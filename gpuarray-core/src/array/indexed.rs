@@ -4,14 +4,13 @@ use std::sync::Arc;
 
 use super::write::filling;
 use crate::device::Storage;
-use crate::element::{Scalar, Type};
+use crate::element::Type;
 use crate::error::{Caller, place};
 use crate::exec::{self, Destination};
-use crate::graph::{Node, Replaced};
+use crate::graph::{Node, Replaced, Selection};
 use crate::layout::Layout;
-use crate::slice::Selection;
 use crate::step::store_at;
-use crate::trace::{CapturedArray, Closure, Sym, element};
+use crate::trace::{CapturedArray, Closure, element};
 use crate::{Error, Few, Result};
 
 /// Runs `write` on memory that nothing else will see change. It writes at most `count` elements, at `offsets`, which are in
@@ -23,6 +22,7 @@ pub(super) fn write_at_offsets(
     write: impl Fn(&Arc<Storage>) -> Result<()>,
     at: Caller,
 ) -> Result<()> {
+    exec::detach_picks(destination, at)?;
     let (ty, storage) = (destination.node().ty, destination.storage().clone());
     let saved_bytes = count.saturating_mul(ty.size() + size_of::<u64>());
     let is_small = saved_bytes < storage.bytes() / 2 && destination.node().is_worth_undoing(saved_bytes);
@@ -66,27 +66,18 @@ pub(super) fn assign_indexed(
         return Err(Error::shape(format!("cannot assign to {what}: it has none")));
     }
     // The right side is read first. It and the indices may be expressions of the destination, and are smaller to copy.
-    for node in [&mut source].into_iter().chain(part.indices.iter_mut().map(|(_, index)| index)) {
+    for node in [&mut source].into_iter().chain(part.windows.iter_mut().map(|window| &mut window.start)) {
         if !destination.is_alone(0) {
             *node = Node::array(node.shape, node.ty, exec::store_one(&device, &Node::copy(node), Some(at))?);
         }
+        exec::detach_picks(destination, at)?;
     }
-    let (values, places) = (filling(source, part.shape, "a slice", at)?, Node::position(shape, Layout::dense(&shape)));
+    let values = part.checked(filling(source, part.shape, "a slice", at)?, &shape, at)?;
+    let offsets = part.clamped(&Node::position(shape, Layout::dense(&shape)), at)?;
     let write = |storage: &Arc<Storage>| {
         let array = CapturedArray { node: Node::vector(ty, storage), device: device.clone() };
         let store = Closure { function: store_at(ty), captures: Few::new(), arrays: vec![array] };
-        exec::update(&device, &Node::map(store, [part.of(&places, at)?, values.clone()], at)?, &[storage], at)
+        exec::update(&device, &Node::map(store, [offsets.clone(), values.clone()], at)?, &[storage], at)
     };
-    let offsets = || {
-        let in_bounds = |(axis, index): &(usize, Arc<Node>)| {
-            let or_zero = Closure::trace(&[index.ty], at, |args| {
-                let index = args[0].cast(Scalar::U64);
-                index.lt(Sym::capture(&shape[*axis], None)).select(index, 0)
-            })?;
-            Ok((*axis, Node::map(or_zero, [index.clone()], at)?))
-        };
-        let indices = part.indices.iter().map(in_bounds).collect::<Result<_>>()?;
-        Selection { indices, ..part }.of(&places, at)
-    };
-    write_at_offsets(destination, part.shape.count(), offsets, write, at)
+    write_at_offsets(destination, part.shape.count(), || Ok(offsets.clone()), write, at)
 }

@@ -92,7 +92,7 @@ impl<T: Element, const N: usize, B: Buffer, C: Context> GpuArray<T, N, B, C> {
         let at = Location::caller();
         let device = self.context.device();
         let (source, part) = (node_on(device, source, at)?, slices.of(&self.node.shape, device, at)?);
-        if !part.indices.is_empty() {
+        if !part.windows.is_empty() {
             return super::indexed::assign_indexed(self, part, source, at);
         }
         let target = Layout::dense(&self.node.shape).walk(&part.walks, R);

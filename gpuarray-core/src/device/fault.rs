@@ -42,7 +42,7 @@ impl Status {
         let allocate = || device.needing_memory(|| bytes, |backend| backend.allocate(bytes, Usage::InputOutput));
         let (last_tag, block) = spare.map_or_else(|| allocate().map(|memory| (0, Block::new(memory))), Ok)?;
         // A record that could not be cleared must not be used again.
-        let mut record = Storage::from_block(device, block, Record::TYPE, 1, Home::Records(u32::MAX));
+        let mut record = Storage::from_block(device, block, Record::TYPE, 1, Home::Driver);
         if last_tag == 0 {
             record.clear()?;
         }
@@ -74,20 +74,20 @@ impl Status {
     }
 
     /// Waits for the step, and gives the record if that has been filled in.
-    fn fetch(&self) -> Result<Option<Record>> {
+    fn fetch(&self, at: Caller) -> Result<Option<Record>> {
         let mut record: [Record; 1] = [pack::zeroed()];
-        self.record.fetch(0, Room::over(&mut record), Location::caller())?;
+        self.record.fetch(0, Room::over(&mut record), at)?;
         Ok(Some(record[0]).filter(|record| record.0 == self.tag))
     }
 
     /// Waits for the step, and gives the site, index and length of its fault if it had one.
     pub fn fault(&self) -> Result<Option<[u64; 3]>> {
-        Ok(self.fetch()?.map(|(_, site, index, len, ..)| [site.into(), index, len]))
+        Ok(self.fetch(Location::caller())?.map(|(_, site, index, len, ..)| [site.into(), index, len]))
     }
 
     /// Waits for a loop's rounds so far, and gives the one that failed or ended it, if one has.
-    pub(super) fn last_round(&self) -> Result<Option<usize>> {
-        Ok(self.fetch()?.map(|record| record.4 as usize))
+    pub(super) fn last_round(&self, at: Caller) -> Result<Option<usize>> {
+        Ok(self.fetch(at)?.map(|record| record.4 as usize))
     }
 
     /// Makes it the fault of a loop that an error has left in the middle of a round.
@@ -97,7 +97,7 @@ impl Status {
     }
 
     pub(super) fn check(&self) -> Result<()> {
-        let Some((tag, site @ 1.., index, len, round, stamp)) = self.fetch()? else { return Ok(()) };
+        let Some((tag, site @ 1.., index, len, round, stamp)) = self.fetch(Location::caller())? else { return Ok(()) };
         let mut error = site::error(site, index, len);
         if let (Error::Fault { message, .. }, true) = (&mut error, stamp == tag) {
             *message += &format!(" in round {round}");

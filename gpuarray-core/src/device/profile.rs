@@ -131,9 +131,9 @@ impl Profile {
             args: [("name", name)].into(),
             ..TraceEvent::default()
         };
-        let names = tracks.into_iter().map(|(track, queue)| {
-            naming("thread_name", track, queue.map_or("host".to_owned(), |queue| format!("stream {queue}")))
-        });
+        let names = tracks
+            .into_iter()
+            .map(|(track, queue)| naming("thread_name", track, queue.map_or("host", |_| "stream").to_owned()));
         let spans = self.spans.iter().map(|span| {
             let (cat, launches) = match span.activity {
                 Activity::Launch(count) => ("launch", count),

@@ -1,4 +1,4 @@
-//! A small cache, for the plans of Fourier transforms and the directories of archives.
+//! A small cache, for the plans of loops and Fourier transforms, and the directories of archives.
 
 use crate::Result;
 

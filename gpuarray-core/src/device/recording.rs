@@ -40,6 +40,8 @@ pub(crate) struct Recording {
     pub buffers: Vec<Origin>,
     pub actions: Vec<Action>,
     pub arguments: Vec<Word>,
+    /// Those of the arguments that follow from sizes.
+    pub constants: Vec<Word>,
 }
 
 struct Recorder {
@@ -126,7 +128,7 @@ pub(crate) fn record<R>(device: &Device, at: Caller, body: impl FnOnce() -> Resu
 
     static NEXT_ID: AtomicU64 = AtomicU64::new(1);
     let buffers = vec![Origin::Made(super::fault::Record::TYPE, 1)];
-    let recording = Recording { buffers, actions: Vec::new(), arguments: vec![[0; 8]] };
+    let recording = Recording { buffers, actions: Vec::new(), arguments: vec![[0; 8]], constants: Vec::new() };
     let (id, device) = (NEXT_ID.fetch_add(1, Relaxed), device.clone());
     push(Box::new(Recorder { id, device, at, recording, outside: FxHashMap::default(), refusal: None, outer: None }));
     let close = Close;
@@ -198,6 +200,7 @@ impl Recorder {
     }
 
     fn push_step(&mut self, step: Step, arguments: &[Word], at: Option<Caller>) -> Result<()> {
+        self.recording.constants.extend(step.passes().iter().flat_map(|pass| &pass.captures.constants));
         let work = step.into_work(arguments, &mut self.recording.arguments);
         self.push(work, at)
     }

@@ -13,8 +13,8 @@ use crate::error::Caller;
 use crate::step::{Action, RECORD, Repeat, Step, Work};
 use crate::{Error, Few, Result};
 
-/// The steps in a captured graph. Each takes about as long to capture as a replay takes to start, so a loop's graph has the
-/// square root of its steps, within these limits.
+/// The steps in a captured graph. Capturing one takes several times as long as starting a replay, so a loop's graph has
+/// half the square root of its steps, within these limits.
 const LEAST_CAPTURED: usize = 16;
 const MAX_CAPTURED: usize = 512;
 /// The fewest replays that pay for a capture.
@@ -140,7 +140,7 @@ impl Replay<'_> {
             .repeat
             .period(MAX_CAPTURED / steps)
             .filter(|_| self.may_capture && !self.is_capturing && !listed.body.is_empty());
-        let wanted = rounds.saturating_mul(steps).isqrt().clamp(LEAST_CAPTURED, MAX_CAPTURED).div_ceil(steps);
+        let wanted = (rounds.saturating_mul(steps).isqrt() / 2).clamp(LEAST_CAPTURED, MAX_CAPTURED).div_ceil(steps);
         let Some(count) =
             period.map(|period| wanted.next_multiple_of(period)).filter(|count| rounds >= LEAST_REPLAYS * count)
         else {
@@ -163,7 +163,7 @@ impl Replay<'_> {
     }
 
     /// Runs rounds in turns, until the record says that one has stopped the loop. Gives the rounds that counted.
-    fn until_stopped(&self, listed: &Listed, buffers: &mut Buffers) -> Result<usize> {
+    fn until_stopped(&self, listed: &Listed, buffers: &mut Buffers, at: Caller) -> Result<usize> {
         /// The rounds that a loop is expected to take in all, for each that it has taken so far.
         const PROMISE: usize = 16;
         self.items(&listed.before, &listed.arguments, buffers)?;
@@ -172,7 +172,7 @@ impl Replay<'_> {
             let (start, count) = (Instant::now(), turn.min(repeat.rounds - done));
             self.rounds(listed, buffers, count, graph.as_ref())?;
             done += count;
-            if let Some(round) = self.status.last_round()? {
+            if let Some(round) = self.status.last_round(at)? {
                 return Ok(round.min(done - 1) + 1);
             }
             if repeat.may_overrun {
@@ -244,7 +244,7 @@ impl Device {
         let mut moving = buffers.to_vec();
         moving[RECORD] = Some(status.record.clone());
         let outcome = match repeat.may_stop {
-            true => replay.until_stopped(&listed, &mut moving),
+            true => replay.until_stopped(&listed, &mut moving, at),
             false => replay.all_rounds(&listed, &mut moving).map(|()| repeat.rounds),
         };
         let scratch = workspace.storages();

@@ -76,7 +76,7 @@ pub(crate) trait Destination {
             let (node, _waited_for) = (self.node().clone(), WaitedFor::begin());
             let mut contents = node.contents();
             if !self.has_clones(known) {
-                *contents = Contents::Stored { storage: Arc::new(self.storage().duplicate(at)?), undo_bytes: None };
+                *contents = Contents::of(Arc::new(self.storage().duplicate(at)?), None);
                 self.replace(self.storage().clone());
                 return Ok(());
             }

@@ -78,7 +78,7 @@ fn is_special(storage: &Storage) -> bool {
     storage.is_lent(Terms::Write) || storage.usage != Usage::InputOutput
 }
 
-/// Runs a recorded body on the arrays of its state, at most `rounds` times, and gives how often.
+/// Runs a recorded body on the arrays of its state, at most `rounds` times. If it has a condition, gives how often.
 pub(crate) fn iterate(
     device: &Device,
     recorded: Recorded,
@@ -86,16 +86,28 @@ pub(crate) fn iterate(
     arrays: &mut [&mut dyn Destination],
     at: Caller,
 ) -> Result<usize> {
-    let Recorded { recording: Recording { buffers: origins, actions, arguments }, counter, state, condition } =
-        recorded;
+    let Recorded {
+        recording: Recording { buffers: origins, actions, arguments, constants },
+        counter,
+        state,
+        condition,
+    } = recorded;
     let describe = |origin: &Origin| match origin {
         &Origin::Made(ty, len) => Buffer { ty, len, is_constant: false },
         Origin::Outside(storage) => Buffer { ty: storage.ty, len: storage.len, is_constant: true },
         Origin::Uploaded(bytes, _) => Buffer { ty: u8::TYPE, len: bytes.len(), is_constant: true },
     };
-    let body =
-        Body { buffers: origins.iter().map(describe).collect(), actions, arguments, state, counter, condition, at };
-    let LoopPlan { repeat, slots, state, chunk } = body.plan(rounds, device.abilities());
+    let body = Body {
+        buffers: origins.iter().map(describe).collect(),
+        actions,
+        arguments,
+        constants,
+        state,
+        counter,
+        condition,
+        at,
+    };
+    let LoopPlan { repeat, slots, state } = body.plan(rounds, device);
 
     let mut memory = vec![None; slots.len()];
     for (array, &slot) in arrays.iter_mut().zip(&state) {
@@ -141,5 +153,5 @@ pub(crate) fn iterate(
             _ => array.replace(Arc::new(result.copied_to(own.replacement()?, at)?)),
         }
     }
-    outcome.map(|()| done.saturating_mul(chunk).min(rounds))
+    outcome.map(|()| done)
 }

@@ -11,7 +11,7 @@ use std::sync::Arc;
 
 pub(crate) use destination::Destination;
 pub(crate) use iterate::{Round, iterate, record_round};
-pub(crate) use versions::{memory_of, write_under_readers};
+pub(crate) use versions::{detach_picks, memory_of, write_under_readers};
 pub(crate) use write::{assign, write_into, write_part};
 
 use self::run::Run;

@@ -7,8 +7,29 @@ use super::{Destination, store_one, update, write_into};
 use crate::Result;
 use crate::device::{Device, Storage, WaitedFor, at_home_of};
 use crate::element::Type;
+use crate::error::Caller;
 use crate::graph::{Contents, History, Node, Overwritten, Replaced, Undo};
 use crate::trace::{Closure, element};
+
+/// Stores the array's live slices that have indices on the device, which then no longer read it.
+#[inline]
+pub(crate) fn detach_picks(destination: &dyn Destination, at: Caller) -> Result<()> {
+    if !destination.has_readers() || destination.storage().references_if_outside().is_some() {
+        return Ok(());
+    }
+    let (picks, whole) = (destination.node().take_picks(), destination.node().shape.count());
+    // Past the array's own size, a copy of that is cheaper.
+    if picks.iter().map(|pick| pick.shape.count()).sum::<usize>() > whole
+        || destination.storage().check_readable().is_err()
+    {
+        return Ok(());
+    }
+    picks.iter().try_for_each(|pick| {
+        let value = pick.remembered().expect("a pick remembers");
+        store_one(destination.device(), &value, Some(at))
+            .map(|stored| pick.remember(Node::array(pick.shape, pick.ty, stored)))
+    })
+}
 
 /// Runs `write`, which changes the array's own memory and gives what it replaced, for the readers to keep. The caller holds
 /// one reference to that memory. If anything else has taken hold of it, nothing is done, and this gives `false`.
@@ -28,8 +49,7 @@ pub(crate) fn write_under_readers(
     let (replaced, saved) = write()?;
     saved.set_marks(&[]);
     let undo = Arc::new(Undo::new(replaced, saved, total.clone()));
-    let newer =
-        Node::holding(node.shape, node.ty, Contents::Stored { storage: storage.clone(), undo_bytes: Some(total) });
+    let newer = Node::holding(node.shape, node.ty, Contents::of(storage.clone(), Some(total)));
     *contents = Contents::Overwritten(Box::new(Overwritten { newer: newer.clone(), undo, marks }));
     destination.renew(newer, storage);
     Ok(true)
@@ -63,7 +83,7 @@ fn undo_all(device: &Device, array: &Node, History { storage, undos, marks }: &H
         }
     }
     copy.set_marks(marks);
-    let _undos = std::mem::replace(&mut *array.contents(), Contents::Stored { storage: copy, undo_bytes: None });
+    let _undos = std::mem::replace(&mut *array.contents(), Contents::of(copy, None));
     Ok(())
 }
 

@@ -13,12 +13,13 @@ use std::sync::Arc;
 
 use super::cache::Known;
 use super::run::Run;
-use super::{Destination, write_under_readers};
+use super::{Destination, detach_picks, write_under_readers};
 use crate::device::{Device, Storage, Terms, Usage};
 use crate::error::Caller;
 use crate::graph::{Node, Replaced};
 use crate::layout::{Layout, Shape};
 use crate::plan::{Goal, Plan};
+use crate::step::Step;
 use crate::{Few, Result};
 
 /// Past this many elements, a rebuilt array is cut along its seams in any case.
@@ -85,6 +86,7 @@ pub(crate) fn write_part(array: &mut dyn Destination, target: &Layout, root: Arc
     })?;
     // With the right side gone, any reference that is left belongs to a live clone or expression.
     drop(root);
+    detach_picks(array, at)?;
     let (storage, buffer) = (array.storage(), run.statement.outline.roots[0].destination.expect("it was just given"));
     let is_readable = storage.usage == Usage::InputOutput;
     let old = match (array.has_readers(), array.has_clones(1)) {
@@ -143,8 +145,11 @@ impl Part<'_> {
         if direct.in_place[0] {
             return direct;
         }
-        // The host copies a part in less time than it finds the elements around it, and a loop merges the copy away.
-        let is_merged = run.statement.outline.is_recorded && self.shape.count() <= MAX_STAGED_IN_LOOP;
+        // A loop merges the copy away. A reduction must take the route that it has outside one, to keep its order.
+        let is_small_map =
+            self.shape.count() <= MAX_STAGED_IN_LOOP && direct.steps.iter().all(|it| matches!(it, Step::Map(_)));
+        let is_merged = run.statement.outline.is_recorded && is_small_map;
+        // The host copies a part in less time than it finds the elements around it.
         match large_box().filter(|_| !run.device.abilities().runs_on_host && !is_merged) {
             Some(ranges) => self.rebuilt(run, &ranges),
             None => self.staged(run),

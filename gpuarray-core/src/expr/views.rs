@@ -5,7 +5,7 @@ use std::panic::Location;
 use super::operand::node_on;
 use super::{JoinRank, Operand, Raise, Rank};
 use crate::error::place;
-use crate::graph::{Node, check_same_device};
+use crate::graph::{Node, Selection, Window, check_same_device};
 use crate::layout::{Axes, Shape, Walk};
 use crate::slice::{AxisRange, SliceIndices, Slices};
 use crate::{Context, Device, Element, Error, Expr, Integer};
@@ -36,7 +36,16 @@ impl<T: Element, const N: usize, C: Context> Expr<T, N, C> {
         O: Operand<C, Element: Integer> + JoinRank<Rank<0>, Out = Rank<0>>,
     {
         let at = Location::caller();
-        self.derive(node_on(self.device(), start, at).and_then(|start| Node::window(&self.node, axis, &start, len, at)))
+        self.derive(node_on(self.device(), start, at).and_then(|start| {
+            let shape = self.node.shape;
+            self.node.check().and(start.check()).and_then(|()| shape.check_axis(axis, "slice_at", at))?;
+            if len > shape[axis] {
+                let what = format!("{len} places along axis {axis} of shape {shape:?} ({})", place(at));
+                return Err(Error::shape(format!("cannot slice {what}: it has only {}", shape[axis])));
+            }
+            let (walks, windows) = ((0..N).map(Walk::whole).collect(), vec![Window { axis, start, len }]);
+            Selection { shape: shape.with(axis, len), walks, windows }.of(&self.node, at)
+        }))
     }
 
     /// The transpose: the axes in reverse order.

@@ -5,7 +5,7 @@
 
 use std::panic::Location;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
-use std::sync::{Arc, Mutex, MutexGuard};
+use std::sync::{Arc, Mutex, MutexGuard, Weak};
 
 use super::{Node, NodeKind};
 use crate::device::{Status, Storage};
@@ -22,8 +22,17 @@ pub(crate) enum Contents {
         storage: Arc<Storage>,
         /// What the undo records that lead to this memory cost together, once there has been one.
         undo_bytes: Option<Arc<AtomicUsize>>,
+        /// Its slices that have indices on the device.
+        picks: Vec<Weak<Node>>,
     },
     Overwritten(Box<Overwritten>),
+}
+
+impl Contents {
+    #[inline]
+    pub fn of(storage: Arc<Storage>, undo_bytes: Option<Arc<AtomicUsize>>) -> Contents {
+        Contents::Stored { storage, undo_bytes, picks: Vec::new() }
+    }
 }
 
 pub(crate) struct Overwritten {
@@ -81,7 +90,7 @@ impl Node {
     /// An array that takes all of `storage`.
     #[inline]
     pub(crate) fn array(shape: Shape, ty: Type, storage: Arc<Storage>) -> Arc<Node> {
-        Node::holding(shape, ty, Contents::Stored { storage, undo_bytes: None })
+        Node::holding(shape, ty, Contents::of(storage, None))
     }
 
     /// All of `storage`, as a vector of `ty`.
@@ -109,7 +118,7 @@ impl Node {
 
     /// Whether saving so many more bytes for an `Array`'s readers still costs less than giving them all of it.
     pub(crate) fn is_worth_undoing(&self, bytes: usize) -> bool {
-        let Contents::Stored { storage, undo_bytes } = &*self.contents() else { return false };
+        let Contents::Stored { storage, undo_bytes, .. } = &*self.contents() else { return false };
         let so_far = undo_bytes.as_ref().map_or(0, |total| total.load(Relaxed));
         // The first record may be of any size: it comes with the write, where a copy would be one more launch.
         so_far == 0 || so_far + Undo::cost(bytes) <= storage.bytes()

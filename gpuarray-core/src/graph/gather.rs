@@ -41,44 +41,6 @@ impl Node {
         }
     }
 
-    /// `len` places along `axis`, from the one that the rank-0 `start` gives.
-    pub(crate) fn window(
-        source: &Arc<Node>,
-        axis: usize,
-        start: &Arc<Node>,
-        len: usize,
-        at: Caller,
-    ) -> Result<Arc<Node>> {
-        source.check().and(start.check())?;
-        source.shape.check_axis(axis, "slice_at", at)?;
-        let (rank, whole) = (source.shape.len(), source.shape[axis]);
-        if len > whole {
-            let what = format!("{len} places along axis {axis} of shape {:?} ({})", source.shape, place(at));
-            return Err(Error::shape(format!("cannot slice {what}: it has only {whole}")));
-        }
-        if len == 0 {
-            return Ok(Node::zeros(source.shape.with(axis, 0), source.ty));
-        }
-        let checked = Closure::trace(&[start.ty, Type::U64], at, |args| {
-            let (named, [whole, reach]) =
-                ((rank > 1).then_some(axis), [whole, len - 1].map(|it| Sym::capture(&it, None)));
-            recalled(
-                || {},
-                named,
-                || {
-                    let first = args[0].check_below(whole, named).select(args[0].cast(Scalar::U64), 0);
-                    (first + reach).check_below(whole, named).select(first, 0) + args[1]
-                },
-            )
-        })?;
-        gather(
-            source,
-            axis,
-            Node::map(checked, [start.clone(), Node::index_along(line(rank, axis, len), axis)], at)?,
-            at,
-        )
-    }
-
     pub(crate) fn roll(source: &Arc<Node>, axis: usize, by: isize, at: Caller) -> Result<Arc<Node>> {
         source.check()?;
         source.shape.check_axis(axis, "roll", at)?;

@@ -3,6 +3,8 @@
 mod contents;
 mod gather;
 mod nan;
+mod picks;
+mod recycling;
 mod reinterpret;
 mod sequences;
 mod strided;
@@ -12,6 +14,7 @@ use std::sync::{Arc, Mutex};
 pub(crate) use contents::{Contents, History, Overwritten, Replaced, Undo};
 pub(crate) use gather::{gather, line};
 pub(crate) use nan::add_nan_check;
+pub(crate) use picks::{Selection, Window};
 pub(crate) use strided::Placed;
 
 use crate::device::Device;
@@ -66,7 +69,7 @@ pub(crate) enum NodeKind {
     },
     /// Two or more parts, none of them empty, one after another along this axis.
     Concatenate(usize),
-    /// A rank-0 node: at first what computes it, and afterwards the result.
+    /// A rank-0 node, or a slice with indices on the device: at first what computes it, and afterwards the result.
     Remembered(Mutex<Arc<Node>>),
     Reduce(Box<Reduction>),
     /// The reduction of each prefix along its axis. If it has an `init`, a prefix ends before its element.
@@ -130,12 +133,12 @@ impl Node {
     #[inline]
     pub(crate) fn new(shape: Shape, ty: Type, kind: NodeKind, operands: Operands, at: Option<Caller>) -> Arc<Node> {
         let depth = operands.iter().map(|operand| operand.depth.saturating_add(1)).max().unwrap_or(0);
-        Arc::new(Node { shape, ty, kind, operands, at, depth })
+        Node { shape, ty, kind, operands, at, depth }.shared()
     }
 
     #[inline]
     fn leaf(shape: Shape, ty: Type, kind: NodeKind) -> Arc<Node> {
-        Arc::new(Node { shape, ty, kind, operands: Operands::new(), at: None, depth: 0 })
+        Node { shape, ty, kind, operands: Operands::new(), at: None, depth: 0 }.shared()
     }
 
     /// A node that gives the elements of `operand`, in some arrangement.
@@ -217,14 +220,8 @@ impl Node {
             left.depth.max(right.depth).saturating_add(1),
         );
         check_element(ty, at)?;
-        Ok(Arc::new(Node {
-            shape,
-            ty,
-            kind: NodeKind::Map(call),
-            operands: Operands::from_buf(operands),
-            at: Some(at),
-            depth,
-        }))
+        Ok(Node { shape, ty, kind: NodeKind::Map(call), operands: Operands::from_buf(operands), at: Some(at), depth }
+            .shared())
     }
 
     /// `closure` applied to each index of `shape`, which it takes as one `u64` for each axis.
@@ -346,6 +343,9 @@ impl Drop for Node {
                     child.detach(&mut pending);
                 }
             }
+        }
+        while let Some(operand) = self.operands.pop() {
+            Node::recycle(operand);
         }
     }
 }

@@ -313,7 +313,7 @@ impl Statement {
             entry = self.push(Op::Copy, node, &[entry]);
         }
         let number = self.note(node, entry, references);
-        if !is_known {
+        if !is_known && node.shape.is_empty() {
             self.remembered.push(Arc::downgrade(node));
             self.tables.remembered.push(number);
         }

@@ -35,7 +35,7 @@ pub(crate) struct Role {
     pub is_written: bool,
 }
 
-#[derive(Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Repeat {
     pub rounds: usize,
     /// What is done once, ahead of the first round.

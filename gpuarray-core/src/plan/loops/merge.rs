@@ -207,10 +207,11 @@ impl Run {
 }
 
 impl Body {
-    pub(super) fn merge(&mut self, abilities: &Abilities) {
+    /// Gives the cost of the runs that it makes, or infinity if some action is left as it was.
+    pub(super) fn merge(&mut self, abilities: &Abilities) -> f64 {
         // The buffer that has taken the place of each one that was recorded.
         let (mut latest, (dead_after, _)) = (Vec::from_iter(0..self.buffers.len()), self.liveness());
-        let (mut run, mut at) = (Run::default(), self.at);
+        let (mut run, mut at, mut cost) = (Run::default(), self.at, 0.0);
         for (action, dead) in std::mem::take(&mut self.actions).into_iter().zip(dead_after) {
             let renamed = |latest: &[usize]| {
                 let mut action = action.clone();
@@ -230,15 +231,21 @@ impl Body {
                 run = joined;
                 continue;
             }
+            cost += run.cost(abilities);
             self.emit(std::mem::take(&mut run), at, &mut latest, abilities);
             let (action, dead) = renamed(&latest);
             match alone(&action, &dead, &self.buffers).filter(|alone| alone.contested.is_empty()) {
                 Some(alone) => (run, at) = (alone, action.at),
-                None => self.actions.push(action),
+                None => {
+                    self.actions.push(action);
+                    cost = f64::INFINITY;
+                }
             }
         }
+        cost += run.cost(abilities);
         self.emit(run, at, &mut latest, abilities);
         self.state.iter_mut().map(|it| &mut it.end).chain(&mut self.condition).for_each(|it| *it = latest[*it]);
+        cost
     }
 
     fn emit(&mut self, run: Run, at: Caller, latest: &mut [usize], abilities: &Abilities) {

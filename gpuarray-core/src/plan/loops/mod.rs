@@ -7,27 +7,31 @@
 //! |---|---|
 //! | `liveness` | Drops work that nothing needs |
 //! | `hoist` | Moves work that does not change ahead of the first round |
-//! | `in_kernel` | Runs many rounds in one kernel, if no thread needs what another writes |
+//! | `in_kernel` | Runs many rounds in one kernel, if `privacy` finds that no thread needs what another writes |
 //! | `merge` | Otherwise lets consecutive maps share a launch |
+//! | `unroll` | Does that across several small rounds |
 //! | `control` | Counts the rounds, notes the round of a fault, and tests the condition |
 //! | `slots` | Lets buffers share memory, and works out how that changes places between rounds |
 
 mod assembly;
 mod boxes;
+mod cache;
 mod control;
 mod hoist;
 mod in_kernel;
 mod liveness;
 mod merge;
+mod privacy;
 mod shared_launch;
 mod slots;
+mod unroll;
 
 use crate::device::Abilities;
 use crate::element::{Type, Word};
 use crate::error::Caller;
 use crate::step::{Action, Pass, Repeat, Step, Work};
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub(crate) struct Buffer {
     pub ty: Type,
     pub len: usize,
@@ -48,10 +52,13 @@ pub(crate) struct Carried {
     pub end: usize,
 }
 
+#[derive(Clone, PartialEq)]
 pub(crate) struct Body {
     pub buffers: Vec<Buffer>,
     pub actions: Vec<Action>,
     pub arguments: Vec<Word>,
+    /// Those of the arguments that follow from sizes. Planning depends on no others.
+    pub constants: Vec<Word>,
     pub state: Vec<Carried>,
     /// The buffer that the body reads the round's number from.
     pub counter: usize,
@@ -60,18 +67,17 @@ pub(crate) struct Body {
     pub at: Caller,
 }
 
+#[derive(Clone)]
 pub(crate) struct LoopPlan {
     pub repeat: Repeat,
     /// For each of the loop's buffers, the first of the body's that takes it.
     pub slots: Vec<(usize, Buffer)>,
     /// Which of them each array of the state is, before and after any round.
     pub state: Vec<usize>,
-    /// How many rounds of the body make one of the loop's.
-    pub chunk: usize,
 }
 
 impl Body {
-    pub fn plan(mut self, rounds: usize, abilities: &Abilities) -> LoopPlan {
+    fn plan_anew(mut self, rounds: usize, abilities: &Abilities) -> LoopPlan {
         let _span = tracing::debug_span!("plan").entered();
         let arrays = self.state.len();
         self.drop_dead_work();
@@ -84,18 +90,21 @@ impl Body {
             before.push(self.control(None, 0));
         }
 
-        let chunk = self.run_in_kernel(rounds, &mut before, abilities).unwrap_or_else(|| {
-            let is_controlled = self.condition.is_some() || self.actions.iter().any(Action::may_fault);
-            if is_counted && !is_controlled {
-                self.add_increment();
-            }
-            self.merge(abilities);
-            if is_controlled {
+        let rounds = match self.run_in_kernel(rounds, &mut before, abilities) {
+            Some(chunk) => rounds.div_ceil(chunk),
+            None if self.condition.is_some() || self.actions.iter().any(Action::may_fault) => {
+                self.merge(abilities);
                 let control = self.control(self.condition, 1);
                 self.actions.push(control);
+                rounds
             }
-            1
-        });
+            None => {
+                if is_counted {
+                    self.add_increment();
+                }
+                rounds / self.merge_rounds(rounds, &mut before, abilities)
+            }
+        };
         if before.iter().chain(&self.actions).any(|action| action.reads().contains(&self.counter)) {
             before.insert(0, self.fill(self.counter, 0));
         }
@@ -105,9 +114,9 @@ impl Body {
             }
         }
         let may_overrun = self.condition.is_some() && !abilities.runs_on_host && self.allow_overrun();
-        let mut plan = self.into_slots(before, &is_live_at_start, rounds.div_ceil(chunk), may_overrun);
+        let mut plan = self.into_slots(before, &is_live_at_start, rounds, may_overrun);
         plan.state.truncate(arrays);
-        LoopPlan { chunk, ..plan }
+        plan
     }
 
     fn add_buffer(&mut self, ty: Type, len: usize) -> usize {

@@ -3,7 +3,7 @@
 use super::Body;
 use super::assembly::Assembly;
 use crate::element::Scalar;
-use crate::ir::{Binary, Compare, Value};
+use crate::ir::{Binary, Compare, Opening, Stmt, Value};
 use crate::layout::{Axes, Layout, Shape};
 use crate::step::{Pass, Step};
 
@@ -15,13 +15,19 @@ impl Body {
         let (mut assembly, mut first) = (Assembly::new(&mut self.arguments), 0);
         let thread = assembly.position(Layout::dense(&Shape::of(&[1])));
         let thread = assembly.cast(thread, Scalar::U32);
+        let end = assembly.builder.label();
+        assembly.builder.open(Opening::Scope(end));
         for pass in passes {
             let [start, count] = [first, pass.shape.count()].map(|it| assembly.number(Scalar::U32, it));
             let element = assembly.binary(Binary::Sub, thread, start);
             let is_own = assembly.compare(Compare::Lt, element, count);
-            assembly.when(is_own, |assembly| assembly.map_one(pass, element));
+            assembly.when(is_own, |assembly| {
+                assembly.map_one(pass, element);
+                assembly.builder.push(Stmt::Break(end));
+            });
             first += pass.shape.count().next_multiple_of(ALIGNMENT);
         }
+        assembly.builder.close();
         assembly.finish(Shape::of(&[first]))
     }
 }

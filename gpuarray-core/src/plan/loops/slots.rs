@@ -92,6 +92,6 @@ impl Body {
         roles[RECORD] = Role::default();
         let repeat =
             Repeat { rounds, before, body, arguments, roles, next, may_stop: condition.is_some(), may_overrun };
-        LoopPlan { repeat, slots, state: starts, chunk: 1 }
+        LoopPlan { repeat, slots, state: starts }
     }
 }

@@ -69,9 +69,12 @@ fn a_bad_index_is_a_fault(dev: &Device) -> Check {
 
 fn a_row_is_written_at_the_cost_of_a_row(dev: &Device) -> Check {
     let (mut x, index) = (GpuArray::<u32, 2>::zeros(dev, [500, 64])?, GpuArray::full(dev, [], 9u32)?);
-    let reader = x.slice(s![9, ..3]);
+    let (reader, picked) = (x.slice(s![9, ..3]), x.slice(s![&index, ..3]));
+    // A bad index that is not chosen stays harmless.
+    let unchosen = index.equal(9).select(7, x.slice(s![&index * 100, 0]));
     launches(dev, 8 << 10, || x.assign_slice(s![&index, ..], x.slice(s![&index - 1, ..]) + 4))?;
     launches(dev, 8 << 10, || x.assign_slice(s![&index + 1, ..], 1))?;
+    same(launches(dev, 8 << 10, || Ok((picked.to_vec()?, unchosen.get()?)))?.1, (vec![0; 3], 7))?;
     holds(&reader, [0; 3])?;
     holds(&x.slice(s![8..12, 5]), [0, 4, 1, 0])
 }

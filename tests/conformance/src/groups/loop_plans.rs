@@ -12,6 +12,8 @@ cases! {
     alone staggered_fields_share_launches;
     alone independent_elements_loop_in_one_kernel;
     alone a_sweep_loops_in_one_kernel;
+    alone a_sweep_may_share_an_expression_between_writes;
+    alone small_rounds_share_a_launch;
     alone constant_work_is_done_once;
     alone neither_memory_nor_recording_grows_with_the_rounds;
     alone new_sizes_and_values_compile_nothing;
@@ -141,6 +143,49 @@ fn a_sweep_loops_in_one_kernel(dev: &Device) -> Check {
     (1..60).for_each(|i| (0..69).rev().for_each(|j| host[[i, j]] = host[[i, j + 1]] * 0.5 + 1.0));
     mirrors(&carry, carry_host)?;
     mirrors(&x, host)
+}
+
+fn a_sweep_may_share_an_expression_between_writes(dev: &Device) -> Check {
+    let ((mut c, mut host_c), (mut d, mut host_d)) =
+        (twins::<u32, _, 2>(dev, 1, [200, 70])?, twins::<u32, _, 2>(dev, 2, [200, 70])?);
+    let sweep = || {
+        iterate(199, (&mut c, &mut d), |i, (c, d)| {
+            let shared = c.slice(s![i, ..]) * 3 + c.slice(s![i + 1, ..]);
+            c.assign_slice(s![i + 1, ..], &shared ^ 5)?;
+            d.assign_slice(s![i + 1, ..], d.slice(s![i, ..]) + shared)
+        })
+    };
+    at_most(launches(dev, 16 << 10, sweep)?.0, 4)?;
+    for (i, j) in (0..199).flat_map(|i| (0..70).map(move |j| (i, j))) {
+        let shared = host_c[[i, j]].wrapping_mul(3).wrapping_add(host_c[[i + 1, j]]);
+        (host_c[[i + 1, j]], host_d[[i + 1, j]]) = (shared ^ 5, host_d[[i, j]].wrapping_add(shared));
+    }
+    mirrors(&c, host_c)?;
+    mirrors(&d, host_d)
+}
+
+fn small_rounds_share_a_launch(dev: &Device) -> Check {
+    for rounds in unless_simulated(dev, 400..404, 257..258) {
+        let (mut x, mut old) = (GpuArray::<u32, 1>::arange(dev, 50)?, GpuArray::<u32, 1>::ones(dev, [50])?);
+        let leapfrog = || {
+            iterate(rounds, (&mut x, &mut old), |step, (x, old)| {
+                old.assign_slice(s![1..], x.slice(s![..-1]) * 3 + old.slice(s![1..]) + step.cast::<u32>())?;
+                std::mem::swap(x, old);
+                Ok(())
+            })
+        };
+        at_most(
+            launches(dev, 8 << 10, leapfrog)?.0,
+            if shares_launches(dev) { rounds / 2 + 9 } else { 2 * rounds + 1 },
+        )?;
+        let (now, before) = (0..rounds as u32).fold((Vec::from_iter(0..50), vec![1u32; 50]), |(x, mut old), step| {
+            (1..50).for_each(|k| old[k] = u32::wrapping_mul(x[k - 1], 3).wrapping_add(old[k]).wrapping_add(step));
+            (old, x)
+        });
+        holds(&x, now)?;
+        holds(&old, before)?;
+    }
+    Ok(())
 }
 
 fn a_sweep_that_reads_its_neighbours_takes_its_rows_in_turn(dev: &Device) -> Check {

@@ -20,6 +20,8 @@ cases! {
     a_body_may_upload_constants;
     each_round_has_its_own_draws;
     loops_nest;
+    sums_that_are_written_to_slices_keep_their_order;
+    a_loop_that_runs_again_takes_its_new_values;
     a_condition_ends_the_loop_at_its_round;
     a_condition_ends_a_loop_of_products_and_sorts;
     restricted_buffers_keep_their_usage;
@@ -166,6 +168,30 @@ fn each_round_has_its_own_draws(dev: &Device) -> Check {
         walks.assign(&*walks + from_fn!(dev, [100], |[i]| key.uniform::<f32>((step[[]] * 100 + i) as u64)))
     })?;
     holds(&walks, (0..100).map(|i| (0..50).fold(0.0, |sum, step| sum + key.uniform::<f32>(step * 100 + i))))
+}
+
+fn a_loop_that_runs_again_takes_its_new_values(dev: &Device) -> Check {
+    let (mut x, mut total) = (GpuArray::<u32, 2>::zeros(dev, [9, 4])?, 0);
+    for amount in 1..5 {
+        let table = GpuArray::full(dev, [4], 10 * amount)?;
+        iterate(8, &mut x, |i, x| x.assign_slice(s![i + 1, ..], x.slice(s![i, ..]) + &table + amount))?;
+        iterate(300, &mut x, |_, x| x.assign_slice(s![0, ..], x.slice(s![0, ..;-1]) + amount))?;
+        holds(&x.slice(s![-1, ..]), [total + 88 * amount; 4])?;
+        total += 300 * amount;
+    }
+    Ok(())
+}
+
+fn sums_that_are_written_to_slices_keep_their_order(dev: &Device) -> Check {
+    let round = |x: &mut GpuArray<f32, 2>| {
+        let above = x.slice(s![..-1, ..]);
+        x.assign_slice(s![1.., ..], &above - above.mean_keep(1) + x.sum() * 1e-5)
+    };
+    let mut plain = GpuArray::from_slice(dev, [9, 3000], &uniform::<f32>(3, 27_000, -1.0, 2.0))?;
+    let mut recorded = plain.clone();
+    (0..3).try_for_each(|_| round(&mut plain))?;
+    iterate(3, &mut recorded, |_, x| round(x))?;
+    holds(&recorded, plain.to_vec()?)
 }
 
 fn loops_nest(dev: &Device) -> Check {

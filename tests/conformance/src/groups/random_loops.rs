@@ -175,7 +175,10 @@ fn each_body(
 ) -> Check {
     (0..rounds()? * affordable(dev, unless_simulated(dev, 4, 1), 40)).try_for_each(|seed| {
         let (mut random, kind) = (fastrand::Rng::with_seed(seed), kind(seed));
-        let (rounds, mut shape) = ([1, 2, 3, 7, 70][random.usize(..5)], [random.usize(4..12), random.usize(4..40)]);
+        let (rounds, mut shape) = (
+            [1, 2, 3, 7, 70, 256 + seed as usize % 4][random.usize(..unless_simulated(dev, 6, 4))],
+            [random.usize(4..12), random.usize(4..40)],
+        );
         if let Kind::Sweep(axis) = kind {
             shape[axis] = rounds + 2;
         }
