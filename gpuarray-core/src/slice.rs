@@ -47,29 +47,29 @@ pub struct Slices<I, O, D = ()> {
 }
 
 /// The indices of a slice that are on the device, in order.
-#[derive(Clone, Default)]
+#[derive(Clone)]
 pub struct OnDevice(Vec<(Arc<Node>, Device)>);
 
 /// What a [`Slices`] holds of indices on the device: `()` if it has none. Sealed.
 pub trait SliceIndices: Sealed {
     #[doc(hidden)]
-    fn on_device(self) -> OnDevice;
+    fn on_device(&self) -> &[(Arc<Node>, Device)];
 }
 
 impl Sealed for () {}
 
 impl SliceIndices for () {
     #[inline]
-    fn on_device(self) -> OnDevice {
-        OnDevice::default()
+    fn on_device(&self) -> &[(Arc<Node>, Device)] {
+        &[]
     }
 }
 
 impl Sealed for OnDevice {}
 
 impl SliceIndices for OnDevice {
-    fn on_device(self) -> OnDevice {
-        self
+    fn on_device(&self) -> &[(Arc<Node>, Device)] {
+        &self.0
     }
 }
 
@@ -79,10 +79,24 @@ impl<I, O, D> fmt::Debug for Slices<I, O, D> {
     }
 }
 
-/// What an entry of `s!` does with its axis. `i128` holds every index that can be written.
+/// Any index or step that can be written. It is packed, since a slice is copied several times in each statement.
+#[derive(Clone, Copy, Debug, PartialEq)]
+#[repr(Rust, packed)]
+pub struct Signed {
+    is_negative: bool,
+    size: usize,
+}
+
+impl Signed {
+    const fn of(number: i128) -> Signed {
+        Signed { is_negative: number < 0, size: number.unsigned_abs() as usize }
+    }
+}
+
+/// What an entry of `s!` does with its axis.
 #[derive(Clone, Copy, Debug)]
 pub enum Pick {
-    Index(i128),
+    Index(Signed),
     OnDevice,
     Range(Span),
     NewAxis,
@@ -90,23 +104,24 @@ pub enum Pick {
 
 #[derive(Clone, Copy, Debug)]
 pub struct Span {
-    start: i128,
-    end: Option<i128>,
+    start: Signed,
+    end: Option<Signed>,
     inclusive: bool,
-    step: i128,
+    step: Signed,
 }
 
 /// The integers that ndarray slices with.
 #[diagnostic::on_unimplemented(message = "`{Self}` cannot be used in a slice", note = "use `usize`, `isize` or `i32`")]
 pub trait Index: Copy {
-    fn wide(self) -> i128;
+    fn wide(self) -> Signed;
 }
 
 macro_rules! indices {
     ($($ty:ty),*) => {$(
         impl Index for $ty {
-            fn wide(self) -> i128 {
-                self as i128
+            #[inline(always)]
+            fn wide(self) -> Signed {
+                Signed::of(self as i128)
             }
         }
     )*};
@@ -144,7 +159,7 @@ macro_rules! index_on_device {
             type Indices<D> = OnDevice;
 
             fn pick<D: SliceIndices>(self, before: D) -> (Pick, OnDevice) {
-                let mut all = before.on_device();
+                let mut all = OnDevice(before.on_device().to_vec());
                 all.0.push((self.node.clone(), self.context.device().clone()));
                 (Pick::OnDevice, all)
             }
@@ -196,7 +211,7 @@ macro_rules! ranges {
     )*};
 }
 
-const ALL: Span = Span { start: 0, end: None, inclusive: false, step: 1 };
+const ALL: Span = Span { start: Signed::of(0), end: None, inclusive: false, step: Signed::of(1) };
 
 ranges! {
     [] RangeFull, |_| ALL;
@@ -242,9 +257,9 @@ impl<I, O, D: SliceIndices> Slices<I, O, D> {
 
     /// This slice of a shape that has the rank `I`, on `device`.
     #[inline(always)]
-    pub(crate) fn of(self, source: &Shape, device: &Device, at: Caller) -> Result<Selection> {
+    pub(crate) fn of(&self, source: &Shape, device: &Device, at: Caller) -> Result<Selection> {
         let (mut shape, mut walks, mut windows) = (Shape::default(), Axes::default(), Vec::new());
-        let on_device = self.on_device.on_device().0;
+        let on_device = self.on_device.on_device();
         for entry in &self.entries[..self.len] {
             match entry {
                 Pick::NewAxis => shape.push(1),
@@ -271,35 +286,44 @@ fn refused(why: &str, shape: &Shape, axis: usize, at: Caller) -> Error {
     Error::shape(format!("cannot slice axis {axis} of shape {shape:?} ({}): {why}", place(at)))
 }
 
+#[cold]
+fn out_of_bounds(Signed { is_negative, size }: Signed, shape: &Shape, axis: usize, at: Caller) -> Error {
+    let sign = if is_negative { "-" } else { "" };
+    refused(&format!("index {sign}{size} is out of bounds for length {}", shape[axis]), shape, axis, at)
+}
+
 /// An index counted from the start. Unless it names an `element` it may be the axis's length.
-#[inline]
-fn place_of(index: i128, element: bool, shape: &Shape, axis: usize, at: Caller) -> Result<usize> {
-    let len = shape[axis] as i128;
-    let place = if index < 0 { index + len } else { index };
-    match (0..len + i128::from(!element)).contains(&place) {
-        true => Ok(place as usize),
-        false => Err(refused(&format!("index {index} is out of bounds for length {len}"), shape, axis, at)),
+#[inline(always)]
+fn place_of(index: Signed, element: bool, shape: &Shape, axis: usize, at: Caller) -> Result<usize> {
+    let Signed { is_negative, size } = index;
+    let place = if is_negative { shape[axis].checked_sub(size) } else { Some(size) };
+    match place {
+        Some(place) if place < shape[axis] || place == shape[axis] && !element => Ok(place),
+        _ => Err(out_of_bounds(index, shape, axis, at)),
     }
 }
 
 impl Span {
     /// The first place that it takes along `axis`, its step, and how many it takes.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn along(&self, shape: &Shape, axis: usize, at: Caller) -> Result<(usize, isize, usize)> {
-        if self.step == 0 {
+        let Signed { is_negative: is_backwards, size: step } = self.step;
+        if step == 0 {
             return Err(refused("the step is 0", shape, axis, at));
         }
         let start = place_of(self.start, false, shape, axis, at)?;
         let end = match self.end {
             None => shape[axis],
-            Some(-1) if self.inclusive => shape[axis],
-            Some(last) if self.inclusive && last == -1 - shape[axis] as i128 => 0,
+            // The element after one that is counted from the end may be the first, or past the last.
+            Some(last) if self.inclusive && last.is_negative && last.size - 1 <= shape[axis] => {
+                shape[axis] - (last.size - 1)
+            }
             Some(end) => place_of(end, self.inclusive, shape, axis, at)? + usize::from(self.inclusive),
         };
         let reach = end.saturating_sub(start);
-        let len = if self.step == 1 { reach } else { reach.div_ceil(self.step.unsigned_abs() as usize) };
-        let first = if self.step < 0 && len > 0 { end - 1 } else { start };
+        let len = if step == 1 { reach } else { reach.div_ceil(step) };
         // A step that is never taken may be too large to multiply by a stride.
-        Ok((first, if len > 1 { self.step as isize } else { 1 }, len))
+        let step = if len > 1 { step as isize } else { 1 };
+        Ok(if is_backwards && len > 0 { (end - 1, if len > 1 { -step } else { 1 }, len) } else { (start, step, len) })
     }
 }

@@ -15,8 +15,7 @@ impl<T: Element, const N: usize, C: Context> Expr<T, N, C> {
     #[track_caller]
     pub fn slice<const R: usize>(&self, slices: Slices<Rank<N>, Rank<R>, impl SliceIndices>) -> Expr<T, R, C> {
         let at = Location::caller();
-        let part = self.node.check().and_then(|()| slices.of(&self.node.shape, self.device(), at));
-        self.derive(part.and_then(|part| part.of(&self.node, at)))
+        self.derive(self.node.check().and_then(|()| slices.of(&self.node.shape, self.device(), at)?.of(&self.node, at)))
     }
 
     /// A range along one axis, with all of the others. Negative ends count from the end.

@@ -130,7 +130,7 @@ impl Reduction<Closure> {
 }
 
 impl Node {
-    #[inline]
+    #[inline(always)]
     pub(crate) fn new(shape: Shape, ty: Type, kind: NodeKind, operands: Operands, at: Option<Caller>) -> Arc<Node> {
         let depth = operands.iter().map(|operand| operand.depth.saturating_add(1)).max().unwrap_or(0);
         Node { shape, ty, kind, operands, at, depth }.shared()

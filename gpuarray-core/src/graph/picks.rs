@@ -33,6 +33,10 @@ impl Selection {
         if self.windows.is_empty() || self.shape.count() == 0 {
             return Ok(Node::view(source, self.shape, &self.walks));
         }
+        self.picked(source, at)
+    }
+
+    fn picked(&self, source: &Arc<Node>, at: Caller) -> Result<Arc<Node>> {
         let mut part = match source.shape.count() {
             // No index is in bounds.
             0 => Node::zeros(self.shape, source.ty),
