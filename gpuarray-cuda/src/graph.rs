@@ -1,4 +1,4 @@
-//! Captures the rounds of a loop as a CUDA graph, in which each kernel starts before the one ahead of it has ended.
+//! Captures the rounds of a loop as a CUDA graph, and says when a kernel may start before the one ahead of it has ended.
 
 use std::cell::Cell;
 use std::ptr;
@@ -39,10 +39,10 @@ pub fn capturing_stream() -> Option<Handle> {
     Some(capture.stream)
 }
 
-/// Whether a kernel that this thread launches now may start before the node ahead of it has ended.
+/// Whether a kernel that this thread launches now may start before the work ahead of it has ended.
 #[inline]
 pub fn can_overlap() -> bool {
-    CAPTURE.get().is_some_and(|capture| capture.can_overlap == Some(true))
+    CAPTURE.get().is_none_or(|capture| capture.can_overlap == Some(true))
 }
 
 #[inline]

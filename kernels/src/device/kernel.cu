@@ -63,7 +63,7 @@ DEVICE void report(const Fault *fault, GLOBAL Status *status, u32 tag) {
     INHERIT_FAULT()
 
 #if INHERITS_FAULT
-#define INHERIT_FAULT() const bool was_reported = fault->failed = *(volatile GLOBAL u32 *)&status->tag == p->tag
+#define INHERIT_FAULT() const bool was_reported = fault->failed = status->tag == p->tag
 #else
 #define INHERIT_FAULT() const bool was_reported = false
 #endif

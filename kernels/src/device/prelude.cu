@@ -34,10 +34,9 @@ typedef double f64;
 #define BY_VALUE const
 #endif
 
-// In a graph, a kernel may be started while the one ahead of it still runs. It lets the next do the same, and
-// then waits, before it touches memory. Under an ordinary launch neither instruction does anything.
+// A kernel may be started before the one ahead of it has flushed its writes, so it waits before it touches memory.
 #if __CUDA_ARCH__ >= 900
-#define WAIT_FOR_EARLIER_KERNELS() asm volatile("griddepcontrol.launch_dependents; griddepcontrol.wait;" ::: "memory")
+#define WAIT_FOR_EARLIER_KERNELS() asm volatile("griddepcontrol.wait;" ::: "memory")
 #else
 #define WAIT_FOR_EARLIER_KERNELS()
 #endif
