@@ -150,7 +150,7 @@ fn rows() -> Result<Vec<Row>> {
         shows v.broadcast_to([2, 3]).flatten() => "[3. 1. 2. 3. 1. 2.]";
         shows v.insert_axis(1).broadcast_to([3, 2]).flatten() => "[3. 3. 1. 1. 2. 2.]";
         shows from_fn!(&dev, [5], |[i]| if i >= 1 && i <= 3 { v[i - 1] } else { 0.0 }) => "[0. 3. 1. 2. 0.]";
-        shows v.slice(s![1..]) - v.slice(s![..-1]) => "[-2. 1.]";
+        shows v.diff(0) => "[-2. 1.]";
         shows from_fn!(&dev, [2], |[i]| a[[i, i]]) => "[1. 2.]";
         shows v.insert_axis(1) * &v => "[[9. 3. 6.] [3. 1. 2.] [6. 2. 4.]]";
         shows (&a * &a).sum_axis(1) => "[35. 56.]";

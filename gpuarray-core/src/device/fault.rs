@@ -91,7 +91,7 @@ impl Status {
     }
 
     /// Makes it the fault of a loop that an error has left in the middle of a round.
-    pub(super) fn cut_short<'a>(self: &'a Arc<Status>, at: Caller) -> Result<&'a Arc<Status>> {
+    pub(super) fn cut_short(self: &Arc<Status>, at: Caller) -> Result<&Arc<Status>> {
         let site = site::register(&[Site { cause: Cause::Panic("an error cut this loop short"), at }]);
         self.record.write::<Record>(&[(self.tag, site, 0, 0, 0, 0)]).map(|()| self)
     }

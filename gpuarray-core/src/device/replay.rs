@@ -232,8 +232,8 @@ impl Device {
             status: &status,
             workspace: &workspace,
             is_fallible,
-            may_capture: !self.is_profiled()
-                && !(is_fallible && steps.iter().any(|step| matches!(step, Step::Source(_)))),
+            may_capture: !(self.is_profiled()
+                || is_fallible && steps.iter().any(|step| matches!(step, Step::Source(_)))),
             is_capturing: false,
         };
 

@@ -10,11 +10,13 @@ use super::{Launch, Queue, Storage, Usage};
 use crate::element::{Element, Type};
 use crate::{Result, lock};
 
+/// Some memory, with its contents if those are constant.
+type Allocation = (Arc<Storage>, Option<Vec<u8>>);
+
 /// What a loop keeps for its steps, so that after its first round they allocate and upload nothing.
 #[derive(Default)]
 pub struct Workspace {
-    /// Each with its contents, if those are constant.
-    blocks: Mutex<Vec<(Arc<Storage>, Option<Vec<u8>>)>>,
+    blocks: Mutex<Vec<Allocation>>,
     kept: Mutex<Vec<Arc<dyn Any + Send + Sync>>>,
 }
 
