@@ -1,13 +1,13 @@
 //! Each case of the conformance suite on each backend, as a test such as `cpu::reductions::init_enters_once`.
 //!
-//! `cuda_source` only compiles the kernels, and `replayed` runs loops on the CPU as a GPU would.
-//! `GPUARRAY_TEST_SAMPLE=2/10` takes, on all but the CPU, the second of
-//! every ten cases.
+//! `cuda_source` only compiles the kernels, and `replayed` runs loops on the CPU as a GPU would. `interpreted` and `native`
+//! hold the CPU to one of its engines. `GPUARRAY_TEST_SAMPLE=2/10` takes, on all but `cpu` and `replayed`, the second of every ten cases.
 
 use std::sync::{Arc, RwLock};
 
 use gpuarray::Device;
 use gpuarray_conformance::{Case, Outcome};
+use gpuarray_cpu::{Cpu, Engine};
 use gpuarray_tests::optional::{Trial, ignore, need, run, trial};
 use gpuarray_tests::{compile_only, watched_cpu};
 
@@ -53,6 +53,8 @@ fn main() {
     let real = ["cpu", "opencl", "cuda"]
         .map(|name| trials(name, gpuarray::open_device(name).map_err(|error| error.to_string()), |_| true));
     let imitated = [
+        trials("interpreted", Ok(Device::new(Cpu::with_engine(Engine::Interpreter))), |_| true),
+        trials("native", Ok(Device::new(Cpu::with_engine(Engine::Native))), |_| true),
         trials("replayed", Ok(watched_cpu::open_with_graphs(|_| Ok(()))), is_of_loops),
         trials("cuda_source", compile_only::open(false), |case| !is_of_loops(case)),
         compile_only::open(true).map_or_else(|_| Vec::new(), |device| trials("cuda_source", Ok(device), is_of_loops)),

@@ -13,10 +13,13 @@ use std::{env, thread};
 
 use gpuarray::prelude::*;
 use gpuarray::{Error, Result};
-use gpuarray_tests::optional::{device as open, run, trial};
+use gpuarray_tests::optional::{device as open, ignore, run, trial};
 
 /// Names the test that this process is to be.
 const CHILD: &str = "GPUARRAY_TEST_CHILD";
+
+/// The status of a child that the system cannot give what its test needs.
+const UNSUPPORTED: i32 = 77;
 
 const ALL: &[&str] = &["cpu", "opencl", "cuda"];
 
@@ -39,6 +42,8 @@ tests! {
     a_forked_child_gets_results_or_errors on ALL;
     #[cfg(target_os = "linux")]
     idle_memory_is_given_back_for_a_download on &["cpu"];
+    #[cfg(target_os = "linux")]
+    loops_run_where_memory_may_not_become_executable on &["cpu"];
 }
 
 fn main() -> Result<()> {
@@ -61,6 +66,9 @@ fn main() -> Result<()> {
             open(backend);
             let mut command = Command::new(env::current_exe().unwrap());
             let output = command.envs(environment.iter().cloned()).env(CHILD, name).output().unwrap();
+            if output.status.code() == Some(UNSUPPORTED) {
+                ignore("this system cannot set the test up");
+            }
             assert!(output.status.success(), "{}\n{}", output.status, String::from_utf8_lossy(&output.stderr));
         })
     });
@@ -209,5 +217,26 @@ fn idle_memory_is_given_back_for_a_download(backend: &str) -> Result<()> {
         assert_eq!(libc::setrlimit(libc::RLIMIT_AS, &libc::rlimit { rlim_cur: most, rlim_max: most }), 0);
     }
     assert_eq!(x.to_vec()?.len(), 128 << 20);
+    Ok(())
+}
+
+#[cfg(target_os = "linux")]
+fn loops_run_where_memory_may_not_become_executable(backend: &str) -> Result<()> {
+    // SAFETY: it only restricts this process.
+    if unsafe {
+        libc::prctl(libc::PR_SET_MDWE, libc::c_ulong::from(libc::PR_MDWE_REFUSE_EXEC_GAIN), 0usize, 0usize, 0usize)
+    } != 0
+    {
+        std::process::exit(UNSUPPORTED);
+    }
+    let halvings = from_fn!(&gpuarray::open_device(backend)?, [5], |[i]| {
+        let (mut left, mut count) = (10 * i, 0);
+        while left > 0 {
+            (left, count) = (left / 2, count + 1);
+        }
+        count
+    });
+    assert!(halvings.explain()?.to_string().contains("interpreted"));
+    assert_eq!(halvings.to_vec()?, [0, 4, 5, 5, 6]);
     Ok(())
 }

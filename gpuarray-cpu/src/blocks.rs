@@ -10,15 +10,20 @@ use crate::columns::Columns;
 use crate::job::Job;
 use crate::machine::{Fault, Machine};
 use crate::memory::HostMemory;
+use crate::native::Engine;
 use crate::program::Program;
 use crate::ramps::Ramp;
 use crate::registers::{Register, by_size};
+use crate::threads::Pace;
 
 /// How many of `most` lanes a block takes, when `left` of a row remain. Long rows have blocks of their own.
 #[inline]
 fn block_len(row: usize, left: usize, most: usize) -> usize {
     if row >= 128 { most.min(left) } else { most }
 }
+
+/// Under this length, a block's rows are not worth moving one by one.
+const SHORT_ROW: usize = 16;
 
 /// Whether some rising positions have no gaps.
 pub fn are_neighbours(positions: &[usize]) -> bool {
@@ -34,6 +39,7 @@ struct Element {
 /// A function of one element of each input, and of what earlier stages gave.
 pub struct Elementwise {
     pub program: Program,
+    pub pace: Pace,
     inputs: Vec<Element>,
     /// The parameters after the inputs.
     given: Vec<Register>,
@@ -43,9 +49,9 @@ pub struct Elementwise {
 }
 
 impl Elementwise {
-    pub fn new(inputs: &[Input], function: &Function) -> Elementwise {
+    pub fn new(inputs: &[Input], function: &Function, engine: Engine) -> Elementwise {
         let positions: Vec<usize> = (0..inputs.len()).filter(|&k| inputs[k] == Input::Position).collect();
-        let program = Program::with_positions(function, &positions);
+        let program = Program::new(function, &positions, engine);
         let element = |input: Input, registers: &mut dyn Iterator<Item = Register>| Element {
             size: input.unit().size(),
             scalars: input.ty().leaves().into_iter().zip(registers).collect(),
@@ -56,7 +62,7 @@ impl Elementwise {
             function.results.iter().map(|&result| element(Input::Element(function.ty(result)), &mut results)).collect();
         let is_result = |input: &Element| matches!(input.scalars[..], [(_, register)] if register.size == input.size && program.results == [register]);
         let handed_on = inputs.iter().position(is_result).filter(|_| program.body.is_empty());
-        Elementwise { inputs, given: params.collect(), results, handed_on, program }
+        Elementwise { inputs, given: params.collect(), results, handed_on, program, pace: Pace::default() }
     }
 }
 
@@ -80,16 +86,21 @@ impl Job<'_> {
 
     /// A function's results for any number of lanes, if they already lie side by side in an input.
     #[inline]
-    pub fn lying(&self, function: &Elementwise, (block, count): &(Lanes, usize)) -> Option<&[u8]> {
-        let k = function.handed_on.filter(|k| self.steady[self.arrays.len() + k])?;
-        let (layout, size) = (&self.pass.operands[k].layout, function.inputs[k].size);
-        let (index, inner) = (self.index_of(block), block.axes.end - 1);
-        if layout.strides[inner] != 1 || index[inner] + count > self.pass.shape[inner] {
-            return None;
-        }
-        let first = self.inputs[k]?.range(offset_of(layout, &index) * size, count * size);
+    pub fn lying(&self, function: &Elementwise, lanes: &(Lanes, usize)) -> Option<&[u8]> {
+        let size = function.inputs[function.handed_on?].size;
+        self.in_memory(function.handed_on?, size, lanes).filter(|all| all.len() == lanes.1 * size)
+    }
+
+    /// An input's scalars for some lanes, if they lie side by side, or its one scalar if it is the same for them all.
+    #[inline]
+    pub fn in_memory(&self, input: usize, size: usize, (block, count): &(Lanes, usize)) -> Option<&[u8]> {
+        let (layout, index, inner) = (&self.pass.operands[input].layout, self.index_of(block), block.axes.end - 1);
+        let is_whole = matches!(layout.strides[inner], 0 | 1) && index[inner] + count <= self.pass.shape[inner];
+        let memory = self.inputs[input].filter(|_| is_whole && self.steady[self.arrays.len() + input])?;
+        let len = if layout.strides[inner] == 0 { size } else { count * size };
+        let first = memory.range(offset_of(layout, &index) * size, len);
         // SAFETY: the range is checked, the memory outlives the job, and this launch does not write it.
-        first.addr().is_multiple_of(size).then(|| unsafe { slice::from_raw_parts(first, count * size) })
+        first.addr().is_multiple_of(size).then(|| unsafe { slice::from_raw_parts(first, len) })
     }
 
     /// Loads `count` lanes, a block at a time, for `run` to run.
@@ -219,7 +230,60 @@ impl Job<'_> {
         }
     }
 
+    /// Whether a block of so many lanes is many short rows.
+    fn is_chopped(&self, block: &Lanes, count: usize) -> bool {
+        let row = self.pass.shape[block.axes.end - 1];
+        row < SHORT_ROW && count > 4 * row
+    }
+
+    /// Where each of `count` lanes lies in a layout.
+    fn offsets(&self, layout: &Layout, block: &Lanes, mut index: Shape, count: usize) -> Vec<usize> {
+        let (shape, strides, mut offset) = (&self.pass.shape[..], &layout.strides[..], offset_of(layout, &index));
+        let (index, mut all) = (&mut index[..], vec![0; count]);
+        for place in &mut all {
+            *place = offset;
+            for axis in block.axes.clone().rev() {
+                (index[axis], offset) = (index[axis] + 1, offset.wrapping_add_signed(strides[axis]));
+                if index[axis] < shape[axis] {
+                    break;
+                }
+                (index[axis], offset) =
+                    (0, offset.wrapping_add_signed(strides[axis].wrapping_mul(-(shape[axis] as isize))));
+            }
+        }
+        all
+    }
+
+    fn load_chopped(&self, function: &Elementwise, machine: &mut Machine, block: &Lanes, index: &Shape) {
+        for ((operand, memory), element) in self.pass.operands.iter().zip(&self.inputs).zip(&function.inputs) {
+            let offsets = self.offsets(&operand.layout, block, *index, machine.lanes());
+            let Some(memory) = memory else {
+                machine
+                    .get_mut::<u64>(element.scalars[0].1)
+                    .iter_mut()
+                    .zip(offsets)
+                    .for_each(|(lane, at)| *lane = at as u64);
+                continue;
+            };
+            for &(leaf, register) in &element.scalars {
+                by_size!(register.size, W => memory.read_at((leaf.offset, element.size), &offsets, machine.get_mut::<W>(register)));
+            }
+        }
+    }
+
+    fn store_chopped(&self, function: &Elementwise, machine: &Machine, block: &Lanes, index: &Shape) {
+        for ((memory, output), element) in self.outputs.iter().zip(&self.pass.outputs).zip(&function.results) {
+            let offsets = self.offsets(&output.layout, block, *index, machine.lanes());
+            for &(leaf, register) in &element.scalars {
+                by_size!(register.size, W => memory.write_at((leaf.offset, element.size), &offsets, machine.get::<W>(register)));
+            }
+        }
+    }
+
     fn load(&self, function: &Elementwise, machine: &mut Machine, block: &Lanes, index: &Shape) {
+        if self.is_chopped(block, machine.lanes()) {
+            return self.load_chopped(function, machine, block, index);
+        }
         let (count, steady) = (machine.lanes(), &self.steady[self.arrays.len()..]);
         self.each_stretch(block, *index, count, |lanes, index| {
             let mut slots = 0..;
@@ -273,6 +337,10 @@ impl Job<'_> {
             }
         }
         machine.run()?;
+        if self.is_chopped(block, count) {
+            self.store_chopped(function, machine, block, index);
+            return Ok(());
+        }
         self.each_stretch(block, *index, count, |lanes, index| {
             scalars(index).for_each(|(memory, (start, stride), register)| {
                 if machine.bytes(register).as_ptr() != memory.range(start, 0) {

@@ -8,6 +8,7 @@ use gpuarray_core::__backend::ir::Interned;
 
 use crate::columns::{Columns, Slices, deal};
 use crate::machine::{Fault, Machine};
+use crate::native::Engine;
 use crate::program::Program;
 use crate::shortcuts::{MOST_SCALARS, Prefixes, Shortcut, prefixes_of};
 
@@ -20,11 +21,11 @@ pub struct Operator {
 }
 
 impl Operator {
-    pub fn new(fold: &Fold) -> Operator {
+    pub fn new(fold: &Fold, engine: Engine) -> Operator {
         let shortcut = |&(operator, kind): &(Interned, _)| Shortcut::of(&operator, kind);
         let shortcuts = fold.operators.iter().map(shortcut).collect();
         let prefixes = if let [(only, _)] = fold.operators[..] { prefixes_of(&only) } else { None };
-        Operator { program: Program::new(&fold.combine), shortcuts, prefixes }
+        Operator { program: Program::new(&fold.combine, &[], engine), shortcuts, prefixes }
     }
 
     /// Whether a tree needs no machine for it.

@@ -26,7 +26,7 @@ fn write(machine: &mut Machine, ty: Type, registers: &mut dyn Iterator<Item = &R
 
 /// The `Interpreter` of programs.
 pub fn interpret(function: &Function, parameters: &[Vec<u8>], perform: &Perform) -> Result<Vec<Vec<u8>>, Fault> {
-    let program = Program::new(function);
+    let program = Program::interpreting(function, &[]);
     let mut machine = Machine::with_capacity(&program, &[], &[], 8);
     machine.begin(1);
     machine.perform = Some(perform);

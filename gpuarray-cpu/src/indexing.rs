@@ -8,7 +8,7 @@ use gpuarray_core::{bf16, f16};
 use crate::instructions::{Instruction, by_type};
 use crate::machine::{ACTIVE, FAULT, Machine};
 use crate::ramps::Ramp;
-use crate::registers::{Register, by_size};
+use crate::registers::{Register, by_size, from_bits, to_bits};
 
 /// A constant, plus each index times its stride. In an array it counts bytes, and the first index is the element's.
 #[derive(Clone, Default)]
@@ -124,13 +124,7 @@ fn atomic_update(op: Atomic, scalar: Scalar) -> Box<dyn Fn(u64, u64) -> u64 + Se
     fn on_bits<T: Pod>(
         update: impl Fn(T, T) -> T + Send + Sync + 'static,
     ) -> Box<dyn Fn(u64, u64) -> u64 + Send + Sync> {
-        Box::new(move |old, operand| {
-            let [old, operand] =
-                [old, operand].map(|bits| bytemuck::pod_read_unaligned(&bits.to_le_bytes()[..size_of::<T>()]));
-            let mut bits = [0; 8];
-            bits[..size_of::<T>()].copy_from_slice(bytemuck::bytes_of(&update(old, operand)));
-            u64::from_le_bytes(bits)
-        })
+        Box::new(move |old, operand| to_bits(update(from_bits(old), from_bits(operand))))
     }
     macro_rules! choose {
         ($add:expr) => {

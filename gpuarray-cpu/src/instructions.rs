@@ -68,7 +68,7 @@ pub fn map1<A: Pod, R: Pod>(result: Register, a: Register, f: impl Fn(A) -> R + 
     })
 }
 
-pub fn map2<A: Pod, R: Pod>(
+fn map2<A: Pod, R: Pod>(
     result: Register,
     [a, b]: [Register; 2],
     f: impl Fn(A, A) -> R + Send + Sync + 'static,
@@ -163,8 +163,7 @@ fn binary(op: Binary, scalar: Scalar, to: Register, operands: [Register; 2]) -> 
         (Binary::Sub, true) => each!(float scalar, |a, b| a - b),
         (Binary::Mul, true) => each!(float scalar, |a, b| a * b),
         (Binary::Div, true) => each!(float scalar, |a, b| a / b),
-        (Binary::Rem, true) => each!(float scalar, |a, b| a % b),
-        (Binary::Pow | Binary::Atan2 | Binary::Hypot, _) => math::binary(op, scalar, to, operands),
+        (Binary::Rem | Binary::Pow | Binary::Atan2 | Binary::Hypot, true) => math::binary(op, scalar, to, operands),
         (Binary::CopySign, _) => each!(float scalar, |a, b| a.copysign(b)),
         (Binary::Min, _) => each!(any scalar, |a, b| a.min(b)),
         (Binary::Max, _) => each!(any scalar, |a, b| a.max(b)),
@@ -178,6 +177,7 @@ fn binary(op: Binary, scalar: Scalar, to: Register, operands: [Register; 2]) -> 
         (Binary::Xor, _) => each!(bits to.size, |a, b| a ^ b),
         (Binary::Shl, _) => each!(bits to.size, |a, b| a.wrapping_shl(b as u32)),
         (Binary::Shr, _) => each!(integer scalar, |a, b| a.wrapping_shr(b as u32)),
+        (Binary::Pow | Binary::Atan2 | Binary::Hypot, false) => unreachable!("it takes floats"),
         (Binary::MulHigh, _) => {
             by_type!(scalar, T => map2(to, operands, |a: T, b: T| ((a as i128).wrapping_mul(b as i128) >> T::BITS) as T); U32 u32, I64 i64, U64 u64)
         }

@@ -1,18 +1,15 @@
 //! One launch of a compiled kernel, and the dealing of its work to threads.
 
 use std::ops::Range;
-use std::sync::Mutex;
-use std::{panic, thread};
 
-use gpuarray_core::__backend::{Launch, Lines, Pass, Process, Word, is_forked_child, is_waited_for, lock};
-use rayon::prelude::*;
-use rayon::{ThreadPool, ThreadPoolBuilder};
+use gpuarray_core::__backend::{Launch, Lines, Pass, Word};
 
 use crate::blocks::{Elementwise, Lanes};
 use crate::machine::{Fault, Machine};
 use crate::memory::HostMemory;
 use crate::program::Program;
 use crate::run::Programs;
+use crate::threads::{map_each, share};
 
 /// One launch, in a form that threads can share.
 pub struct Job<'a> {
@@ -67,36 +64,7 @@ impl<'a> Job<'a> {
         if count <= chunk {
             return Ok(vec![work(&mut start(), 0..count)?]);
         }
-        let chunks = (0..count.div_ceil(chunk)).into_par_iter();
-        // Each share starts afresh, with machines of its own.
-        let chunks = chunks.with_min_len(count / chunk / rayon::current_num_threads() / 8);
-        Job::in_parallel(|| {
-            chunks.map_init(start, |state, k| work(state, k * chunk..count.min((k + 1) * chunk))).collect()
-        })
-    }
-
-    /// Runs work that uses rayon.
-    pub fn in_parallel<R: Send>(all: impl FnOnce() -> R + Send) -> R {
-        // Every thread of the program's pool may be waiting for this work. A forked child has none.
-        if !(is_waited_for() || is_forked_child()) {
-            return all();
-        }
-        static POOL: Mutex<Option<(Process, &'static ThreadPool)>> = Mutex::new(None);
-        let mut known = lock(&POOL);
-        if known.is_none_or(|(process, _)| process.has_forked()) {
-            let built = ThreadPoolBuilder::new().build().ok();
-            *known = built.map(|pool| (Process::current(), &*Box::leak(Box::new(pool))));
-        }
-        let pool = *known;
-        drop(known);
-        match pool {
-            // A worker of another pool would take up that pool's jobs meanwhile, and one of those may wait for this work.
-            Some((_, pool)) if rayon::current_thread_index().is_some() => thread::scope(|scope| {
-                scope.spawn(|| pool.install(all)).join().unwrap_or_else(|payload| panic::resume_unwind(payload))
-            }),
-            Some((_, pool)) => pool.install(all),
-            None => all(),
-        }
+        map_each((0..count).step_by(chunk).map(|first| first..count.min(first + chunk)), start, work)
     }
 
     /// The elements at some row-major positions.
@@ -114,7 +82,12 @@ impl<'a> Job<'a> {
             |(k, _): (usize, _)| self.pass.operands[k].layout.fastest_axis().is_some_and(|axis| axis + 2 == rank);
         if columns < 2 * TILE[1] || !self.pass.streamed().any(lies_down) {
             let each = |machine: &mut Machine, range| self.map((function, machine), self.elements(range), &[]);
-            return Job::in_chunks((count, self.least_work), || self.machine(&function.program, count), each).map(drop);
+            let (summary, start) = (self.pass.kernel.summary(), || self.machine(&function.program, count));
+            if summary.has_loops {
+                return function.pace.share((count, function.program.native_width.unwrap_or(256)), start, each);
+            }
+            let least = (1 << 18) / (1 + summary.operations + 8 * summary.routines);
+            return share((count, least.clamp(256, self.least_work).next_power_of_two()), start, each);
         }
         // The next rows use the other elements in the lines of the cache that one row brings in.
         let (rows, across) = (count / columns, columns.div_ceil(TILE[1]));
@@ -126,6 +99,6 @@ impl<'a> Job<'a> {
             }
             Ok(())
         };
-        Job::in_chunks(tiles, || self.machine(&function.program, TILE[1]), each).map(drop)
+        share(tiles, || self.machine(&function.program, TILE[1]), each)
     }
 }

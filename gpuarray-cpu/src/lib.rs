@@ -1,8 +1,7 @@
 //! The CPU backend of gpuarray. Depend on the `gpuarray` crate, which re-exports what is for users.
 //!
-//! A kernel's IR becomes a `program` of `instructions`, each a loop over up to a few thousand lanes that the
-//! compiler has vectorised, with the widest SIMD that the processor turns out to have. That spreads the
-//! cost of interpreting thinly. `job` deals blocks of lanes out to rayon's threads.
+//! A kernel's IR becomes a `program`, which runs on a block of up to a few thousand lanes. It is `native` code, or else
+//! `instructions`, each a loop over the lanes that the compiler has vectorised. `job` deals the blocks out to `threads`.
 
 mod blocks;
 mod columns;
@@ -22,6 +21,8 @@ mod machine;
 mod math;
 mod matmul;
 mod memory;
+mod native;
+mod products;
 mod program;
 mod ramps;
 mod registers;
@@ -31,25 +32,27 @@ mod scan;
 mod shortcuts;
 mod simd;
 mod sort;
+mod threads;
 
 use std::hash::Hash;
 use std::num::NonZeroUsize;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
-use gpuarray_core::__backend::ir::Interned;
 use gpuarray_core::__backend::{
-    Abilities, Backend, Bytes, Costs, Exchange, Explained, Fold, Handle, Kernel, Launch, Marker, Pass, Queue, Routine,
-    Step, Storage, lock,
+    Abilities, Backend, Bytes, Costs, Exchange, Explained, Fold, GroupKernel, Handle, Kernel, Launch, Marker, Pass,
+    Queue, Routine, Step, Storage, lock,
 };
 use gpuarray_core::{BackendKind, Device, DeviceInfo, Result, Usage};
 use lru::LruCache;
 use rustc_hash::FxBuildHasher;
 
+use groups::GroupCode;
 #[doc(hidden)]
 pub use host::interpret;
 use memory::HostMemory;
-use program::Program;
+#[doc(hidden)]
+pub use native::Engine;
 use run::Programs;
 
 /// What the CPU device says about itself.
@@ -79,13 +82,27 @@ pub fn address(storage: &Storage) -> *mut u8 {
 pub struct Cpu {
     info: DeviceInfo,
     kernels: Compiled<Arc<Kernel>, Programs>,
-    own_kernels: Compiled<Interned, Program>,
+    own_kernels: Compiled<GroupKernel, GroupCode>,
+    engine: Engine,
     plans: fourier::Plans,
 }
 
 impl Default for Cpu {
     fn default() -> Cpu {
-        Cpu { info: info(), kernels: Compiled::new(), own_kernels: Compiled::new(), plans: fourier::Plans::default() }
+        Cpu::with_engine(Engine::Best)
+    }
+}
+
+impl Cpu {
+    #[doc(hidden)]
+    pub fn with_engine(engine: Engine) -> Cpu {
+        Cpu {
+            info: info(),
+            kernels: Compiled::new(),
+            own_kernels: Compiled::new(),
+            engine,
+            plans: fourier::Plans::default(),
+        }
     }
 }
 
@@ -154,10 +171,11 @@ impl Backend for Cpu {
 
     fn prepare(&self, device: &Device, steps: &[Step]) -> Result<Vec<Handle>> {
         let prepare = |step: &Step| -> Handle {
-            let of_pass = |pass: &Pass| self.kernels.get(&pass.kernel, device, || Programs::new(&pass.kernel));
+            let of_pass =
+                |pass: &Pass| self.kernels.get(&pass.kernel, device, || Programs::new(&pass.kernel, self.engine));
             match step {
                 Step::Kernel(own) => {
-                    Box::new(self.own_kernels.get(&own.kernel.function, device, || Program::new(&own.kernel.function)))
+                    Box::new(self.own_kernels.get(&own.kernel, device, || GroupCode::new(&own.kernel, self.engine)))
                 }
                 _ => Box::new(step.passes().iter().map(of_pass).collect::<Vec<_>>()),
             }
@@ -184,7 +202,7 @@ impl Backend for Cpu {
             }
             Step::Kernel(own) => {
                 let _span = launching();
-                groups::run(launch.prepared::<Arc<Program>>(), own, launch);
+                launch.prepared::<Arc<GroupCode>>().run(own, launch);
                 Ok(())
             }
             step => {
@@ -221,7 +239,13 @@ impl Backend for Cpu {
             let fused = pass.kernel.fuse(false);
             let stage = |fold: &Fold| format!("lift:\n{}combine:\n{}finish:\n{}", fold.lift, fold.combine, fold.finish);
             let source = fused.stages.iter().map(stage).chain([format!("map:\n{}", fused.map)]).collect();
-            Explained { strategy: format!("{strategy}, interpreted on {}", self.info.model), source }
+            let programs = Programs::new(&pass.kernel, self.engine);
+            let engine = match programs.stages.first().map_or(&programs.map, |stage| &stage.lift).program.native_width {
+                None => "interpreted",
+                Some(1) => "in native code",
+                Some(_) => "in native vector code",
+            };
+            Explained { strategy: format!("{strategy}, {engine} on {}", self.info.model), source }
         };
         Ok(step.passes().iter().map(explain).collect())
     }

@@ -5,7 +5,7 @@ use std::ops::{Deref, DerefMut};
 use bytemuck::Pod;
 use gpuarray_core::__backend::program::Perform;
 
-use crate::columns::{Columns, Slices, SlicesMut};
+use crate::columns::{CacheLine, Columns, Slices, SlicesMut, zeroed_lines};
 use crate::memory::HostMemory;
 use crate::program::{Node, Program, Uniform};
 use crate::ramps::Ramp;
@@ -37,6 +37,10 @@ pub struct Machine<'a> {
     pub perform: Option<&'a Perform<'a>>,
     /// Set by whatever may write a fault.
     pub may_have_failed: bool,
+    pub captures: &'a [u8],
+    /// Room for the addresses that native code is given, and for its own work.
+    pub addresses: Vec<*mut u8>,
+    pub scratch: Vec<CacheLine>,
     /// Where the results of the current run are to go.
     targets: Vec<*mut u8>,
 }
@@ -59,7 +63,7 @@ impl DerefMut for Machine<'_> {
 
 impl<'a> Machine<'a> {
     /// A machine that will never be given more than `most` elements at a time.
-    pub fn new(program: &'a Program, captures: &[u8], arrays: &'a [&'a HostMemory], most: usize) -> Machine<'a> {
+    pub fn new(program: &'a Program, captures: &'a [u8], arrays: &'a [&'a HostMemory], most: usize) -> Machine<'a> {
         // Long blocks spread the cost of interpreting, but the registers must fit a core's second-level cache.
         let fitting = |bytes: usize| 1 << (bytes / (program.lane_bytes - RESERVED).max(1)).max(8).ilog2();
         let lanes = fitting(128 << 10).clamp(1024, 4096).min(fitting(256 << 10));
@@ -71,7 +75,7 @@ impl<'a> Machine<'a> {
     /// A machine of `capacity` lanes, which is a multiple of 8.
     pub fn with_capacity(
         program: &'a Program,
-        captures: &[u8],
+        captures: &'a [u8],
         arrays: &'a [&'a HostMemory],
         capacity: usize,
     ) -> Machine<'a> {
@@ -95,6 +99,9 @@ impl<'a> Machine<'a> {
             steady: &[],
             perform: None,
             may_have_failed: false,
+            captures,
+            addresses: Vec::new(),
+            scratch: zeroed_lines(program.scratch_bytes),
             targets,
         };
         program.prologue.iter().for_each(|instruction| instruction(&mut machine));

@@ -4,13 +4,14 @@ use gemm::Parallelism;
 use gpuarray_core::__backend::{Matrix, Product, Scalar};
 use gpuarray_core::{Complex, Device, Float, Integer, Number, Result, bf16, f16};
 use num_traits::{One, WrappingAdd, WrappingMul, Zero};
-use rayon::prelude::*;
 
-use crate::job::Job;
 use crate::memory::{HostMemory, Working, zeros};
+use crate::threads::{in_pool, map_each};
 
 /// The multiplications that are worth waking a thread for.
 const LEAST_WORK: usize = 1 << 17;
+/// The same for `gemm`'s own threads, which it waits for.
+const LEAST_POOLED: usize = 1 << 23;
 
 /// Some matrices of a buffer, and where the one in hand starts.
 #[derive(Clone, Copy)]
@@ -72,7 +73,12 @@ fn in_bands<T: Send>(
 ) -> Result<()> {
     match all.len() <= size.saturating_mul(least) {
         true => all.chunks_mut(size).enumerate().try_for_each(work),
-        false => Job::in_parallel(|| all.par_chunks_mut(size).enumerate().with_min_len(least).try_for_each(work)),
+        false => {
+            let some = |(): &mut (), (bands, first): (&mut [T], usize)| {
+                (first..).zip(bands.chunks_mut(size)).try_for_each(&work)
+            };
+            map_each(all.chunks_mut(size * least).zip((0..).step_by(least)), || (), some).map(drop)
+        }
     }
 }
 
@@ -114,7 +120,7 @@ fn floats<T: Copy + Zero + One + Send + Sync + 'static>(
         let corners = [(0, 0), (0, columns - 1), (rows - 1, 0), (rows - 1, columns - 1)];
         assert!(corners.iter().all(|&(row, column)| factor.place(row, column) < factor.elements.len()));
     }
-    let is_large = output.len().saturating_mul(k) > LEAST_WORK;
+    let is_large = output.len().saturating_mul(k) > LEAST_POOLED;
     let mut multiply = move |threads| {
         let [in_a, in_b] = [a, b].map(|factor| factor.elements.as_ptr().wrapping_add(factor.matrix.offset));
         // SAFETY: the corners of both factors are in bounds, so all their elements are. The output has
@@ -131,9 +137,9 @@ fn floats<T: Copy + Zero + One + Send + Sync + 'static>(
     let threads = if is_large { Parallelism::Rayon(0) } else { Parallelism::None };
     // It packs into a thread-local, which a thread that is ending may have dropped.
     match gemm_common::gemm::L2_SLAB.try_with(|_| ()) {
-        Ok(()) if is_large => Job::in_parallel(|| multiply(threads)),
+        Ok(()) if is_large => in_pool(|| multiply(threads)),
         Ok(()) => multiply(threads),
-        Err(_) => Job::in_parallel(|| rayon::scope(|_| multiply(threads))),
+        Err(_) => in_pool(|| rayon::scope(|_| multiply(threads))),
     }
     Ok(())
 }

@@ -1,6 +1,6 @@
 //! The memory of arrays, which several threads read and write at once.
 //!
-//! Every access is checked against the allocation. What keeps plain accesses free of races is the
+//! Every access from here is checked against the allocation. What keeps plain accesses free of races is the
 //! core: only the sole owner of an array writes it, and a map's threads write disjoint elements. The
 //! arrays that a closure indexes and writes, where users can race, are only ever touched atomically.
 
@@ -203,6 +203,30 @@ impl HostMemory {
         }
     }
 
+    /// The address of a scalar of some element, which starts so many bytes into one of `size`.
+    #[inline(always)]
+    fn scalar_at<W>(&self, (start, size): (usize, usize)) -> impl Fn(usize) -> *mut W {
+        let last = self.layout.size().checked_sub(start + size_of::<W>()).expect(OUTSIDE) / size;
+        let first = self.start.as_ptr().wrapping_add(start);
+        move |element| {
+            assert!(element <= last, "{OUTSIDE}");
+            first.wrapping_add(element * size).cast()
+        }
+    }
+
+    /// Reads such a scalar of each of some elements.
+    pub fn read_at<W: Pod>(&self, part: (usize, usize), elements: &[usize], lanes: &mut [W]) {
+        let place = self.scalar_at::<W>(part);
+        // SAFETY: each place is checked.
+        lanes.iter_mut().zip(elements).for_each(|(lane, &element)| *lane = unsafe { place(element).read_unaligned() })
+    }
+
+    pub fn write_at<W: Pod>(&self, part: (usize, usize), elements: &[usize], lanes: &[W]) {
+        let place = self.scalar_at::<W>(part);
+        // SAFETY: each place is checked.
+        lanes.iter().zip(elements).for_each(|(&lane, &element)| unsafe { place(element).write_unaligned(lane) })
+    }
+
     /// Loads a scalar for each lane that is active, from the place that the next of `places` counts in such scalars.
     #[inline(always)]
     pub fn gather<W: Pod>(&self, lanes: &mut [W], active: Option<&[u8]>, places: impl Iterator<Item = usize> + Clone)
@@ -253,10 +277,21 @@ impl HostMemory {
 
     /// Atomically replaces a scalar's bits, and gives the old ones.
     pub fn update(&self, offset: usize, size: usize, update: impl Fn(u64) -> u64) -> u64 {
-        with_cell!(self.cell(offset, size), size, |cell| u64::from(
-            cell.fetch_update(Relaxed, Relaxed, |old| Some(update(old.into()) as _)).unwrap_or_else(|old| old)
-        ))
+        // SAFETY: the place is in bounds and aligned, and the module's note says why it is only touched atomically.
+        unsafe { update_at(self.cell(offset, size), size, update) }
     }
+}
+
+/// Atomically replaces the bits of the scalar of `size` bytes at `place`, and gives the old ones.
+///
+/// # Safety
+///
+/// The place is valid and aligned, and is only touched atomically meanwhile.
+#[inline]
+pub unsafe fn update_at(place: *mut u8, size: usize, update: impl Fn(u64) -> u64) -> u64 {
+    with_cell!(place, size, |cell| u64::from(
+        cell.fetch_update(Relaxed, Relaxed, |old| Some(update(old.into()) as _)).unwrap_or_else(|old| old)
+    ))
 }
 
 /// A vector for a step's own work, which counts as the device's memory.

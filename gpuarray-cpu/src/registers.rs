@@ -36,6 +36,17 @@ macro_rules! by_size {
 }
 pub(crate) use by_size;
 
+/// The scalar that the low bits are.
+#[inline(always)]
+pub fn from_bits<T: Pod>(bits: u64) -> T {
+    by_size!(size_of::<T>(), W => bytemuck::pod_read_unaligned(&(bits as W).to_ne_bytes()))
+}
+
+#[inline(always)]
+pub fn to_bits<T: Pod>(scalar: T) -> u64 {
+    by_size!(size_of::<T>(), W => bytemuck::pod_read_unaligned::<W>(bytemuck::bytes_of(&scalar)).into())
+}
+
 /// Where a register is read and written, or null for its own place.
 #[derive(Clone, Copy)]
 struct Elsewhere {

@@ -10,6 +10,7 @@ use crate::columns::{Columns, copy};
 use crate::fold::{Operator, Tree};
 use crate::job::Job;
 use crate::machine::{Fault, Machine};
+use crate::products::{PIECE, Terms};
 use crate::run::Programs;
 
 /// How many rows that were folded in turn are finished together.
@@ -26,6 +27,7 @@ pub struct Stage {
     pub lift: Elementwise,
     pub combine: Operator,
     pub finish: Elementwise,
+    pub terms: Option<Terms>,
 }
 
 fn lie_side_by_side(pass: &Pass) -> bool {
@@ -41,7 +43,9 @@ pub fn reduce(job: &Job, programs: &Programs) -> Result<(), Fault> {
     let (rows, length) = (job.pass.rows(), job.pass.row_length());
     let least_rows = job.least_work.div_ceil(length);
     let done = if lanes_take_rows(job.pass) {
-        let start = || Worker::new(job, programs, rows.min(SIDE_BY_SIDE), rows.min(SIDE_BY_SIDE));
+        // Short rows are read across once for each place, and so must stay in the nearest cache.
+        let most = rows.min(if lie_side_by_side(job.pass) { SIDE_BY_SIDE } else { (SIDE_BY_SIDE / length).max(64) });
+        let start = || Worker::new(job, programs, most, most);
         Job::in_chunks((rows, least_rows.max(SIDE_BY_SIDE)), start, Worker::across)
     } else if length > job.least_work {
         // Rows that lie side by side share each chunk while it is in the cache.
@@ -117,6 +121,8 @@ struct Machines<'a> {
     finish: Machine<'a>,
     /// Room for the totals of runs, when each lane has a row.
     spare: Vec<Columns<'a>>,
+    /// Room for the sums of the pieces of a dot product.
+    sums: Vec<u64>,
 }
 
 impl<'a> Machines<'a> {
@@ -125,13 +131,19 @@ impl<'a> Machines<'a> {
         let combine =
             job.machine(&stage.combine.program, if stage.combine.has_shortcuts() { rows.max(64) } else { most });
         let (lift, finish) = (job.machine(&stage.lift.program, most), job.machine(&stage.finish.program, rows));
-        Machines { stage, lift, tree: Tree::new(&stage.combine, combine), finish, spare: Vec::new() }
+        Machines { stage, lift, tree: Tree::new(&stage.combine, combine), finish, spare: Vec::new(), sums: Vec::new() }
     }
 
     /// Adds some elements of a row to the tree.
     fn take(&mut self, job: &Job, lanes: (Lanes, usize), given: &[Columns]) -> Result<(), Fault> {
         if let Some(all) = job.lying(&self.stage.lift, &lanes) {
             return self.tree.push(lanes.1, [all].into_iter());
+        }
+        if let Some(terms) = self.stage.terms {
+            self.sums.resize(lanes.1.div_ceil(PIECE), 0);
+            if let Some(bytes) = terms.along(job, &lanes, &mut self.sums) {
+                return self.tree.push(self.sums.len(), [&bytemuck::cast_slice(&self.sums)[..bytes]].into_iter());
+            }
         }
         job.each_block((&self.stage.lift, &mut self.lift), lanes, given, |lift, _| {
             self.tree.push(lift.lanes(), lift.results())
@@ -157,7 +169,11 @@ impl<'a> Machines<'a> {
             let end = places.end.min(first + IN_TURN);
             let kept = if end == places.end { 0 } else { runs.len() - leaf.trailing_ones() as usize };
             let (mut run, mut both) = (fresh(spare), fresh(spare));
-            for at in first..end {
+            let is_added = stage.terms.is_some_and(|terms| {
+                let sums = run.renew(count).next().expect("a sum is one scalar");
+                terms.across(job, |at| place_of(job, &rows, at), first..end, sums)
+            });
+            for at in if is_added { end..end } else { first..end } {
                 job.each_block((&stage.lift, lift), place_of(job, &rows, at), given, |_, _| Ok(()))?;
                 match at == first {
                     true => copy(lift.results(), both.renew(count)),

@@ -7,6 +7,8 @@ use crate::fold::Operator;
 use crate::job::Job;
 use crate::machine::Fault;
 use crate::memory::HostMemory;
+use crate::native::Engine;
+use crate::products::Terms;
 use crate::rows::{self, Stage};
 use crate::{compaction, counting, scan, sort};
 
@@ -34,14 +36,15 @@ pub struct Programs {
 }
 
 impl Programs {
-    pub fn new(kernel: &Kernel) -> Programs {
+    pub fn new(kernel: &Kernel, engine: Engine) -> Programs {
         let fused = kernel.fuse(false);
         let stages = fused.stages.iter().map(|fold| Stage {
-            lift: Elementwise::new(&kernel.inputs, &fold.lift),
-            combine: Operator::new(fold),
-            finish: Elementwise::new(&[], &fold.finish),
+            lift: Elementwise::new(&kernel.inputs, &fold.lift, engine),
+            combine: Operator::new(fold, engine),
+            finish: Elementwise::new(&[], &fold.finish, engine),
+            terms: Terms::of(&kernel.inputs, fold),
         });
-        let (map, has_loops) = (Elementwise::new(&kernel.inputs, &fused.map), kernel.summary().has_loops);
+        let (map, has_loops) = (Elementwise::new(&kernel.inputs, &fused.map, engine), kernel.summary().has_loops);
         Programs { stages: stages.collect(), map, has_loops }
     }
 

@@ -65,7 +65,11 @@ pub fn prefixes_of(operator: &Function) -> Option<Prefixes> {
     }
     match (only_operation(operator)?, scalar.is_float()) {
         (Binary::Add, true) => Some(by_type!(float scalar, T => each!(|a, b| a + b))),
+        (Binary::Mul, true) => Some(by_type!(float scalar, T => each!(|a, b| a * b))),
         (Binary::Add, false) => Some(by_size!(scalar.size(), T => each!(T::wrapping_add))),
+        (Binary::Mul, false) => Some(by_size!(scalar.size(), T => each!(T::wrapping_mul))),
+        (Binary::Min, _) => Some(by_type!(any scalar, T => each!(T::min))),
+        (Binary::Max, _) => Some(by_type!(any scalar, T => each!(T::max))),
         _ => None,
     }
 }
@@ -91,7 +95,7 @@ fn scan_runs<T: Pod>(all: &mut [T], run: usize, join: impl Fn(T, T) -> T) {
 }
 
 /// The operation, if all that an operator does is apply one to its two operands.
-fn only_operation(operator: &Function) -> Option<Binary> {
+pub fn only_operation(operator: &Function) -> Option<Binary> {
     let [Stmt::Let(a, Op::Param(_)), Stmt::Let(b, Op::Param(_)), Stmt::Let(result, Op::Binary(op, left, right))] =
         operator.body[..]
     else {

@@ -1,18 +1,16 @@
 //! Chooses vector instructions as the program runs.
 
-#[cfg(target_arch = "x86_64")]
 #[inline(always)]
-fn has_avx2() -> bool {
-    is_x86_feature_detected!("avx2") && is_x86_feature_detected!("fma")
+pub fn has_avx2() -> bool {
+    #[cfg(target_arch = "x86_64")]
+    return is_x86_feature_detected!("avx2") && is_x86_feature_detected!("fma");
+    #[cfg(not(target_arch = "x86_64"))]
+    false
 }
 
 /// The vector instructions that loops will use.
 pub fn simd_name() -> &'static str {
-    #[cfg(target_arch = "x86_64")]
-    if has_avx2() {
-        return "AVX2";
-    }
-    "baseline SIMD"
+    if has_avx2() { "AVX2" } else { "baseline SIMD" }
 }
 
 /// Evaluates `$body` as compiled for the widest vectors that the processor has. What it calls must be inlined.

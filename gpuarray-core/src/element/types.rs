@@ -232,6 +232,20 @@ impl Type {
         }
     }
 
+    /// How many scalars it holds.
+    pub fn scalar_count(self) -> usize {
+        if self.scalar().is_some() { 1 } else { self.scalars_before(self.part_count()) }
+    }
+
+    /// How many scalars its first `k` fields or items hold.
+    pub fn scalars_before(self, k: usize) -> usize {
+        match self.kind() {
+            Kind::Scalar(_) => 0,
+            Kind::Array(item, _) => k * item.scalar_count(),
+            Kind::Record(_, fields) => fields[..k].iter().map(|field| field.ty.scalar_count()).sum(),
+        }
+    }
+
     /// The scalars inside, in declaration order.
     pub fn leaves(self) -> Vec<Leaf> {
         let mut leaves = Vec::new();

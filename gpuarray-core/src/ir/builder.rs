@@ -21,6 +21,13 @@ pub(crate) struct Builder {
 }
 
 impl Builder {
+    /// A builder with no statements, and with the arguments and variables of `function`.
+    pub(super) fn like(function: &Function) -> Builder {
+        let [params, captures, arrays, vars] =
+            [&function.params, &function.captures, &function.arrays, &function.vars].map(Vec::clone);
+        Builder { function: Function { params, captures, arrays, vars, ..Function::default() }, ..Builder::default() }
+    }
+
     /// Empties it, and keeps its memory.
     pub fn clear(&mut self) {
         let Function { params, captures, arrays, vars, values, body, .. } = &mut self.function;

@@ -14,7 +14,10 @@ mod nan;
 mod outline;
 mod print;
 mod prune;
+mod stretches;
 mod tidy;
+mod unroll;
+mod variables;
 mod visit;
 
 use std::hash::{Hash, Hasher};
@@ -28,8 +31,9 @@ pub(crate) use faults::with_fault;
 pub(crate) use lockstep::keep_in_step;
 pub use math::Math;
 pub(crate) use nan::has_floats;
-pub use visit::any_statement;
+pub use stretches::pieces;
 pub(crate) use visit::each_statement;
+pub use visit::{any_statement, for_each_statement};
 
 use crate::Few;
 use crate::element::{Element, Scalar, Type};
@@ -313,6 +317,28 @@ impl Function {
             Part::Fixed(k) => ty.part(*k as usize).0,
             Part::Indexed(_) => ty.part(0).0,
         })
+    }
+
+    /// How many of its root's scalars come before a place, if each of its computed indices is 0.
+    pub fn scalars_before(&self, place: &Place) -> usize {
+        let step = |(ty, before): (Type, usize), part: &Part| {
+            let k = if let Part::Fixed(k) = part { *k as usize } else { 0 };
+            (ty.part(k).0, before + ty.scalars_before(k))
+        };
+        place.path.iter().fold((self.root_type(place.root), 0), step).1
+    }
+
+    /// The arrays that it writes. One may come more than once.
+    pub fn written_arrays(&self) -> Vec<usize> {
+        let mut written = Vec::new();
+        for_each_statement(&self.body, &mut |stmt| {
+            if let Stmt::Store(Place { root: Root::Element { array, .. }, .. }, _)
+            | Stmt::Let(_, Op::Atomic { array, .. }) = stmt
+            {
+                written.push(*array as usize);
+            }
+        });
+        written
     }
 
     /// Whether it loads from one of its arrays, or updates it atomically.

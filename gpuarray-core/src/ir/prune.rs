@@ -42,7 +42,7 @@ fn prune_block(block: &mut Vec<Stmt>, types: &[Type], read: &mut [bool], summary
 }
 
 /// Whether a device needs a routine for an operation on floats.
-fn is_routine(op: &Op) -> bool {
+pub(super) fn is_routine(op: &Op) -> bool {
     use Math::{Abs, Ceil, Floor, Round, RoundEven, Trunc};
     match op {
         Op::Unary(Unary::Math(function), _) => !matches!(function, Abs | Floor | Ceil | Trunc | Round | RoundEven),

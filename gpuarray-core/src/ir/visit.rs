@@ -9,6 +9,14 @@ pub fn any_statement(block: &[Stmt], test: &impl Fn(&Stmt) -> bool) -> bool {
 }
 
 /// Visits the statements of `block`, at any depth.
+pub fn for_each_statement<'a>(block: &'a [Stmt], each: &mut impl FnMut(&'a Stmt)) {
+    for stmt in block {
+        each(stmt);
+        stmt.blocks().into_iter().for_each(|inner| for_each_statement(inner, each));
+    }
+}
+
+/// The same, to change them.
 pub(crate) fn each_statement(block: &mut [Stmt], each: &mut impl FnMut(&mut Stmt)) {
     for stmt in block {
         each(stmt);

@@ -5,6 +5,7 @@ use std::f64::consts::FRAC_PI_2;
 use gpuarray_core::__backend::Scalar;
 use gpuarray_core::__backend::ir::{Binary, Math};
 
+use super::Routine;
 use crate::instructions::Instruction;
 use crate::machine::{Machine, RESERVED};
 use crate::program::Program;
@@ -143,4 +144,35 @@ fn whole_results_are_exact() {
         [Math::Ln, Math::Acos, Math::Acosh].into_iter().for_each(|function| gives(scalar, function, vec![(1.0, 0.0)]));
     }
     gives(Scalar::F32, Math::Cbrt, (-255..256).map(|k| (f64::from(k * k * k), f64::from(k))).collect());
+}
+
+#[test]
+fn native_code_gets_the_bits_that_the_interpreter_does() {
+    let operands: Vec<_> = arguments(4).into_iter().zip(arguments(5)).map(<[f64; 2]>::from).take(4000).collect();
+    for scalar in [Scalar::F32, Scalar::F64] {
+        let unary = UNARY.map(|case| (format!("{:?}", case.0), Routine::unary(case.0, scalar)));
+        for (name, routine) in
+            unary.into_iter().chain(BINARY.map(|case| (format!("{:?}", case.0), Routine::binary(case.0, scalar))))
+        {
+            for (four, expected) in operands.chunks(4).zip(results(scalar, routine.instruction, &operands).chunks(4)) {
+                let column = |side: usize| {
+                    let bytes = four
+                        .iter()
+                        .flat_map(|pair| bits(scalar, pair[side]).to_le_bytes().into_iter().take(scalar.size()));
+                    let mut words = [0u64; 4];
+                    bytemuck::bytes_of_mut(&mut words).iter_mut().zip(bytes).for_each(|(to, byte)| *to = byte);
+                    words
+                };
+                let [mut a, mut b] = [0, 1].map(column);
+                (routine.of_four)(a.as_mut_ptr().expose_provenance() as u64, b.as_mut_ptr().expose_provenance() as u64);
+                for (lane, (pair, &expected)) in four.iter().zip(expected).enumerate() {
+                    let singly = (routine.of_one)(bits(scalar, pair[0]), bits(scalar, pair[1]));
+                    for found in [singly, scalar.read(&bytemuck::bytes_of(&a)[lane * scalar.size()..])] {
+                        let are_nan = [found, expected].iter().all(|&bits| value(scalar, bits).is_nan());
+                        assert!(found == expected || are_nan, "{name} of {pair:?} in {scalar:?}");
+                    }
+                }
+            }
+        }
+    }
 }

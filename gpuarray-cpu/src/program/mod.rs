@@ -3,6 +3,7 @@
 //! A value is the list of the registers that hold its scalars, so building a struct or taking one
 //! apart moves nothing.
 
+mod compiled;
 mod places;
 mod statements;
 
@@ -15,6 +16,7 @@ use rustc_hash::FxHashMap;
 use crate::instructions::{self, Instruction};
 use crate::lifetimes::Lifetimes;
 use crate::machine::RESERVED;
+use crate::native::{Engine, Native};
 use crate::ramps::RampInfo;
 use crate::registers::Register;
 
@@ -54,6 +56,9 @@ pub struct Program {
     pub has_loops: bool,
     /// Whether it needs the registers for a fault's index and length.
     pub has_faults: bool,
+    /// How many lanes its native code takes at a time, if it has any, and the memory that the code works in.
+    pub native_width: Option<usize>,
+    pub scratch_bytes: usize,
 }
 
 struct Compiler<'a> {
@@ -80,12 +85,16 @@ struct Compiler<'a> {
 }
 
 impl Program {
-    pub fn new(function: &Function) -> Program {
-        Program::with_positions(function, &[])
+    /// For a function of which some parameters, by number, are positions. Their ramps take the first slots.
+    pub fn new(function: &Function, positions: &[usize], engine: Engine) -> Program {
+        let function = &function.unrolled();
+        match Native::of_elements(function, positions, engine) {
+            Some(native) => Program::calling(native, function, positions),
+            None => Program::interpreting(function, positions),
+        }
     }
 
-    /// For a function of which some parameters, by number, are positions. Their ramps take the first slots.
-    pub fn with_positions(function: &Function, positions: &[usize]) -> Program {
+    pub fn interpreting(function: &Function, positions: &[usize]) -> Program {
         let mut function = function.clone();
         report_narrow_indices(&mut function.body, &function.values, &mut FxHashMap::default());
         let function = &function;
@@ -117,7 +126,13 @@ impl Program {
         compiler.vars = function.vars.iter().map(|&ty| compiler.lasting_registers(ty)).collect();
         function.body.iter().for_each(|stmt| compiler.stmt(stmt));
         let results = function.results.iter().flat_map(|&result| compiler.value(result)).collect();
-        Program { body: compiler.nodes, params: params.concat(), results, ..compiler.program }
+        Program {
+            body: compiler.nodes,
+            params: params.concat(),
+            results,
+            written: function.written_arrays(),
+            ..compiler.program
+        }
     }
 }
 

@@ -1,20 +1,12 @@
 //! Reading and writing a part of a value, of a variable or of an array.
 
+use gpuarray_core::__backend::Type;
 use gpuarray_core::__backend::ir::{Part, Place, Root, Value};
-use gpuarray_core::__backend::{Kind, Type};
 
 use super::Compiler;
 use crate::indexing::{self, Position};
 use crate::instructions;
 use crate::registers::Register;
-
-fn scalar_count(ty: Type) -> usize {
-    match ty.kind() {
-        Kind::Scalar(_) => 1,
-        Kind::Array(item, len) => len * scalar_count(item),
-        Kind::Record(_, fields) => fields.iter().map(|field| scalar_count(field.ty)).sum(),
-    }
-}
 
 impl Compiler<'_> {
     /// Where a place starts: in bytes if it is in an array, and otherwise among its root's registers.
@@ -28,10 +20,11 @@ impl Compiler<'_> {
         for part in &place.path {
             let k = if let Part::Fixed(k) = part { *k as usize } else { 0 };
             let (inner, offset) = ty.part(k);
-            position.fixed +=
-                if in_memory { offset } else { (0..k).map(|earlier| scalar_count(ty.part(earlier).0)).sum() };
+            position.fixed += if in_memory { offset } else { ty.scalars_before(k) };
             if let Part::Indexed(index) = part {
-                position.indices.push((self.scalar(index), if in_memory { inner.size() } else { scalar_count(inner) }));
+                position
+                    .indices
+                    .push((self.scalar(index), if in_memory { inner.size() } else { inner.scalar_count() }));
             }
             ty = inner;
         }
@@ -39,7 +32,7 @@ impl Compiler<'_> {
     }
 
     pub(super) fn load(&mut self, place: &Place, ty: Type) -> Vec<Register> {
-        let (position, count) = (self.position(place), scalar_count(ty));
+        let (position, count) = (self.position(place), ty.scalar_count());
         let (whole, changes) = match place.root {
             Root::Value(value) if position.indices.is_empty() => (self.holders(value).to_vec(), false),
             Root::Value(value) => (self.value(value), false),
@@ -84,7 +77,6 @@ impl Compiler<'_> {
             Root::Var(var) => self.run(indexing::put(self.vars[var.0 as usize].clone(), position, from)),
             Root::Element { array, offset } => {
                 self.value(offset);
-                self.program.written.push(array as usize);
                 let scalars = self.function.place_type(place).leaves().into_iter().zip(from).collect();
                 self.run(indexing::scatter(scalars, array as usize, position));
             }

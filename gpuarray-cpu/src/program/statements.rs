@@ -117,7 +117,6 @@ impl Compiler<'_> {
                     Op::Shuffle { word, from, .. } => groups::shuffle(to, self.scalar(word), self.scalar(from)),
                     Op::Any(a) => groups::any(to, self.scalar(a)),
                     Op::Atomic { op, array, offset, value: operand } => {
-                        self.program.written.push(*array as usize);
                         let operands = [offset, operand].map(|value| self.scalar(value));
                         indexing::atomic(*op, function.scalar(value), to, *array as usize, operands)
                     }

@@ -1,73 +1,20 @@
 //! A kernel for a CPU's OpenCL, with no barriers: one thread goes over all of a group's, a stretch at a time.
 //!
 //! Such a platform does the same to a kernel with barriers, but PoCL 3.1 and 7.1 both get it wrong, silently, for
-//! loops with several exits and for structs. Here the structure is known. A statement *spans* the group if it holds a
-//! barrier or a shuffle. All threads or none come to it, so thread 0 decides for them. What lies between two such
-//! statements is a *stretch*, and whatever passes from one stretch to another is kept for each thread.
+//! loops with several exits and for structs. Here the structure is known.
 //!
 //! The group has one fault, which ends the loops and writes of all its threads.
 
 use gpuarray_core::__backend::Type;
-use gpuarray_core::__backend::ir::{Function, Label, Op, Place, Root, Stmt, Value, Var, any_statement};
+use gpuarray_core::__backend::ir::{Function, Label, Op, Root, Stmt, Value, Var, pieces};
 use gpuarray_core::{Error, Result};
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashSet;
 
 use super::function::Body;
 use super::{Code, emit};
 
 /// What is kept lies on the stack of one of the platform's threads, which has 2 MiB or more.
 const MAX_KEPT_BYTES: usize = 1 << 20;
-
-fn spans(stmt: &Stmt) -> bool {
-    any_statement(std::slice::from_ref(stmt), &Stmt::is_collective)
-}
-
-/// A block's stretches, and its spanning statements each by itself.
-fn pieces(block: &[Stmt]) -> impl Iterator<Item = &[Stmt]> {
-    block.chunk_by(|a, b| !spans(a) && !spans(b))
-}
-
-/// Finds the values and variables that more than one piece mentions.
-#[derive(Default)]
-struct Crossings {
-    piece: usize,
-    first_seen: FxHashMap<Root, usize>,
-    kept: FxHashSet<Root>,
-}
-
-impl Crossings {
-    fn block(&mut self, block: &[Stmt]) {
-        for piece in pieces(block) {
-            self.piece += 1;
-            match spans(&piece[0]) {
-                true => {
-                    self.mentions(&piece[0]);
-                    piece[0].blocks().into_iter().for_each(|inner| self.block(inner));
-                }
-                false => piece.iter().for_each(|stmt| self.all_mentions(stmt)),
-            }
-        }
-    }
-
-    fn all_mentions(&mut self, stmt: &Stmt) {
-        self.mentions(stmt);
-        stmt.blocks().into_iter().flatten().for_each(|inner| self.all_mentions(inner));
-    }
-
-    fn mentions(&mut self, stmt: &Stmt) {
-        let defined = if let Stmt::Let(value, _) = stmt { Some(*value) } else { None };
-        let var = match stmt {
-            Stmt::Let(_, Op::Load(Place { root: var @ Root::Var(_), .. }))
-            | Stmt::Store(Place { root: var @ Root::Var(_), .. }, _) => Some(*var),
-            _ => None,
-        };
-        for root in stmt.operands().into_iter().chain(defined).map(Root::Value).chain(var) {
-            if *self.first_seen.entry(root).or_insert(self.piece) != self.piece {
-                self.kept.insert(root);
-            }
-        }
-    }
-}
 
 struct Serial<'a> {
     body: Body<'a>,
@@ -87,11 +34,9 @@ fn way(label: Label, continues: bool) -> u32 {
 impl Code {
     /// The statements that run `function` for each thread `t` of a group of `threads`.
     pub(super) fn serial_body(&mut self, function: &Function, params: &[String], threads: usize) -> Result<String> {
-        let mut crossings = Crossings::default();
-        crossings.block(&function.body);
+        let kept = function.kept_for_each_thread();
         let (body, declarations) = (Body::new(self, function, params), "    u32 away[THREADS] = {0};\n".to_owned());
-        let mut serial =
-            Serial { body, kept: crossings.kept, declarations, kept_bytes: 4, labels: Vec::new(), stretches: 0 };
+        let mut serial = Serial { body, kept, declarations, kept_bytes: 4, labels: Vec::new(), stretches: 0 };
         for (k, &ty) in function.vars.iter().enumerate() {
             if serial.kept.contains(&Root::Var(Var(k as u32))) {
                 serial.body.vars[k] = serial.keep(ty, &format!("var{k}"));
@@ -131,7 +76,7 @@ impl Serial<'_> {
         for piece in pieces(block) {
             match &piece[0] {
                 Stmt::Barrier(_) => {}
-                stmt if spans(stmt) => self.indented("if (!away[0]) {", |this| this.spanning(stmt)),
+                stmt if stmt.spans_group() => self.indented("if (!away[0]) {", |this| this.spanning(stmt)),
                 _ => self.stretch(piece),
             }
         }

@@ -47,7 +47,7 @@ pub fn needs(present: bool, what: &str) -> Check {
     if present { Ok(()) } else { Err(Stop::Skip(format!("it needs {what}"))) }
 }
 
-/// Whether the device is neither CUDA's nor OpenCL's, and so is taken to need no compiler.
+/// Whether the device is neither CUDA's nor OpenCL's, and so is taken to compile quickly.
 pub fn interprets(dev: &Device) -> bool {
     !matches!(dev.info().backend, gpuarray::BackendKind::Cuda | gpuarray::BackendKind::OpenCl)
 }

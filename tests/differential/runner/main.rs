@@ -26,6 +26,7 @@ use std::{env, thread};
 
 use fastrand::Rng;
 use gpuarray::Device;
+use gpuarray_cpu::{Cpu, Engine};
 use libtest_mimic::{Arguments, Failed, Trial};
 
 use compare::{Group, Tally};
@@ -77,9 +78,13 @@ fn main() {
     unsafe { env::set_var("GPUARRAY_CACHE_DIR", if cfg!(windows) { "NUL" } else { "/dev/null" }) };
     oracle::install();
     let (chosen, required) = (env::var("GPUARRAY_DEVICE").ok(), env::var("GPUARRAY_TEST_REQUIRE").unwrap_or_default());
-    let names = chosen.as_deref().map_or(vec!["cpu", "opencl", "cuda"], |name| vec![name]);
+    let names = chosen.as_deref().map_or(vec!["cpu", "interpreted", "native", "opencl", "cuda"], |name| vec![name]);
     let trials = names.into_iter().map(|name| {
-        let device = gpuarray::open_device(name).map_err(|error| error.to_string());
+        let device = match name {
+            "interpreted" => Ok(Device::new(Cpu::with_engine(Engine::Interpreter))),
+            "native" => Ok(Device::new(Cpu::with_engine(Engine::Native))),
+            _ => gpuarray::open_device(name).map_err(|error| error.to_string()),
+        };
         let is_required = chosen.is_some() || required.split(',').any(|required| required == name);
         let skipped = device.as_ref().err().filter(|_| !is_required);
         if let Some(reason) = skipped {

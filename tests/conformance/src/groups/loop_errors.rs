@@ -75,7 +75,11 @@ fn a_write_outside_the_state_is_an_error(dev: &Device) -> Check {
 fn shapes_must_stay_the_same(dev: &Device) -> Check {
     let mut all = vec![vector(dev, &[1, 2])?];
     fails_here(iterate(3, &mut all[0], |_, x| x.diff(0).eval().map(|it| *x = it)), &["from [[2]] to [[1]]"])?;
-    fails_here(iterate(3, &mut all, |_, all| Ok(all.clear())), &["from [[2]] to []"])?;
+    let empty = |all: &mut Vec<_>| {
+        all.clear();
+        Ok(())
+    };
+    fails_here(iterate(3, &mut all, |_, all| empty(all)), &["from [[2]] to []"])?;
     fails_here(iterate(3, &mut all[..0], |_, _| Ok(())), &["no arrays"])?;
     holds(&all[0], [1, 2])
 }

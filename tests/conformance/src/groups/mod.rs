@@ -38,12 +38,14 @@ mod chains;
 mod complex;
 mod constructors;
 mod control_flow;
+
 mod counting;
 mod device_functions;
 mod device_indices;
 mod exchange;
 mod explain;
 mod faults;
+mod fixed_counts;
 mod floats;
 mod fourier;
 mod fusion;
@@ -104,6 +106,7 @@ pub fn all() -> Vec<crate::Case> {
         complex::cases,
         language::cases,
         control_flow::cases,
+        fixed_counts::cases,
         device_functions::cases,
         names::cases,
         broadcasting::cases,
