@@ -1,16 +1,18 @@
 #!/usr/bin/env python3
-"""Times whole programs in one peer: programs.py torch|cupy|jax [NAME..]
+"""Times whole programs in one peer: programs.py torch|cupy|jax|numpy [NAME..]
 
 Prints one JSON object, program -> milliseconds: wall clock with one synchronisation, after a warm-up,
 median of three. Each peer gets its fastest usual form: JAX compiles the whole loop, and PyTorch's
-step goes through torch.compile and is replayed as a CUDA graph.
+step goes through torch.compile and is replayed as a CUDA graph. NumPy, with SciPy, runs
+the large programs at a sixteenth of the size, as `gpuarray bench` does on a CPU.
 """
-import json, math, os, statistics, sys, time
+import importlib, json, math, os, statistics, sys, time
 
 import numpy as np
 
 peer = sys.argv[1]
 rng = np.random.default_rng(1)
+N = 1 << (24 if peer == "numpy" else 28)
 
 if peer == "torch":
     import torch as xp
@@ -39,10 +41,11 @@ if peer == "torch":
             for _ in range(n // batch):
                 graph.replay()
         return run
-elif peer == "cupy":
-    import cupy as xp
+elif peer in ("cupy", "numpy"):
+    xp = importlib.import_module(peer)
+    scipy = lambda part: importlib.import_module(("cupyx.scipy." if peer == "cupy" else "scipy.") + part)
     device, copy, jit = xp.asarray, xp.copy, lambda f: f
-    sync = lambda r: xp.cuda.Device().synchronize()
+    sync = lambda r: peer == "cupy" and xp.cuda.Device().synchronize()
 
     def loop(n, step, state):
         def run():
@@ -127,7 +130,7 @@ def wave_3d():
         c = u[IN, IN, IN]
         near = u[:-2, IN, IN] + u[2:, IN, IN] + u[IN, :-2, IN] + u[IN, 2:, IN] + u[IN, IN, :-2] + u[IN, IN, 2:]
         return put(old, S[IN, IN, IN], 2 * c - old[IN, IN, IN] + 0.1 * (near - 6 * c)), u
-    return loop(20, step, [uniform(512, 512, 512), uniform(512, 512, 512)])
+    return loop(20, step, [uniform(*[round((N / 2) ** (1 / 3))] * 3) for _ in range(2)])
 
 def lattice_boltzmann():
     moves = [(0, 0), (1, 0), (0, 1), (-1, 0), (0, -1), (1, 1), (-1, 1), (-1, -1), (1, -1)]
@@ -140,13 +143,12 @@ def lattice_boltzmann():
             c = 3 * (m[0] * ux + m[1] * uy)
             return a + 1.2 * (w * rho * (1 + c + 0.5 * c * c - 1.5 * (ux * ux + uy * uy)) - a)
         return tuple(map(relaxed, f, moves, weights))
-    return loop(20, step, [w + 0.01 * uniform(4096, 4096) for w in weights])
+    return loop(20, step, [w + 0.01 * uniform(*[math.isqrt(N // 16)] * 2) for w in weights])
 
 def gaussian_blur():
-    image, taps = uniform(8192, 8192), [math.exp(-k * k / 18) for k in range(-12, 13)]
-    if peer == "cupy":
-        from cupyx.scipy.ndimage import gaussian_filter
-        return lambda: gaussian_filter(image, 3.0, mode="mirror")
+    image, taps = uniform(*[math.isqrt(N // 4)] * 2), [math.exp(-k * k / 18) for k in range(-12, 13)]
+    if peer in ("cupy", "numpy"):
+        return lambda: scipy("ndimage").gaussian_filter(image, 3.0, mode="mirror")
     taps = [t / sum(taps) for t in taps]
     def blur(a):
         a = xp.pad(a, 12, "reflect") if peer == "jax" else xp.nn.functional.pad(a[None], (12,) * 4, "reflect")[0]
@@ -166,12 +168,14 @@ def sums_by(keys, values, bins):
         return values.new_zeros((bins, *values.shape[1:])).index_add_(0, keys, values)
     if peer == "jax":
         return jax.ops.segment_sum(values, keys, bins)
+    if peer == "numpy":
+        return scipy("sparse").csc_array((np.ones_like(keys, values.dtype), keys, np.arange(len(keys) + 1)), (bins, len(keys))) @ values
     sums = xp.zeros((bins, *values.shape[1:]), values.dtype)
     xp.add.at(sums, keys, values)
     return sums
 
 def kmeans():
-    points = uniform(1 << 22, 16)
+    points = uniform(N // 64, 16)
     def step(centres, points):
         nearest = ((centres * centres).sum(1) - 2 * points @ centres.T).argmin(1)
         return sums_by(nearest, points, 64) / sums_by(nearest, xp.ones_like(points[:, :1]), 64), points
@@ -179,9 +183,9 @@ def kmeans():
 
 def pagerank():
     """Row i holds entries in proportion to 1 / (i + 10)^0.8, in random columns."""
-    n = 1 << 22
+    n = N // 64
     share = 1 / (np.arange(n) + 10.0) ** 0.8
-    lengths = np.maximum(1, (share / share.sum() * (1 << 26)).astype(np.int32))
+    lengths = np.maximum(1, (share / share.sum() * 16 * n).astype(np.int32))
     starts = np.concatenate([[0], lengths.cumsum()]).astype(np.int32)
     columns, values = device(rng.integers(0, n, starts[-1], np.int32)), uniform(starts[-1]) / 16
     if peer == "jax":
@@ -191,8 +195,7 @@ def pagerank():
     if peer == "torch":
         matrix = xp.sparse_csr_tensor(device(starts), columns, values, (n, n))
     else:
-        from cupyx.scipy.sparse import csr_matrix
-        matrix = csr_matrix((values, columns, device(starts)), (n, n))
+        matrix = scipy("sparse").csr_matrix((values, columns, device(starts)), (n, n))
     first = uniform(n)
     def run():
         x = first
@@ -256,9 +259,15 @@ PROGRAMS |= {
     "svd": lambda: library(lambda a: xp.linalg.svd(a, full_matrices=False), uniform64(8192, 512)),
     "solve_4x4": lambda: library(xp.linalg.solve, positive(1 << 20, 4, 4), uniform64(1 << 20, 4, 1)),
     "solve_32x32": lambda: library(xp.linalg.solve, positive(16384, 32, 32), uniform64(16384, 32, 1)),
-    "matmul_4x4": lambda: library(xp.matmul, uniform(1 << 22, 4, 4), uniform(1 << 22, 4, 4)),
+    "matmul_4x4": lambda: library(xp.matmul, uniform(N // 64, 4, 4), uniform(N // 64, 4, 4)),
     "eigh_3x3": lambda: library(xp.linalg.eigh, positive(1 << 14, 3, 3)),
 }
+if peer == "numpy":
+    PROGRAMS |= {
+        "matrix_vector": lambda: once(np.matmul, uniform(4096, 4096), uniform(4096)),
+        "vector_matrix": lambda: once(np.matmul, uniform(4096), uniform(4096, 4096)),
+        "sort": lambda: once(np.sort, uniform(N // 4)),
+    }
 others = [median_filter] if peer == "cupy" else [rosenbrock_gradient, pair_forces, curve_fit, classifier]
 PROGRAMS |= {f.__name__: f for f in others}
 

@@ -1,7 +1,8 @@
-//! Times the CPU backend beside `ndarray` with `rayon`, and prints the table in `docs/performance.md`.
+//! Times the CPU backend beside `ndarray` and plain Rust with `rayon`, and prints two tables of `docs/performance.md`.
 //!
 //! Any arguments name the rows to run. It exits with 1 if a row misses its target, or the two sides disagree.
 
+mod closures;
 mod rows;
 
 use std::process::ExitCode;
@@ -9,6 +10,11 @@ use std::time::{Duration, Instant};
 
 use gpuarray::prelude::*;
 use ndarray::{Array, Dimension};
+
+type Row = fn(&Device) -> gpuarray::Result<Times>;
+
+/// The most that a closure may take over plain Rust: in the geometric mean, and at worst.
+const CLOSURE_TARGETS: [f64; 2] = [1.5, 3.0];
 
 /// Milliseconds a call, and the greatest difference between the two sides' results, relative to the greatest result.
 struct Times {
@@ -69,28 +75,46 @@ fn beside_filling<T: Number, const N: usize, D: Dimension>(
     Ok(Times { ours, theirs, theirs_in_place: Some(in_place), difference })
 }
 
+/// Runs a row. Gives its times, and whether they meet the target with results that agree.
+fn run(dev: &Device, name: &str, row: Row, target: f64) -> gpuarray::Result<(Times, bool)> {
+    let times = row(dev)?;
+    dev.trim();
+    // The peer's sums are running ones.
+    let agrees = times.difference <= 1e-4;
+    if !agrees {
+        eprintln!("the two results of `{name}` differ by {:e}", times.difference);
+    }
+    let is_met = agrees && times.ours / times.theirs <= target;
+    Ok((times, is_met))
+}
+
 fn main() -> gpuarray::Result<ExitCode> {
     let names: Vec<String> = std::env::args().skip(1).collect();
-    if let Some(unknown) = names.iter().find(|name| rows::ALL.iter().all(|row| row.0 != *name)) {
-        eprintln!("there is no row `{unknown}`; the rows are {}", rows::ALL.map(|row| row.0).join(", "));
+    let known: Vec<&str> = closures::ALL.iter().map(|row| row.0).chain(rows::ALL.map(|row| row.0)).collect();
+    if let Some(unknown) = names.iter().find(|name| !known.contains(&name.as_str())) {
+        eprintln!("there is no row `{unknown}`; the rows are {}", known.join(", "));
         return Ok(ExitCode::FAILURE);
     }
-    let (dev, mut outcome) = (gpuarray::open_device("cpu")?, ExitCode::SUCCESS);
-    println!("{dev}\n\n| Row | `cpu` | `ndarray` | In place | `cpu` / `ndarray` | Target |\n|---|--:|--:|--:|--:|--:|");
-    for (name, target, row) in rows::ALL.iter().filter(|row| names.is_empty() || names.iter().any(|name| name == row.0))
-    {
-        let Times { ours, theirs, theirs_in_place, difference } = row(&dev)?;
-        let (ratio, in_place) = (ours / theirs, theirs_in_place.map(|time| format!("{time:.1}")).unwrap_or_default());
-        println!("| `{name}` | {ours:.1} | {theirs:.1} | {in_place} | {ratio:.2} | {target:.1} |");
-        // The peer's sums are running ones.
-        let agrees = difference <= 1e-4;
-        if !agrees {
-            eprintln!("the two results of `{name}` differ by {difference:e}");
-        }
-        if !agrees || ratio > *target {
-            outcome = ExitCode::FAILURE;
-        }
-        dev.trim();
+    let is_wanted = |name: &str| names.is_empty() || names.iter().any(|wanted| wanted == name);
+    let (dev, mut all_met, mut logarithms) = (gpuarray::open_device("cpu")?, true, Vec::new());
+    println!("{dev}\n\n| Closure | `cpu` | Plain Rust | `cpu` / Rust |\n|---|--:|--:|--:|");
+    for (name, row) in closures::ALL.into_iter().filter(|row| is_wanted(row.0)) {
+        let (Times { ours, theirs, .. }, is_met) = run(&dev, name, row, CLOSURE_TARGETS[1])?;
+        println!("| `{name}` | {ours:.1} | {theirs:.1} | {:.2} |", ours / theirs);
+        logarithms.push((ours / theirs).ln());
+        all_met &= is_met;
     }
-    Ok(outcome)
+    if logarithms.len() == closures::ALL.len() {
+        let mean = (logarithms.iter().sum::<f64>() / logarithms.len() as f64).exp();
+        println!("\nThe geometric mean is {mean:.2}.");
+        all_met &= mean <= CLOSURE_TARGETS[0];
+    }
+    println!("\n| Row | `cpu` | `ndarray` | In place | `cpu` / `ndarray` | Target |\n|---|--:|--:|--:|--:|--:|");
+    for (name, target, row) in rows::ALL.into_iter().filter(|row| is_wanted(row.0)) {
+        let (Times { ours, theirs, theirs_in_place, .. }, is_met) = run(&dev, name, row, target)?;
+        let in_place = theirs_in_place.map(|time| format!("{time:.1}")).unwrap_or_default();
+        println!("| `{name}` | {ours:.1} | {theirs:.1} | {in_place} | {:.2} | {target:.1} |", ours / theirs);
+        all_met &= is_met;
+    }
+    Ok(if all_met { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }

@@ -5,12 +5,10 @@ use gpuarray::{Result, math};
 use ndarray::parallel::prelude::*;
 use ndarray::{Array, Array1, ArrayView1, Axis, Dim, Dimension, IntoDimension, Ix, Zip};
 
-use crate::{Times, beside, beside_filling};
-
-type Row = fn(&Device) -> Result<Times>;
+use crate::{Row, Times, beside, beside_filling};
 
 /// The name, the most that our time may be over the peer's, and the work.
-pub const ALL: [(&str, f64, Row); 21] = [
+pub const ALL: [(&str, f64, Row); 20] = [
     ("axpy", 1.2, axpy),
     ("add_u8", 1.2, add_u8),
     ("sum", 1.2, sum),
@@ -31,7 +29,6 @@ pub const ALL: [(&str, f64, Row); 21] = [
     ("histogram", 1.2, histogram),
     ("gather", 1.2, gather),
     ("black_scholes", 0.6, black_scholes),
-    ("mandelbrot", 2.5, mandelbrot),
 ];
 
 const N: usize = 1 << 24;
@@ -282,25 +279,5 @@ fn black_scholes(dev: &Device) -> Result<Times> {
             let all = Zip::from(z.rows_mut()).and(&ns).and(&nk).and(&nt);
             all.par_for_each(|mut z, &s, &k, &t| (z[0], z[1]) = their_prices(s, k, t))
         },
-    )
-}
-
-/// The steps, up to 256, that a pixel's point takes to escape.
-#[device]
-fn escape_time(row: usize, column: usize) -> u32 {
-    let (re, im) = (column as f32 * (3.0 / S as f32) - 2.0, row as f32 * (3.0 / S as f32) - 1.5);
-    let (mut x, mut y, mut steps) = (0.0f32, 0.0f32, 0);
-    while steps < 256 && x * x + y * y <= 4.0 {
-        (x, y) = (x * x - y * y + re, 2.0 * x * y + im);
-        steps += 1;
-    }
-    steps
-}
-
-fn mandelbrot(dev: &Device) -> Result<Times> {
-    beside_filling(
-        || from_fn!(dev, [S, S], |[i, j]| escape_time(i, j)).eval(),
-        Dim([S, S]),
-        |z| Zip::indexed(z).par_for_each(|(i, j), z| *z = escape_time(i, j)),
     )
 }

@@ -8,10 +8,12 @@ use gpuarray::prelude::*;
 use super::inputs::{differs, input, noise, sample_some};
 use super::{Bench, LARGE_CALLS, Measured, Row};
 
-pub const ALL: [(&str, Row); 9] = [
+pub const ALL: [(&str, Row); 11] = [
     ("matmul_f32", matmul::<f32>),
     ("matmul_bf16", matmul::<bf16>),
     ("matmul_i32", matmul::<i32>),
+    ("matrix_vector", |bench| with_vector(bench, false)),
+    ("vector_matrix", |bench| with_vector(bench, true)),
     ("fft_rows", |bench| fft::<f32>(bench, LINE, 1)),
     ("fft_columns", |bench| fft::<f32>(bench, LINE, 0)),
     ("fft_long", |bench| fft::<f32>(bench, bench.n / 16, 1)),
@@ -34,6 +36,18 @@ fn matmul<T: Number>(bench: &Bench) -> Result<Measured> {
         differs(found.cast(), sum, sum * if size_of::<T>() == 2 { 4e-3 } else { 1e-5 })
     })?;
     Ok(Measured { microseconds, bytes: 3 * side * side * size_of::<T>(), wrong })
+}
+
+fn with_vector(bench: &Bench, is_on_left: bool) -> Result<Measured> {
+    let side = bench.n.isqrt();
+    let (a, x) = (input(bench, 1, bench.n).reshape([side; 2]).eval()?, input(bench, 2, side).eval()?);
+    let (microseconds, y) = bench.time(LARGE_CALLS, || if is_on_left { x.matmul(&a) } else { a.matmul(&x) }.eval())?;
+    let wrong = sample_some(&y, 100, |at, found| {
+        let place = |k: usize| if is_on_left { k * side + at } else { at * side + k };
+        let sum: f64 = (0..side).map(|k| f64::from(noise(1, place(k)) * noise(2, k))).sum();
+        differs(found.into(), sum, sum * 1e-6)
+    })?;
+    Ok(Measured { microseconds, bytes: 4 * bench.n, wrong })
 }
 
 /// Compares the last line's result 3 with its definition. The input's element `j` is `point(j)`.

@@ -1,5 +1,6 @@
 //! Whole programs, written with slices as a NumPy user would. A time is that of all of a program's steps.
 
+mod data;
 mod large;
 mod small;
 
@@ -10,7 +11,7 @@ use self::small::Looping;
 use super::inputs::{differs, input, noise};
 use super::{Bench, Row};
 
-pub const ALL: [(&str, Row); 12] = [
+pub const ALL: [(&str, Row); 14] = [
     ("heat", |bench| small::heat(bench, Looping::Plain)),
     ("heat_iterate", |bench| small::heat(bench, Looping::Recorded)),
     ("shallow_water", |bench| small::shallow_water(bench, Looping::Plain)),
@@ -23,6 +24,8 @@ pub const ALL: [(&str, Row); 12] = [
     ("lattice_boltzmann", large::lattice_boltzmann),
     ("gaussian_blur", large::gaussian_blur),
     ("matmul_4x4", large::matmul_4x4),
+    ("kmeans", data::kmeans),
+    ("pagerank", data::pagerank),
 ];
 
 fn field<T: Float, const N: usize>(bench: &Bench, seed: u64, shape: [usize; N]) -> Result<GpuArray<T, N>> {
