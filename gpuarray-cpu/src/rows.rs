@@ -43,8 +43,12 @@ pub fn reduce(job: &Job, programs: &Programs) -> Result<(), Fault> {
     let (rows, length) = (job.pass.rows(), job.pass.row_length());
     let least_rows = job.least_work.div_ceil(length);
     let done = if lanes_take_rows(job.pass) {
-        // Short rows are read across once for each place, and so must stay in the nearest cache.
-        let most = rows.min(if lie_side_by_side(job.pass) { SIDE_BY_SIDE } else { (SIDE_BY_SIDE / length).max(64) });
+        // Short rows are read across once for each place, and so must stay in the cache.
+        let most = rows.min(if lie_side_by_side(job.pass) {
+            SIDE_BY_SIDE
+        } else {
+            (8 * SIDE_BY_SIDE / length).min(SIDE_BY_SIDE)
+        });
         let start = || Worker::new(job, programs, most, most);
         Job::in_chunks((rows, least_rows.max(SIDE_BY_SIDE)), start, Worker::across)
     } else if length > job.least_work {

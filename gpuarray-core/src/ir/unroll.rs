@@ -290,9 +290,36 @@ impl Unroller<'_> {
                 (_, Some(0)) if ty == Type::BOOL => self.define(ty, Op::Binary(Binary::And, cond, a)),
                 (Some(1), _) if ty == Type::BOOL => self.define(ty, Op::Binary(Binary::Or, cond, b)),
                 _ if a == b => a,
-                _ => self.define(ty, Op::Select(cond, a, b)),
+                _ => self.either(ty, cond, a, b),
             };
             self.store(var, chosen);
+        }
+    }
+
+    /// `if cond { a } else { b }`. If an integer `a` is `b` with one more operation, its operand is masked, which is quicker.
+    fn either(&mut self, ty: Type, cond: Value, a: Value, b: Value) -> Value {
+        match (ty.scalar(), self.builder.definition(a)) {
+            (
+                Some(scalar),
+                Some(&Op::Binary(op @ (Binary::Add | Binary::Sub | Binary::Or | Binary::Xor), base, operand)),
+            ) if !scalar.is_float() && self.are_same(base, b, 2) => {
+                let zero = self.define(ty, Op::Const(0));
+                let masked = self.define(ty, Op::Select(cond, operand, zero));
+                self.define(ty, Op::Binary(op, b, masked))
+            }
+            _ => self.define(ty, Op::Select(cond, a, b)),
+        }
+    }
+
+    /// Whether two values of one type are sure to be equal, by looking so many operations back.
+    fn are_same(&self, a: Value, b: Value, depth: usize) -> bool {
+        match (self.builder.definition(a), self.builder.definition(b)) {
+            _ if a == b => true,
+            (Some(Op::Const(a)), Some(Op::Const(b))) => a == b,
+            (Some(&Op::Binary(op, a, b)), Some(&Op::Binary(other, c, d))) if op == other && depth > 0 => {
+                self.are_same(a, c, depth - 1) && self.are_same(b, d, depth - 1)
+            }
+            _ => false,
         }
     }
 

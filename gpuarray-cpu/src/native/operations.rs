@@ -231,6 +231,9 @@ fn compare(builder: &mut FunctionBuilder, op: Compare, scalar: Scalar, operands:
 pub fn select(builder: &mut FunctionBuilder, scalar: Scalar, [cond, a, b]: [Lanes; 3]) -> Lanes {
     if should_pack(&[cond, a, b], scalar) {
         let mask = cond.vectors(builder, Scalar::Bool)[0];
+        if !scalar.is_float() && b.is_one() && constant_bits(builder, b.one()) == Some(0) {
+            return by_vector(builder, [Lanes::Packed([mask; 2]), a], scalar, |it, [mask, a]| it.ins().band(mask, a));
+        }
         let (masks, [a, b]) = (mask_for(builder, mask, scalar), [a, b].map(|side| side.vectors(builder, scalar)));
         return Lanes::from_vectors(vector_count(scalar), |half| choose(builder, masks[half], a[half], b[half]));
     }
