@@ -112,7 +112,6 @@ impl VisitMut for Strip {
         visit_expr_closure_mut ExprClosure.inputs;
         visit_expr_match_mut ExprMatch.arms;
         visit_expr_method_call_mut ExprMethodCall.args;
-        visit_expr_struct_mut ExprStruct.fields;
         visit_expr_tuple_mut ExprTuple.elems;
         visit_generics_mut Generics.params;
         visit_item_impl_mut ItemImpl.items;
@@ -120,9 +119,32 @@ impl VisitMut for Strip {
         visit_signature_mut Signature.inputs;
     }
 
+    fn visit_expr_struct_mut(&mut self, node: &mut syn::ExprStruct) {
+        // Each field keeps its comma, without which `..rest` would be printed as a range.
+        node.fields = std::mem::take(&mut node.fields).into_pairs().filter(|field| is_enabled(field.value())).collect();
+        visit_mut::visit_expr_struct_mut(self, node);
+    }
+
     fn visit_attribute_mut(&mut self, attribute: &mut Attribute) {
         if attribute.path().is_ident("cfg") {
             self.0 = Err(Error::new_spanned(attribute, "`#[cfg]` cannot stand here; put it on a statement or a block"));
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_rest_of_a_struct_stays_apart_from_its_fields() {
+        let given = quote!(Pair {
+            a: 1,
+            #[cfg(false)]
+            b: 2,
+            ..other
+        });
+        let stripped = arguments(given).unwrap().remove(0);
+        assert_eq!(stripped.to_token_stream().to_string(), quote!(Pair { a: 1, ..other }).to_string());
     }
 }
