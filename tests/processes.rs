@@ -35,6 +35,7 @@ tests! {
     work_may_be_done_in_the_destructor_of_a_thread_local on ALL;
     a_task_that_is_polled_inside_wake_may_wait_for_a_read on ALL;
     opening_a_device_leaves_rayon_to_be_set_up on ALL;
+    the_process_may_end_in_a_run_of_small_statements on ALL;
     the_process_may_end_while_another_thread_has_work_pending on ALL;
     #[cfg(unix)]
     another_librarys_context_stays_current on &["cuda"];
@@ -141,6 +142,14 @@ fn the_process_may_end_while_another_thread_has_work_pending(backend: &str) -> R
     });
     assert_eq!(sums.recv().unwrap()?, 4_194_304.0);
     Ok(())
+}
+
+fn the_process_may_end_in_a_run_of_small_statements(backend: &str) -> Result<()> {
+    let mut x = GpuArray::<u32, 1>::zeros(&open(backend), [64])?;
+    (0..3000).try_for_each(|_| x.assign(&x + 1))?;
+    assert_eq!(x.max().get()?, 3000);
+    (0..3000).try_for_each(|_| x.assign(&x + 1))?;
+    x.assign(&x * &x - x.sum())
 }
 
 fn opening_a_device_leaves_rayon_to_be_set_up(backend: &str) -> Result<()> {

@@ -1,6 +1,7 @@
 //! One CUDA device: its copies and streams.
 
 use std::ptr;
+use std::sync::Arc;
 
 use gpuarray_core::__backend::{
     Backend, Bytes, Exchange, Explained, Handle, Launch, Marker, Pinned, Queue, SourceProgram, SourceText, Step,
@@ -10,13 +11,14 @@ use gpuarray_core::{Device, DeviceInfo, Result, Usage};
 use gpuarray_kernels::{Launcher, Target};
 
 use crate::api::{self, DeviceAttribute};
-use crate::call::{Failure, call};
+use crate::background::{Background, Work};
+use crate::call::call;
 use crate::context::{Entered, Primary, Raw};
-use crate::graph::{Capturer, Graph, capturing_stream};
+use crate::graph::{Capturer, Graph, capturing_stream, is_capturing};
 use crate::libraries::Libraries;
 use crate::memory::{Allocation, HostMemory};
 use crate::streams::{Event, Purpose, Stream, new_stream};
-use crate::{Compiler, devices};
+use crate::{Compiler, devices, exit};
 
 pub fn address(storage: &Storage) -> u64 {
     storage.memory::<Allocation>().address
@@ -24,7 +26,8 @@ pub fn address(storage: &Storage) -> u64 {
 
 pub struct Cuda {
     pub info: DeviceInfo,
-    pub compiler: Compiler,
+    pub compiler: Arc<Compiler>,
+    pub background: &'static Background,
     launcher: Launcher,
     pub libraries: Libraries,
     pub context: Primary,
@@ -40,24 +43,49 @@ impl Cuda {
         unsafe { call!(cuDevicePrimaryCtxRetain(&mut context.raw.0, device)) }?;
         let multiprocessors = devices::attribute(device, DeviceAttribute::MultiprocessorCount)?;
         let launcher = Launcher::new(Target::cuda(multiprocessors as usize));
+        let default_stream = new_stream(context)?;
         Ok(Cuda {
             info,
-            compiler,
+            compiler: Arc::new(compiler),
+            background: Background::new(context, default_stream),
             launcher,
             libraries: Libraries::default(),
             context,
-            default_stream: new_stream(context)?,
+            default_stream,
             capturer: Capturer::default(),
         })
     }
 
+    /// Whether work on the queue goes to the default stream.
+    pub fn is_default(&self, queue: &Queue) -> bool {
+        queue.handle::<Stream>().is_none() && !is_capturing()
+    }
+
+    /// Notes that another library may from now on use the streams or the memory, without calling us first.
+    pub fn share(&self) -> &Cuda {
+        self.background.launches.close();
+        self
+    }
+
+    /// The queue's stream, which may not have all of its launches yet.
     pub fn stream(&self, queue: &Queue) -> api::Handle {
         capturing_stream().unwrap_or_else(|| queue.handle().unwrap_or(&self.default_stream).0)
     }
 
-    /// Makes the context current, and gives the queue's stream.
-    pub fn enter(&self, queue: &Queue) -> Result<(Entered, api::Handle), Failure> {
+    /// Makes the context current, and gives the queue's stream once that has all of its launches.
+    pub fn enter(&self, queue: &Queue) -> Result<(Entered, api::Handle)> {
+        if self.is_default(queue) {
+            self.background.launches.drain()?;
+        }
         Ok((self.context.enter()?, self.stream(queue)))
+    }
+
+    fn submit(&self, queue: &Queue, work: Work) -> Result<()> {
+        if self.is_default(queue) && self.background.launches.wants(true) {
+            return self.background.launches.push(work);
+        }
+        let (_entered, stream) = self.enter(queue)?;
+        work.submit(stream)
     }
 
     /// Waits for a copy of `bytes` that was just submitted. The pieces of a large transfer come from several
@@ -78,6 +106,7 @@ impl Backend for Cuda {
     }
 
     fn allocate(&self, bytes: usize, _: Usage) -> Result<Handle> {
+        self.background.before_allocating(bytes);
         Ok(Box::new(Allocation::on_device(self.context, bytes)?))
     }
 
@@ -87,7 +116,7 @@ impl Backend for Cuda {
     }
 
     fn exchange(&self) -> Option<&dyn Exchange> {
-        Some(self)
+        Some(self.share())
     }
 
     fn pin(&self, bytes: usize) -> Result<Box<dyn Pinned>> {
@@ -114,25 +143,19 @@ impl Backend for Cuda {
     }
 
     fn copy(&self, queue: &Queue, from: &Storage, to: &Storage) -> Result<()> {
-        let (_entered, stream) = self.enter(queue)?;
-        // SAFETY: the buffers are distinct, and of one size.
-        Ok(unsafe { call!(cuMemcpyDtoDAsync_v2(address(to), address(from), from.bytes(), stream)) }?)
+        self.submit(queue, Work::Copy { from: address(from), to: address(to), len: from.bytes() })
     }
 
     fn clear(&self, queue: &Queue, buffer: &Storage) -> Result<()> {
-        let (_entered, stream) = self.enter(queue)?;
-        // SAFETY: the buffer has that many bytes.
-        Ok(unsafe { call!(cuMemsetD8Async(address(buffer), 0, buffer.bytes(), stream)) }?)
+        self.submit(queue, Work::Clear { start: address(buffer), len: buffer.bytes() })
     }
 
     fn clear_slack(&self, queue: &Queue, buffer: &Storage, end: usize) -> Result<()> {
-        let (start, len) = (address(buffer) + buffer.bytes() as u64, end - buffer.bytes());
-        let (_entered, stream) = self.enter(queue)?;
-        // SAFETY: the allocation has `end` bytes.
-        Ok(unsafe { call!(cuMemsetD8Async(start, 0, len, stream)) }?)
+        self.submit(queue, Work::Clear { start: address(buffer) + buffer.bytes() as u64, len: end - buffer.bytes() })
     }
 
     fn prepare(&self, device: &Device, steps: &[Step]) -> Result<Vec<Handle>> {
+        exit::guard_thread();
         self.launcher.prepare(self, device, steps)
     }
 
@@ -168,7 +191,8 @@ impl Backend for Cuda {
 
     fn record(&self, queue: &Queue, timed: bool) -> Result<Box<dyn Marker>> {
         let purpose = if timed { Purpose::Timing } else { Purpose::Sleeping };
-        Ok(Box::new(Event::record(self.context, self.stream(queue), purpose)?))
+        let (_entered, stream) = self.enter(queue)?;
+        Ok(Box::new(Event::record(self.context, stream, purpose)?))
     }
 
     fn hold(&self, queue: &Queue, marker: &dyn Marker) -> Result<()> {
@@ -178,6 +202,9 @@ impl Backend for Cuda {
     }
 
     fn finish(&self, queue: &Queue) -> Result<()> {
+        if self.is_default(queue) {
+            self.background.launches.note_wait();
+        }
         let (_entered, stream) = self.enter(queue)?;
         // SAFETY: the stream is live.
         Ok(unsafe { call!(cuStreamSynchronize(stream)) }?)

@@ -2,9 +2,11 @@
 
 use std::ffi::{CStr, CString};
 use std::ptr;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Arc, LazyLock};
 
 use gpuarray_core::{DeviceInfo, Error, Result};
-use gpuarray_kernels::{Program, Source};
+use gpuarray_kernels::Source;
 
 use crate::api::{FunctionAttribute, Handle, Status};
 use crate::call::{Failure, call};
@@ -32,12 +34,44 @@ impl Drop for Module {
 pub struct Function {
     pub raw: Raw,
     _module: Module,
+    pub max_group: usize,
     /// The shared memory that its source declares.
     fixed_shared: usize,
     /// Whether it waits for the kernel ahead of it by itself, and so may be started early.
     pub waits: bool,
     /// The size of each parameter of a user's source, if the driver can tell.
     pub parameters: Option<Vec<usize>>,
+}
+
+type Load = Box<dyn FnOnce() -> Result<Function> + Send>;
+
+/// A kernel that the first thread to wait for it builds.
+pub struct LazyFunction {
+    function: LazyLock<Result<Function>, Load>,
+    is_ready: AtomicBool,
+    /// Whether its source is [`Source::light`].
+    pub is_light: bool,
+}
+
+impl LazyFunction {
+    pub fn new(source: &Source, load: impl FnOnce() -> Result<Function> + Send + 'static) -> Arc<LazyFunction> {
+        let (function, is_light) = (LazyLock::new(Box::new(load) as Load), source.light.is_some());
+        Arc::new(LazyFunction { function, is_ready: AtomicBool::new(false), is_light })
+    }
+
+    #[inline]
+    pub fn is_ready(&self) -> bool {
+        self.is_ready.load(Relaxed)
+    }
+
+    #[inline]
+    pub fn wait(&self) -> Result<&Function> {
+        let function = &*self.function;
+        if !self.is_ready() {
+            self.is_ready.store(true, Relaxed);
+        }
+        function.as_ref().map_err(Error::clone)
+    }
 }
 
 /// Loads a cubin, or terminated PTX, into the current context.
@@ -81,8 +115,9 @@ fn parameter_sizes(function: Handle) -> Option<Vec<usize>> {
 }
 
 impl Function {
-    /// The kernel of `source` in its image. The device's context is current.
-    pub fn load(context: Primary, image: &[u8], source: &Source) -> Result<Program> {
+    /// The kernel of `source` in its image.
+    pub fn load(context: Primary, image: &[u8], source: &Source) -> Result<Function> {
+        let _entered = context.enter()?;
         let entry = CString::new(&*source.entry).expect("a kernel's name has no zero bytes");
         let (module, mut function) = (Module(Raw(load_module(image)?), context), ptr::null_mut());
         // SAFETY: the module is loaded, and the pointer is to a live variable.
@@ -100,14 +135,14 @@ impl Function {
             // SAFETY: the function is loaded, and the pointer is to a live variable.
             unsafe { call!(cuFuncGetAttribute(&mut value, attribute, function)) }.map(|()| value as usize)
         };
-        let handle = Box::new(Function {
+        Ok(Function {
             raw: Raw(function),
             _module: module,
+            max_group: attribute(FunctionAttribute::MaxThreadsPerBlock)?,
             fixed_shared: attribute(FunctionAttribute::SharedSizeBytes)?,
             waits: source.waits && attribute(FunctionAttribute::PtxVersion)? >= 90,
             parameters: source.from_user.as_ref().and_then(|_| parameter_sizes(function)),
-        });
-        Ok(Program { handle, max_group: attribute(FunctionAttribute::MaxThreadsPerBlock)?, required_group: None })
+        })
     }
 
     /// Lets a launch add `bytes` of shared memory to what the source declares.

@@ -52,7 +52,7 @@ impl CudaContext {
     /// The buffer's GL context is current on this thread, now and whenever the result is used or dropped. Until
     /// then the buffer is not deleted or given new storage, and GL does not use it while it is mapped.
     pub unsafe fn register_gl_buffer(&self, name: u32) -> Result<GlBuffer> {
-        let (mut resource, _entered) = (ptr::null_mut(), self.cuda().context.enter()?);
+        let (mut resource, _entered) = (ptr::null_mut(), self.shared().context.enter()?);
         // SAFETY: both contexts are current, and the pointer is to a live variable. No flags mean reads and writes.
         unsafe { call!(cuGraphicsGLRegisterBuffer(&mut resource, name, 0)) }
             .map_err(|failure| refusal("register", name, failure))?;

@@ -39,6 +39,11 @@ pub fn capturing_stream() -> Option<Handle> {
     Some(capture.stream)
 }
 
+#[inline]
+pub fn is_capturing() -> bool {
+    CAPTURE.get().is_some()
+}
+
 /// Whether a kernel that this thread launches now may start before the work ahead of it has ended.
 #[inline]
 pub fn can_overlap() -> bool {
@@ -54,7 +59,7 @@ pub fn note_kernel() {
 
 /// Waits for all the work of the current context.
 pub fn synchronize_context() -> Result<(), Failure> {
-    if CAPTURE.get().is_some() {
+    if is_capturing() {
         return Err(Failure("cuCtxSynchronize", Status::CAPTURE_UNSUPPORTED));
     }
     let _alone = CAPTURES.write().unwrap_or_else(PoisonError::into_inner);

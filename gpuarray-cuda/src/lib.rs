@@ -3,6 +3,8 @@
 //! The driver and the compiler are found when the program runs, so it builds and starts without them.
 
 mod api;
+mod background;
+mod backlog;
 mod call;
 mod compiler;
 mod context;
@@ -11,6 +13,7 @@ mod cufft;
 mod devices;
 mod driver;
 mod exchange;
+mod exit;
 mod function;
 #[cfg(feature = "gl")]
 mod gl;
@@ -63,21 +66,26 @@ impl CudaContext {
         self.0.backend().expect("a CUDA context holds a CUDA device")
     }
 
+    /// The same, for a caller who goes on to use the driver directly.
+    fn shared(&self) -> &Cuda {
+        self.cuda().share()
+    }
+
     /// Makes the context current on this thread, for as long as the result lives.
     #[doc(hidden)]
     pub fn enter(&self) -> Result<impl Drop + use<>> {
-        Ok(self.cuda().context.enter()?)
+        Ok(self.shared().context.enter()?)
     }
 
     /// The `CUcontext`. gpuarray's calls leave whichever context is current as it is, so make this one current
     /// for driver calls of your own.
     pub fn raw_context(&self) -> *mut c_void {
-        self.cuda().context.raw.0
+        self.shared().context.raw.0
     }
 
     /// The `CUstream` that this thread's work is submitted to now. Work of your own on it stays in order with gpuarray's.
     pub fn raw_stream(&self) -> *mut c_void {
-        self.cuda().stream(self.0.queue())
+        self.shared().stream(self.0.queue())
     }
 }
 
@@ -112,6 +120,7 @@ impl CudaBuffer {
     /// Use it on the stream that is current during this call, which is put in order with the array's other uses.
     /// Before you write through it, ask for it again if another stream, or `read_async`, has read the array since.
     pub fn device_ptr(&self) -> u64 {
+        self.storage().device.backend().map(Cuda::share);
         self.storage().expose().memory::<Allocation>().address
     }
 }

@@ -13,6 +13,13 @@ use crate::context::{Primary, Raw};
 /// `CU_MEMHOSTALLOC_DEVICEMAP`: kernels can reach the memory.
 const MAPPED: u32 = 2;
 
+/// The bytes of the device's memory.
+pub fn free_and_total(context: Primary) -> Result<(usize, usize), Failure> {
+    let (mut free, mut total, _entered) = (0, 0, context.enter()?);
+    // SAFETY: the context is current, and the pointers are to live integers.
+    unsafe { call!(cuMemGetInfo_v2(&mut free, &mut total)) }.map(|()| (free, total))
+}
+
 pub struct Allocation {
     pub address: u64,
     /// The memory itself, if it is on the host and kernels write to it there.
@@ -25,13 +32,12 @@ pub struct Allocation {
 impl Allocation {
     pub fn on_device(context: Primary, bytes: usize) -> Result<Allocation> {
         let _entered = context.enter()?;
-        let (mut address, mut free, mut total) = (0, 0, 0);
+        let mut address = 0;
         // SAFETY: the context is current, and the pointer is to a live integer.
         match unsafe { call!(cuMemAlloc_v2(&mut address, bytes)) } {
             Ok(()) => Ok(Allocation { address, on_host: None, owner: None, context }),
             Err(Failure(_, Status::OUT_OF_MEMORY | Status::INVALID_VALUE)) => {
-                // SAFETY: as above.
-                unsafe { call!(cuMemGetInfo_v2(&mut free, &mut total)) }?;
+                let (free, total) = free_and_total(context)?;
                 Err(Error::out_of_memory(bytes, format!("{free} of the device's {total} are free")))
             }
             Err(failure) => Err(failure.into()),

@@ -4,7 +4,7 @@ use std::ptr;
 
 use gpuarray_core::__backend::{Backend, Explained, Groups, Launch, Queue, Step, lock};
 use gpuarray_core::{Error, Result};
-use gpuarray_kernels::{Argument, Compiled, Driver, Program as Built, Source};
+use gpuarray_kernels::{Argument, Compiled, Draft, Driver, Program as Built, Source};
 use opencl3::error_codes::{
     CL_INVALID_ARG_SIZE, CL_INVALID_ARG_VALUE, CL_INVALID_GLOBAL_WORK_SIZE, CL_INVALID_MEM_OBJECT, CL_INVALID_SAMPLER,
     CL_INVALID_VALUE, CL_INVALID_WORK_GROUP_SIZE, CL_INVALID_WORK_ITEM_SIZE, CL_OUT_OF_RESOURCES, ClError,
@@ -40,7 +40,7 @@ impl Driver for OpenCl {
         format!("{}\n{}", self.found.cache_key(), self.options(source))
     }
 
-    fn compile(&self, source: &Source, keep: Option<&mut Vec<u8>>) -> Result<Built> {
+    fn compile(&self, source: &Source, keep: Option<Draft>, _: bool) -> Result<Built> {
         // NVIDIA's OpenCL crashes on a program with no kernel, and fails to build a kernel with no parameter.
         let spare =
             if source.from_user.is_some() { "\n\n__kernel void gpuarray_spare(int gpuarray_unused) {}\n" } else { "" };
@@ -48,8 +48,10 @@ impl Driver for OpenCl {
         let mut program =
             Program::create_from_source(&self.context, &text).map_err(failed("clCreateProgramWithSource"))?;
         let compiled = self.build(&mut program, source)?;
-        if let Some(kept) = keep {
-            *kept = program.get_binaries().unwrap_or_default().pop().unwrap_or_default();
+        if let Some(draft) = keep
+            && let Some(image) = program.get_binaries().unwrap_or_default().pop().filter(|image| !image.is_empty())
+        {
+            draft.commit(&image);
         }
         Ok(compiled)
     }

@@ -18,7 +18,7 @@ use crate::{Driver, Program, Source, Target};
 /// The kernels that a device keeps loaded, beside those that a kept plan still uses.
 const CAPACITY: NonZeroUsize = NonZeroUsize::new(2048).unwrap();
 /// A compiler's recursion needs more than the 2 MiB that Rust gives a thread.
-const COMPILER_STACK: usize = 16 << 20;
+pub const COMPILER_STACK: usize = 16 << 20;
 
 /// A kernel that is ready to launch.
 pub struct Compiled {
@@ -149,12 +149,8 @@ impl KernelCache {
             return Ok(loaded);
         }
         // Some drivers do much of their work again for an image, so none is asked for that cannot be kept.
-        let (draft, mut image) = (entry.and_then(|entry| entry.draft()), Vec::new());
-        let compiled = driver.compile(source, draft.as_ref().map(|_| &mut image))?;
+        let compiled = driver.compile(source, entry.and_then(|entry| entry.draft()), !device.is_profiled())?;
         device.count_compile();
-        if let Some(draft) = draft.filter(|_| !image.is_empty()) {
-            draft.commit(&image);
-        }
         Ok(compiled)
     }
 }

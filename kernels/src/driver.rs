@@ -3,7 +3,7 @@
 use gpuarray_core::__backend::{Explained, Groups, Handle, Launch, Queue, Step, Storage};
 use gpuarray_core::Result;
 
-use crate::{Compiled, Source};
+use crate::{Compiled, Draft, Source};
 
 /// What to add to a driver's failure that may be a kernel's timeout.
 pub const WATCHDOG: &str = "if this GPU drives a display, the system's watchdog ends any kernel that runs for more than \
@@ -48,8 +48,9 @@ pub trait Driver: Sync {
     /// All that a kernel's image depends on beside its text: the device, the driver, the compiler and its options.
     fn cache_key(&self, source: &Source) -> String;
 
-    /// Builds a kernel, and if it can, puts an image of it in `keep`.
-    fn compile(&self, source: &Source, keep: Option<&mut Vec<u8>>) -> Result<Program>;
+    /// Builds a kernel, and if it can, commits an image of it to `keep`. With `may_defer`, it may return before a
+    /// [light](Source::light) kernel is ready, and have its launches wait.
+    fn compile(&self, source: &Source, keep: Option<Draft>, may_defer: bool) -> Result<Program>;
 
     /// Loads an image that `compile` gave under the same cache key.
     fn load(&self, source: &Source, image: &[u8]) -> Result<Program>;

@@ -22,8 +22,8 @@ mod tiling;
 mod variant;
 mod vendor;
 
-pub use cache::Cache;
-pub use compiled::Compiled;
+pub use cache::{Cache, Draft};
+pub use compiled::{COMPILER_STACK, Compiled};
 use driver::Grid;
 pub use driver::{Argument, Driver, Program, WATCHDOG};
 pub use export::export;

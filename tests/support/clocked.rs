@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use gpuarray::{BackendKind, Device, DeviceInfo, Result, Usage};
 use gpuarray_core::__backend::{Backend, Bytes, Explained, Groups, Handle, Launch, Marker, Queue, Step, Storage, lock};
-use gpuarray_kernels::{Argument, Compiled, Driver, Launcher, Program, Source, Target};
+use gpuarray_kernels::{Argument, Compiled, Draft, Driver, Launcher, Program, Source, Target};
 
 #[derive(Clone, Default)]
 struct Clock(Vec<u64>);
@@ -207,7 +207,7 @@ impl Driver for Launching<'_> {
         "clocked".to_owned()
     }
 
-    fn compile(&self, _: &Source, _: Option<&mut Vec<u8>>) -> Result<Program> {
+    fn compile(&self, _: &Source, _: Option<Draft>, _: bool) -> Result<Program> {
         Ok(Program { handle: Box::new(()), max_group: 1024, required_group: None })
     }
 

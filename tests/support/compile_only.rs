@@ -3,7 +3,7 @@
 use gpuarray::{Device, Result};
 use gpuarray_core::__backend::{Groups, Launch, Queue};
 use gpuarray_cuda::Compiler;
-use gpuarray_kernels::{Argument, Compiled, Driver, Launcher, Program, Source, Target};
+use gpuarray_kernels::{Argument, Compiled, Draft, Driver, Launcher, Program, Source, Target};
 
 use crate::watched_cpu::{self, Call};
 
@@ -38,7 +38,7 @@ impl Driver for CompileOnly {
         "only compiled".to_owned()
     }
 
-    fn compile(&self, source: &Source, _: Option<&mut Vec<u8>>) -> Result<Program> {
+    fn compile(&self, source: &Source, _: Option<Draft>, _: bool) -> Result<Program> {
         let image = self.0.compile(source)?;
         let is_code = image.starts_with(b"\x7fELF") || String::from_utf8_lossy(&image).contains(".entry");
         assert!(is_code, "the compiler gave neither machine code nor PTX");

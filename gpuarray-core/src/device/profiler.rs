@@ -172,7 +172,9 @@ impl Device {
         all
     }
 
-    pub(super) fn is_profiled(&self) -> bool {
+    /// Whether this thread's work on it is being profiled.
+    #[doc(hidden)]
+    pub fn is_profiled(&self) -> bool {
         self.may_be_profiled() && !self.profilers().is_empty()
     }
 

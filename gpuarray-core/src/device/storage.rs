@@ -32,7 +32,8 @@ pub(super) enum Home {
 /// One allocation, which goes back to the pool when it is dropped. A reinterpreted array may see it as
 /// another type than it was made for.
 pub struct Storage {
-    pub(crate) device: Device,
+    /// The device that it is on.
+    pub device: Device,
     pub(super) block: Option<Box<Block>>,
     pub(crate) ty: Type,
     pub(crate) len: usize,

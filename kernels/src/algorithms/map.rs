@@ -10,6 +10,8 @@ use crate::variant::Variant;
 
 /// A map with more work than this many groups can hold goes round again. It keeps any device busy.
 pub(super) const MAX_GROUPS: usize = 1 << 23;
+/// The instructions of all a thread's elements, where it indexes arrays. A long body has enough loads in flight by itself.
+const MAX_GATHER_CODE: usize = 512;
 
 pub fn tiling(pass: &Pass, frame: &mut Frame, sizes: &Sizes) -> Tiling {
     if frame.strategy != Strategy::Map {
@@ -48,7 +50,11 @@ pub fn tiling(pass: &Pass, frame: &mut Frame, sizes: &Sizes) -> Tiling {
         _ if reuses => (rows + 1).min(4).min(128 / (width * sizes.stored)),
         // A last band that is not full repeats a row, which few rows would feel.
         (1.., _) if rows < 32 => 1,
-        (_, false) => (8 / width).min(64 / (width * sizes.loaded.max(sizes.stored))),
+        (_, false) => {
+            let elements =
+                (64 / sizes.loaded.max(sizes.stored)).min(MAX_GATHER_CODE / pass.kernel.instructions().max(1));
+            elements.min(8) / width
+        }
         // Much of a random draw's work depends only on its seed, and is done once for each thread.
         _ if sizes.loaded == 0 && pass.kernel.summary().operations > LONG_BODY / 4 => {
             (64 / (width * sizes.stored)).min(4)

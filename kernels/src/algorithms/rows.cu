@@ -257,6 +257,9 @@ KERNEL rows(BUFFER_PARAMETERS PARAMS_ARGUMENT) {
     Totals total = fold_part(IN_SCOPE, 0, &given, in, row, first, of_warp);
     const bool is_last = part + 1 == p->parts.value;
     if (leads && is_last) total = with_edges(IN_SCOPE, 0, &given, row, total);
+    // What the result is combined with is on its way while the parts are gathered.
+    Inputs beside;
+    if (leads && is_last && p->concludes) load_lane(IN_SCOPE, &beside, 0, &row, ANY_ROUTE);
 #ifdef GATHERS_PARTS
     if (p->concludes && p->count > 1) total = gather_parts(IN_SCOPE, total, of_warp);
 #endif
@@ -264,7 +267,7 @@ KERNEL rows(BUFFER_PARAMETERS PARAMS_ARGUMENT) {
         ((GLOBAL Totals *)partials)[team] = total;
     } else if (leads && is_last) {
         finish(IN_SCOPE, 0, total, &given);
-        map_one(IN_SCOPE, row, &given);
+        map_loaded(IN_SCOPE, &beside, row, &given);
     }
 #else
     // Here the row is in one part, and has at least one vector.

@@ -77,7 +77,14 @@ impl SortKernel {
         let preamble = Code::new(target.dialect, false).preamble(target)?;
         let text = [&settings, &preamble, &types, include_str!("keys.cu"), algorithm].join("\n");
         let registers = Some(self.registers).filter(|&most| most > 0);
-        Ok(Source { text, entry: self.name().to_owned(), from_user: None, registers, waits: false })
+        Ok(Source {
+            text,
+            entry: self.name().to_owned(),
+            from_user: None,
+            registers,
+            waits: false,
+            light: Some(self.group),
+        })
     }
 }
 

@@ -43,7 +43,8 @@ KERNEL stencil(BUFFER_PARAMETERS PARAMS_ARGUMENT) {
             _Pragma("unroll 1") for (index_t k = 0; k < rows * WIDTH; k++)
                 map_one(IN_SCOPE, within(p, below(p, row, k / WIDTH), position + k % WIDTH), 0);
         }
-        const index_t edges = WIDTH > 1 ? rows * p->edges.value : 0, slots = p->across.value * p->team.value;
+        const index_t edges = WIDTH > 1 && (LEAD == 0 || SKEWED) ? rows * p->edges.value : 0;
+        const index_t slots = p->across.value * p->team.value;
         _Pragma("unroll 1") for (index_t number = slot; number < edges; number += slots) {
             const index_t k = divide(number, p->edges);
             map_one(IN_SCOPE, within(p, below(p, row, k), position_of_edge(p, row, number - k * p->edges.value)), 0);

@@ -24,6 +24,7 @@ const DRAFT_PREFIX: &str = "draft-";
 const STALE: Duration = Duration::from_secs(60 * 60);
 
 /// The folder of compiled kernels.
+#[derive(Clone)]
 pub struct Cache {
     folder: PathBuf,
     shard_bytes: u64,
@@ -45,15 +46,15 @@ impl Cache {
     }
 
     /// The entry for whatever depends on `key`, and on nothing else.
-    pub fn entry(&self, key: &[&str]) -> Entry<'_> {
+    pub fn entry(&self, key: &[&str]) -> Entry {
         let hash = XxHash3_128::oneshot(key.join("\0").as_bytes());
         let shard = self.folder.join(format!("{:x}", hash as u8 % SHARDS));
-        Entry { cache: self, path: shard.join(format!("{hash:032x}")), shard, hash }
+        Entry { cache: self.clone(), path: shard.join(format!("{hash:032x}")), shard, hash }
     }
 }
 
-pub struct Entry<'a> {
-    cache: &'a Cache,
+pub struct Entry {
+    cache: Cache,
     shard: PathBuf,
     path: PathBuf,
     hash: u128,
@@ -63,7 +64,7 @@ fn is_stale(metadata: &Metadata) -> bool {
     metadata.modified().is_ok_and(|time| time.elapsed().is_ok_and(|age| age > STALE))
 }
 
-impl<'a> Entry<'a> {
+impl Entry {
     /// It takes in the key too, so that an entry under another's name is a miss.
     fn checksum(&self, image: &[u8]) -> [u8; CHECKSUM_BYTES] {
         (XxHash3_128::oneshot(image) ^ self.hash).to_le_bytes()
@@ -83,7 +84,7 @@ impl<'a> Entry<'a> {
     }
 
     /// A file for the image, if the cache can be written.
-    pub fn draft(self) -> Option<Draft<'a>> {
+    pub fn draft(self) -> Option<Draft> {
         let start = || {
             for folder in [&self.cache.folder, &self.shard] {
                 private::folders(DirBuilder::new().recursive(true)).create(folder)?;
@@ -129,13 +130,13 @@ impl<'a> Entry<'a> {
 }
 
 /// An entry that is being written, which no process can see. Dropping it removes it.
-pub struct Draft<'a> {
-    entry: Entry<'a>,
+pub struct Draft {
+    entry: Entry,
     file: NamedTempFile,
 }
 
-impl Draft<'_> {
-    /// Nothing is synced: an entry that a power cut tears fails its checksum.
+impl Draft {
+    /// Makes the entry. Nothing is synced: an entry that a power cut tears fails its checksum.
     pub fn commit(self, image: &[u8]) {
         let Draft { entry, mut file } = self;
         let write = || {

@@ -100,13 +100,18 @@ DEVICE void finish(SCOPE, int stage, Totals total, Given *given) {
     }
 #endif
 
+// Computes and stores an element whose inputs have been loaded.
+DEVICE void map_loaded(SCOPE, Inputs *in, At at, const Given *given) {
+    Outputs out;
+#if STAGES > 0
+    catch_up(IN_SCOPE, STAGES, in, given);
+#endif
+    element(IN_SCOPE, &out, in, 0, given);
+    store_lane(IN_SCOPE, &out, 0, at.of[INPUTS]);
+}
+
 DEVICE void map_one(SCOPE, At at, const Given *given) {
     Inputs in;
-    Outputs out;
     load_lane(IN_SCOPE, &in, 0, &at, ANY_ROUTE);
-#if STAGES > 0
-    catch_up(IN_SCOPE, STAGES, &in, given);
-#endif
-    element(IN_SCOPE, &out, &in, 0, given);
-    store_lane(IN_SCOPE, &out, 0, at.of[INPUTS]);
+    map_loaded(IN_SCOPE, &in, at, given);
 }

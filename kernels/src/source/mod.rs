@@ -30,6 +30,7 @@ macro_rules! emit {
 pub(crate) use emit;
 
 /// The text of one kernel.
+#[derive(Clone)]
 pub struct Source {
     /// A whole translation unit, in the target's dialect.
     pub text: String,
@@ -41,7 +42,13 @@ pub struct Source {
     pub registers: Option<usize>,
     /// Whether it starts by waiting for the kernel ahead of it, on a GPU that can overlap launches.
     pub waits: bool,
+    /// The threads in its largest group, if it is light: it is ours, and too small to run into any limit of a GPU.
+    pub light: Option<usize>,
 }
+
+/// The most instructions in a light kernel, and the most bytes in its structs and arrays.
+const LIGHT_CODE: usize = 4096;
+const LIGHT_BYTES: usize = 1024;
 
 /// What the generated parts of one kernel have in common.
 struct Unit<'a> {
@@ -84,7 +91,9 @@ impl Source {
             &algorithm,
         ];
         let registers = Some(variant.tiling.registers).filter(|&most| most > 0 && target.shuffles == Shuffles::Nvidia);
-        Ok(Source { text: parts.join("\n"), entry, from_user: None, registers, waits: true })
+        let is_light = kernel.instructions() <= LIGHT_CODE && kernel.summary().aggregate_bytes <= LIGHT_BYTES;
+        let light = is_light.then_some(variant.tiling.max_group);
+        Ok(Source { text: parts.join("\n"), entry, from_user: None, registers, waits: true, light })
     }
 
     /// A kernel with none of the user's code in it, from its own settings and its algorithm.
@@ -103,12 +112,12 @@ impl Source {
             ("CATCHES_FAULTS", 0),
         ]);
         let text = [settings, own, Code::new(target.dialect, false).preamble(target)?, algorithm].join("\n");
-        Ok(Source { text, entry: entry.to_owned(), from_user: None, registers, waits: false })
+        Ok(Source { text, entry: entry.to_owned(), from_user: None, registers, waits: false, light: Some(group) })
     }
 
     pub(crate) fn of_user(source: &SourceText) -> Source {
         let SourceText { entry, language, text, options } = source.clone();
-        Source { text, entry, from_user: Some((language, options)), registers: None, waits: false }
+        Source { text, entry, from_user: Some((language, options)), registers: None, waits: false, light: None }
     }
 }
 
