@@ -8,16 +8,8 @@ use std::sync::{Arc, RwLock};
 use gpuarray::Device;
 use gpuarray_conformance::{Case, Outcome};
 use gpuarray_cpu::{Cpu, Engine};
-use gpuarray_tests::optional::{Trial, ignore, need, run, trial};
+use gpuarray_tests::optional::{Trial, ignore, need, run, sample, trial};
 use gpuarray_tests::{compile_only, watched_cpu};
-
-/// Which of how many cases to take.
-fn sample() -> (usize, usize) {
-    let Ok(text) = std::env::var("GPUARRAY_TEST_SAMPLE") else { return (1, 1) };
-    let parse = |(which, of): (&str, &str)| Some((which.parse().ok()?, of.parse().ok()?));
-    let sample = text.split_once('/').and_then(parse).filter(|&(which, of)| (1..=of).contains(&which));
-    sample.unwrap_or_else(|| panic!("GPUARRAY_TEST_SAMPLE is `{text}`, and must look like `2/10`"))
-}
 
 fn trials(backend: &'static str, device: Result<Device, String>, takes: fn(&Case) -> bool) -> Vec<Trial> {
     let device = match device {

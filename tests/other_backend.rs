@@ -10,7 +10,7 @@ use gpuarray::backend::{
 };
 use gpuarray::prelude::*;
 use gpuarray::{BackendKind, DeviceInfo, Error, Result, Usage};
-use gpuarray_conformance::Outcome;
+use gpuarray_conformance::{Case, Outcome};
 
 const COSTS: [Costs; 2] = [Abilities::GPU.costs, Costs { replayed_launch: 1e5, launch: 1.0, byte: 0.1, gather: 12.0 }];
 
@@ -83,6 +83,13 @@ fn open(name: &str) -> Result<Device> {
     gpuarray::open_device(name)
 }
 
+fn assert_none_fails(dev: &Device, cases: impl Iterator<Item = Case>) {
+    for case in cases.filter(|case| !case.runs_alone()) {
+        let outcome = case.run(dev);
+        assert!(!matches!(outcome, Outcome::Failed(_)), "{}: {outcome:?}", case.name());
+    }
+}
+
 #[test]
 fn it_is_listed_and_chosen_by_name() -> Result<()> {
     let dev = open(" Toy ")?;
@@ -96,7 +103,11 @@ fn it_is_listed_and_chosen_by_name() -> Result<()> {
 
 #[test]
 fn it_passes_the_conformance_suite() -> Result<()> {
-    gpuarray_conformance::assert_conforms(&open("toy")?);
+    let (dev, (which, of)) = (open("toy")?, gpuarray_tests::optional::sample());
+    match of {
+        1 => gpuarray_conformance::assert_conforms(&dev),
+        _ => assert_none_fails(&dev, gpuarray_conformance::cases("").into_iter().skip(which - 1).step_by(of)),
+    }
     Ok(())
 }
 
@@ -106,9 +117,6 @@ fn results_do_not_depend_on_the_costs() -> Result<()> {
     let cases = ["graphs::", "chains::", "stencils::", "gathers::", "faults::"]
         .into_iter()
         .flat_map(gpuarray_conformance::cases);
-    for case in cases.filter(|case| !case.runs_alone()) {
-        let outcome = case.run(&dev);
-        assert!(!matches!(outcome, Outcome::Failed(_)), "{}: {outcome:?}", case.name());
-    }
+    assert_none_fails(&dev, cases);
     Ok(())
 }

@@ -92,3 +92,11 @@ macro_rules! trials {
         $all.extend($arguments.map(|argument| $crate::optional::trial(format!("{}::{argument}", $title), move || $test(argument))))
     };
 }
+
+/// Which of how many cases to take, by `GPUARRAY_TEST_SAMPLE`.
+pub fn sample() -> (usize, usize) {
+    let Ok(text) = std::env::var("GPUARRAY_TEST_SAMPLE") else { return (1, 1) };
+    let parse = |(which, of): (&str, &str)| Some((which.parse().ok()?, of.parse().ok()?));
+    let sample = text.split_once('/').and_then(parse).filter(|&(which, of)| (1..=of).contains(&which));
+    sample.unwrap_or_else(|| panic!("GPUARRAY_TEST_SAMPLE is `{text}`, and must look like `2/10`"))
+}
