@@ -149,7 +149,7 @@ fn the_process_may_end_in_a_run_of_small_statements(backend: &str) -> Result<()>
     (0..3000).try_for_each(|_| x.assign(&x + 1))?;
     assert_eq!(x.max().get()?, 3000);
     (0..3000).try_for_each(|_| x.assign(&x + 1))?;
-    x.assign(&x * &x - x.sum())
+    x.assign(&x * &x - x.max())
 }
 
 fn opening_a_device_leaves_rayon_to_be_set_up(backend: &str) -> Result<()> {
