@@ -192,7 +192,10 @@ mod tests {
         let theirs = list.clone();
         let submit = move |number| match number {
             u64::MAX => Err(Error::limit("no room")),
-            _ => Ok(lock(&theirs).push(number)),
+            _ => {
+                lock(&theirs).push(number);
+                Ok(())
+            }
         };
         (Box::leak(Box::new(Backlog::new(submit))), list)
     }

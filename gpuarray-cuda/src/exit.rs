@@ -41,7 +41,10 @@ pub fn guard_thread() {
 /// Has any thread that ends the process wait, ahead of the exit handlers that have been registered so far.
 pub fn guard_process(background: &'static Background) {
     extern "C" fn finish_all() {
-        all().into_iter().inspect(|it| it.launches.close()).for_each(Background::finish);
+        for background in all() {
+            background.launches.close();
+            background.finish();
+        }
     }
     let mut all = lock(&ALL);
     if !all.iter().any(|known| std::ptr::eq(*known, background)) {
