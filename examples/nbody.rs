@@ -1,56 +1,19 @@
 //! Follows a disc of stars under their own gravity, with every pair's pull summed at each step.
 //!
-//! `cargo run --release --example nbody [N]` uses `N` bodies, 300 by default.
+//! `cargo run --release --features glam --example nbody [N]` uses `N` bodies, 300 by default.
 
 #[path = "support/exit.rs"]
 mod exit;
 
 use std::f32::consts::PI;
-use std::ops::{Add, Mul, Sub};
 use std::process::ExitCode;
 
+use gpuarray::glam::{Vec3, vec3};
 use gpuarray::prelude::*;
 
 /// Added to each squared distance, so that a close pass needs no shorter step.
 const SOFTENING: f32 = 0.01;
 const DT: f32 = 0.01;
-
-#[derive(Clone, Copy, Debug, Default, Element)]
-struct Vec3(f32, f32, f32);
-
-#[device]
-impl Add for Vec3 {
-    type Output = Vec3;
-
-    fn add(self, other: Vec3) -> Vec3 {
-        Vec3(self.0 + other.0, self.1 + other.1, self.2 + other.2)
-    }
-}
-
-#[device]
-impl Sub for Vec3 {
-    type Output = Vec3;
-
-    fn sub(self, other: Vec3) -> Vec3 {
-        Vec3(self.0 - other.0, self.1 - other.1, self.2 - other.2)
-    }
-}
-
-#[device]
-impl Mul<f32> for Vec3 {
-    type Output = Vec3;
-
-    fn mul(self, k: f32) -> Vec3 {
-        Vec3(self.0 * k, self.1 * k, self.2 * k)
-    }
-}
-
-#[device]
-impl Vec3 {
-    fn norm_sqr(self) -> f32 {
-        self.0 * self.0 + self.1 * self.1 + self.2 * self.2
-    }
-}
 
 #[derive(Clone, Copy, Debug, Element)]
 struct Body {
@@ -62,7 +25,7 @@ struct Body {
 /// One over the softened distance.
 #[device]
 fn nearness(a: Body, b: Body) -> f32 {
-    gpuarray::math::rsqrt((b.position - a.position).norm_sqr() + SOFTENING)
+    gpuarray::math::rsqrt((b.position - a.position).length_squared() + SOFTENING)
 }
 
 /// The acceleration that `b` gives `a`, which is zero if they are the same body.
@@ -77,8 +40,8 @@ fn disc(dev: &Device, n: usize) -> Expr<Body, 1> {
     from_fn!(dev, [n], |[i]| {
         let radius = ((i as f32 + 0.5) / n as f32).sqrt();
         let (sin, cos) = (i as f32 * PI * (3.0 - 5.0f32.sqrt())).sin_cos();
-        let position = Vec3(cos, sin, 0.05 * (i as f32).sin()) * radius;
-        Body { position, velocity: Vec3(-sin, cos, 0.0) * radius, mass: 1.0 / n as f32 }
+        let position = vec3(cos, sin, 0.05 * (i as f32).sin()) * radius;
+        Body { position, velocity: vec3(-sin, cos, 0.0) * radius, mass: 1.0 / n as f32 }
     })
 }
 
@@ -87,7 +50,7 @@ fn step(bodies: &mut GpuArray<Body, 1>, dt: f32) -> gpuarray::Result<()> {
     let midway = broadcast!(|b| Body { position: b.position + b.velocity * (0.5 * dt), ..b }, &*bodies).eval()?;
     // A column against a row gives every pair. The `[n, n]` table fuses into its reduction, and is never stored.
     let pulls = broadcast!(pull, midway.insert_axis(1), midway.insert_axis(0));
-    let acceleration = pulls.reduce_axis(1, Vec3::default(), func!(|a, b| a + b));
+    let acceleration = pulls.reduce_axis(1, Vec3::ZERO, func!(|a, b| a + b));
     bodies.assign(broadcast!(
         |b, kick| {
             let velocity = b.velocity + kick;
@@ -99,7 +62,7 @@ fn step(bodies: &mut GpuArray<Body, 1>, dt: f32) -> gpuarray::Result<()> {
 }
 
 fn energy(bodies: &GpuArray<Body, 1>) -> gpuarray::Result<f32> {
-    let kinetic = broadcast!(|b| 0.5 * b.mass * b.velocity.norm_sqr(), bodies);
+    let kinetic = broadcast!(|b| 0.5 * b.mass * b.velocity.length_squared(), bodies);
     let binding = from_fn!(bodies.context(), [bodies.len(); 2], |[i, j]| {
         if i < j { bodies[i].mass * bodies[j].mass * nearness(bodies[i], bodies[j]) } else { 0.0 }
     });
@@ -113,7 +76,7 @@ fn draw(bodies: &GpuArray<Body, 1>) -> gpuarray::Result<()> {
     mapidx!(
         bodies.shape(),
         |[i], counts| {
-            let Vec3(x, y, _) = bodies[i].position;
+            let Vec3 { x, y, .. } = bodies[i].position;
             let (row, column) = ((0.5 - y / 3.6) * rows as f32, (0.5 + x / 3.6) * columns as f32);
             if row >= 0.0 && row < rows as f32 && column >= 0.0 && column < columns as f32 {
                 counts.atomic_add([row as usize, column as usize], 1);
@@ -160,14 +123,14 @@ mod tests {
         // Masses of 3 and 1, a unit apart, circle their centre of mass at this rate.
         let rate = (4.0 / (1.0 + SOFTENING).powf(1.5)).sqrt();
         let start = [(-0.25, 3.0), (0.75, 1.0)].map(|(x, mass)| Body {
-            position: Vec3(x, 0.0, 0.0),
-            velocity: Vec3(0.0, 0.6, 0.8) * (x * rate),
+            position: vec3(x, 0.0, 0.0),
+            velocity: vec3(0.0, 0.6, 0.8) * (x * rate),
             mass,
         });
         let mut bodies = GpuArray::from_slice(&gpuarray::open_device("cpu").unwrap(), [2], &start).unwrap();
         gpuarray::iterate(200, &mut bodies, |_, bodies| step(bodies, PI / rate / 200.0)).unwrap();
         for (from, to) in start.into_iter().zip(bodies.to_vec().unwrap()) {
-            assert!((from.position + to.position).norm_sqr() < 1e-6, "{from:?} went to {to:?}");
+            assert!((from.position + to.position).length_squared() < 1e-6, "{from:?} went to {to:?}");
         }
         let expected = 0.375 * rate * rate - 3.0 / (1.0 + SOFTENING).sqrt();
         assert!((energy(&bodies).unwrap() - expected).abs() < 1e-4);

@@ -12,6 +12,8 @@ pub use gpuarray_core::__backend::program::program;
 pub use gpuarray_core::__macros;
 #[cfg(feature = "dlpack")]
 pub use gpuarray_core::dlpack;
+#[cfg(feature = "glam")]
+pub use gpuarray_core::glam;
 pub use gpuarray_core::{
     AssignAll, AxisRange, BackendKind, Buffer, Capability, Complex, Context, Device, DeviceBuffer, DeviceInfo, Element,
     Error, EvalAll, Event, Expr, Float, Func, GpuArray, Integer, Join, JoinRank, LoopState, Lower, Matmul, NewAxis,
@@ -32,6 +34,8 @@ pub use gpuarray_opencl::{OpenClBuffer, OpenClContext};
 
 /// The names that most programs need: `use gpuarray::prelude::*`.
 pub mod prelude {
+    #[doc(hidden)]
+    pub use gpuarray_core::__macros::SumAdvice as _;
     pub use gpuarray_core::{
         Buffer, Complex, Context, Device, Element, Expr, Float, GpuArray, Integer, Join, Lower, NewAxis, Number,
         Operand, Philox, PinnedVec, Raise, Rank, bf16, broadcast, device, f16, from_fn, func, mapidx, mapreduce, s,

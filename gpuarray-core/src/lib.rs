@@ -58,6 +58,8 @@ pub use element::{Element, Float, Integer, Number, Signature, SignatureField};
 pub use error::{Capability, Error, Result};
 pub use expr::{EvalAll, Expr, Join, JoinRank, Lower, Matmul, Operand, Raise, Rank, ScalarExpr, concatenate, eval};
 use fork::lock;
+#[cfg(feature = "glam")]
+pub use glam;
 pub use gpuarray_macros::{Element, broadcast, device, from_fn, func, kernel, mapidx, mapreduce};
 pub use half::{bf16, f16};
 #[cfg(feature = "npy")]
@@ -81,7 +83,9 @@ mod sealed {
 #[doc(hidden)]
 pub mod __macros {
     pub use crate::array::Indexed;
-    pub use crate::element::{Field, Type, TypeInfo};
+    pub use crate::element::pack::{Bytes, read, write};
+    pub use crate::element::{Field, Type, TypeInfo, Variant};
+    pub use crate::expr::advice::SumAdvice;
     pub use crate::expr::{Operands, from_fn};
     pub use crate::kernel::call::{KernelCall, KernelInput};
     pub use crate::slice::Entry;

@@ -10,7 +10,7 @@ macro_rules! functions {
             $host(x.cast::<f64>()).cast()
         }
 
-        twin!(pub fn $name<T: [Float]>(x: T) -> T { methods::apply(stringify!($name), &[x], T::TYPE) });
+        twin!(pub fn $name<T: [Float]>(x: T) -> T { methods::apply(methods::Method::$name, &[x], T::TYPE) });
     )*};
 }
 

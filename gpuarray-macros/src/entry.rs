@@ -44,7 +44,7 @@ fn map(closure: &Expr, operands: &[Expr]) -> Result<TokenStream> {
     let rt = runtime();
     let (body, operands) =
         (lower::closure(closure, Some(operands.len()))?, chain(quote!(#rt::Operands::none()), operands));
-    Ok(quote!(#operands.map(#body)))
+    Ok(quote!(#operands.map(&mut #body)))
 }
 
 fn traced(closure: &Expr, arity: Option<usize>) -> Result<TokenStream> {
@@ -66,7 +66,7 @@ pub fn mapreduce(input: TokenStream) -> Result<TokenStream> {
 pub fn from_fn(input: TokenStream) -> Result<TokenStream> {
     let ([device, shape, closure], _) = arguments(input, false, "from_fn!(&device, shape, |[i, j]| value)")?;
     let (rt, body) = (runtime(), lower::closure(&closure, Some(1))?);
-    Ok(with_temporaries_dropped(quote!(#rt::from_fn(#device, #shape, #body))))
+    Ok(with_temporaries_dropped(quote!(#rt::from_fn(#device, #shape, &mut #body))))
 }
 
 pub fn mapidx(input: TokenStream) -> Result<TokenStream> {
@@ -74,7 +74,7 @@ pub fn mapidx(input: TokenStream) -> Result<TokenStream> {
     let rt = runtime();
     let (body, call) =
         (lower::writing_closure(&closure, arrays.len())?, chain(quote!(#rt::Indexed::over(#shape)), &arrays));
-    Ok(with_temporaries_dropped(quote!(#call.run(#body))))
+    Ok(with_temporaries_dropped(quote!(#call.run(&mut #body))))
 }
 
 pub fn func(input: TokenStream) -> Result<TokenStream> {

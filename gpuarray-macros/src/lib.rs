@@ -6,7 +6,11 @@ mod element;
 mod entry;
 mod kernel_item;
 mod lower;
+mod operator_item;
 mod program_item;
+mod signature;
+mod table;
+mod trait_item;
 
 use proc_macro::TokenStream;
 use proc_macro2::TokenStream as Tokens;
@@ -79,16 +83,17 @@ pub fn func(input: TokenStream) -> TokenStream {
     expression(quote!(func), input, entry::func)
 }
 
-/// Lets closures call a function, or the methods and operators of an `impl` block.
+/// Lets closures call a function, the methods and operators of an `impl` block, or those of a trait. Above a
+/// `#[derive(PartialEq)]`, it lets them compare that type.
 ///
-/// The item stays as it is for the host. Its body must keep to the closure language. A function also
+/// The item still serves the host, unless it takes an array. Its body must keep to the closure language. A function also
 /// takes its own name among types, so it cannot share that name with a module in the same scope.
 #[proc_macro_attribute]
 pub fn device(arguments: TokenStream, item: TokenStream) -> TokenStream {
     attribute(quote!(device), arguments, item, |arguments, item| {
         // The host's item is kept even if its twin is refused, so that one mistake gives one error.
-        let twin = emit(device_item::expand(arguments, item.clone()));
-        quote!(#item #twin)
+        device_item::expand(arguments, item.clone())
+            .unwrap_or_else(|error| [item, error.into_compile_error()].into_iter().collect())
     })
 }
 
@@ -112,8 +117,15 @@ pub fn program(arguments: TokenStream, item: TokenStream) -> TokenStream {
     attribute(quote!(program), arguments, item, |arguments, item| emit(program_item::expand(arguments, item)))
 }
 
-/// Makes a `Copy` struct, whose fields are all elements, an element itself.
+/// Makes a `Copy` struct or enum, whose fields are all elements, an element itself.
 #[proc_macro_derive(Element)]
 pub fn derive_element(input: TokenStream) -> TokenStream {
     emit(syn::parse(input).and_then(element::derive)).into()
+}
+
+/// The table of built-in methods, for the tracer.
+#[doc(hidden)]
+#[proc_macro]
+pub fn builtin_methods(_: TokenStream) -> TokenStream {
+    table::expand().into()
 }

@@ -8,9 +8,9 @@ use syn::visit_mut::VisitMut;
 use syn::{Error, ItemFn, Meta, Pat, Result, ReturnType, Type};
 
 use crate::conditions::{Strip, strip};
-use crate::device_item::generic_arguments;
 use crate::kernel_item::{Parameter, mutability, parameters};
 use crate::lower::{self, Bound, Role, hidden, referent, runtime};
+use crate::signature::generic_arguments;
 
 pub fn expand(arguments: TokenStream, item: TokenStream) -> Result<TokenStream> {
     if !arguments.is_empty() {

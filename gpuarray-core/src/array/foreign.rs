@@ -67,7 +67,7 @@ impl<T: Element, const N: usize, B: Buffer, C: Context> GpuArray<T, N, B, C> {
     /// The elements, in memory that nothing else shares, unless they hold a fault.
     pub(crate) fn into_unshared(mut self, at: Caller) -> Result<Storage> {
         self.storage().check_marks()?;
-        self.unshare(0, at)?;
+        self.destination().unshare(0, at)?;
         let storage = self.storage().clone();
         drop(self);
         Ok(Arc::into_inner(storage).expect("nothing else held the memory"))

@@ -134,3 +134,24 @@ impl<T: Element + fmt::Debug, const N: usize, B, C: Context> fmt::Display for Gp
         fmt::Display::fmt(&self.expr, f)
     }
 }
+
+/// Lets a witness pass what stands for an array to a function that takes the real thing.
+macro_rules! stands_for_array {
+    ($($witness:ident),*) => {$(
+        impl<T, const N: usize> Deref for crate::trace::$witness<T, N> {
+            type Target = GpuArray<T, N>;
+
+            fn deref(&self) -> &GpuArray<T, N> {
+                unreachable!("a witness never runs")
+            }
+        }
+    )*};
+}
+
+stands_for_array!(ArrayRef, ArrayMut);
+
+impl<T, const N: usize> std::ops::DerefMut for crate::trace::ArrayMut<T, N> {
+    fn deref_mut(&mut self) -> &mut GpuArray<T, N> {
+        unreachable!("a witness never runs")
+    }
+}

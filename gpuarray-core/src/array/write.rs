@@ -7,13 +7,13 @@ use std::sync::Arc;
 use super::GpuArray;
 use super::make::check_length;
 use crate::device::Terms;
-use crate::element::{Type, for_tuples};
+use crate::element::for_tuples;
 use crate::error::{Caller, place};
 use crate::exec::{self, Destination};
-use crate::expr::{check_captures, index_argument, node_on};
+use crate::expr::{check_captures, index_argument, index_types, node_on};
 use crate::graph::{Node, NodeKind, check_same_device};
 use crate::layout::{Layout, Shape};
-use crate::trace::{Append, Args, ArrayMut, Closure, Val};
+use crate::trace::{Append, Args, ArrayMut, Closure, Handle, Val};
 use crate::{Buffer, Context, Element, Error, Few, Operand, Rank, Result, SliceIndices, Slices};
 
 /// `source`, broadcast to the shape of the `kind` of destination.
@@ -103,16 +103,16 @@ impl<T: Element, const N: usize, B: Buffer, C: Context> GpuArray<T, N, B, C> {
     #[track_caller]
     pub fn copy_from(&mut self, data: &[T]) -> Result<()> {
         check_length(&self.node.shape, data.len(), Location::caller())?;
-        self.check_not_outside_loop(Location::caller())?;
+        self.destination().check_not_outside_loop(Location::caller())?;
         if self.storage.is_lent(Terms::Write) {
-            self.unshare(0, Location::caller())?;
+            self.destination().unshare(0, Location::caller())?;
         }
-        if self.is_alone(0) {
+        if self.destination().is_alone(0) {
             return self.storage.write(data);
         }
         let storage = self.storage.replacement()?;
         storage.write(data)?;
-        self.replace(Arc::new(storage));
+        self.destination().replace(Arc::new(storage));
         Ok(())
     }
 
@@ -121,7 +121,7 @@ impl<T: Element, const N: usize, B: Buffer, C: Context> GpuArray<T, N, B, C> {
     /// To put an array over another buffer, use [`from_buffer`](GpuArray::from_buffer), not this reference.
     #[track_caller]
     pub fn buffer_mut(&mut self) -> Result<&mut B> {
-        self.unshare(0, Location::caller())?;
+        self.destination().unshare(0, Location::caller())?;
         Ok(&mut self.buffer)
     }
 }
@@ -170,6 +170,12 @@ pub fn assign<D: AssignAll<S>, S>(destinations: D, sources: S) -> Result<()> {
     destinations.assign_all(sources)
 }
 
+impl<T: Element, const N: usize, B: Buffer, C: Context> GpuArray<T, N, B, C> {
+    pub(super) fn destination(&mut self) -> &mut dyn Destination {
+        self
+    }
+}
+
 /// A call of `mapidx!` in the making. `A` is the tuple of its closure's parameters so far.
 pub struct Indexed<'a, A, const N: usize> {
     shape: [usize; N],
@@ -199,28 +205,39 @@ impl<'a, A, const N: usize> Indexed<'a, A, N> {
 
     /// Traces the closure and submits it. Its value, such as an atomic operation's, is ignored.
     #[track_caller]
-    pub fn run<R>(mut self, body: impl FnOnce(Args<A>) -> Val<R>) -> Result<()> {
-        let at = Location::caller();
-        let shape = Shape::new(&self.shape, at)?;
-        let device = self.arrays[0].device().clone();
-        self.arrays.iter().try_for_each(|array| array.check_writable(at))?;
-        self.arrays.iter_mut().try_for_each(|array| array.unshare(0, at))?;
-        let closure = Closure::trace_effects(&[Type::U64; N], at, |indices| {
-            let arrays = self.arrays.iter().map(|array| array.node().capture(array.device()));
-            body(Args::from_handles([index_argument(indices, &shape)].into_iter().chain(arrays)));
-        });
-        let closure = check_captures(closure, &device, at)?;
-        for (array, number) in self.arrays.iter().zip(0..) {
-            if let Err(refusal) = array.storage().check_readable()
-                && closure.function.reads_array(number)
-            {
-                return Err(refusal);
-            }
-        }
-        let root = Node::tabulate(shape, closure, at)?;
-        if shape.count() == 0 {
-            return device.check_not_lost();
-        }
-        exec::update(&device, &root, &self.arrays.iter().map(|array| array.storage()).collect::<Few<_>>(), at)
+    pub fn run<R>(mut self, body: &mut dyn FnMut(Args<A>) -> Val<R>) -> Result<()> {
+        run_indexed(&self.shape, &mut self.arrays, &mut |args| _ = body(Args::from_handles(args)), Location::caller())
     }
+}
+
+fn run_indexed(
+    shape: &[usize],
+    arrays: &mut [&mut dyn Destination],
+    body: &mut dyn FnMut(&[Handle]),
+    at: Caller,
+) -> Result<()> {
+    let (shape, device) = (Shape::new(shape, at)?, arrays[0].device().clone());
+    arrays.iter().try_for_each(|array| array.check_writable(at))?;
+    arrays.iter_mut().try_for_each(|array| array.unshare(0, at))?;
+    let closure = Closure::trace_effects(&index_types(&shape), at, |indices| {
+        let arrays = arrays.iter().map(|array| array.node().capture(array.device()));
+        body(&[index_argument(indices, &shape)].into_iter().chain(arrays).collect::<Few<_>>());
+    });
+    let closure = check_captures(closure, &device, at)?;
+    for (array, number) in arrays.iter().zip(0..) {
+        if let Err(refusal) = array.storage().check_readable()
+            && closure.function.reads_array(number)
+        {
+            return Err(refusal);
+        }
+    }
+    let written: Few<_> = arrays.iter().map(|array| array.storage()).collect();
+    if closure.function.summary.prints {
+        return exec::run_printing(&device, &closure, &written, &|closure| Node::tabulate(shape, closure, at), at);
+    }
+    let root = Node::tabulate(shape, closure, at)?;
+    if shape.count() == 0 {
+        return device.check_not_lost();
+    }
+    exec::update(&device, &root, &written, at)
 }

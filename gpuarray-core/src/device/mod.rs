@@ -6,10 +6,12 @@ mod buffer;
 mod fault;
 #[allow(missing_docs, reason = "public only to backends")]
 mod foreign;
+pub(crate) mod formats;
 mod handle;
 mod hazards;
 mod info;
 mod launch;
+pub(crate) mod log;
 mod nowhere;
 mod pending;
 mod pinned;

@@ -68,6 +68,11 @@ impl<T: Element> PinnedVec<T> {
         let start = all.as_ptr().addr();
         lock(&device.0.pinned).insert(start, start + bytes);
         let skipped = start.next_multiple_of(align_of::<T>()) - start;
+        if T::TYPE.is_encoded() {
+            let (first, zero) = (all[skipped..].as_mut_ptr().cast::<T>(), pack::zeroed::<T>());
+            // SAFETY: there is aligned room for `len` elements.
+            (0..len).for_each(|k| unsafe { first.add(k).write(zero) });
+        }
         Ok(PinnedVec { device, memory, skipped, len, element: PhantomData })
     }
 

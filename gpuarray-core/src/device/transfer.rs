@@ -59,20 +59,26 @@ impl Device {
     fn in_pieces<P>(
         &self,
         bytes: usize,
-        mut pieces: impl Iterator<Item = P> + Send,
+        pieces: impl Iterator<Item = P> + Send,
         each: impl Fn(P, &mut Bytes) -> Result<()> + Sync,
     ) -> Result<()> {
+        let pieces = Mutex::new(pieces);
+        let next = || pieces.lock().ok()?.next();
+        self.on_threads(bytes, &|buffer| std::iter::from_fn(next).try_for_each(|piece| each(piece, buffer)))
+    }
+
+    /// Calls `work` on as many threads as suit a transfer of `bytes`, each with a buffer of its own.
+    fn on_threads(&self, bytes: usize, work: &(dyn Fn(&mut Bytes) -> Result<()> + Sync)) -> Result<()> {
         static CORES: LazyLock<usize> = LazyLock::new(|| thread::available_parallelism().map_or(1, usize::from));
         let threads = (bytes / piece_bytes(bytes)).clamp(1, MAX_THREADS.min(*CORES));
         let mut buffers = if bytes >= LEAST_STAGED { self.borrow_staging(threads) } else { Vec::new() };
         let Some((own, others)) = buffers.split_first_mut() else {
             let mut buffer = self.needing_memory(|| bytes, |_| Unpinned::new(bytes.min(piece_bytes(bytes))))?;
-            return pieces.try_for_each(|piece| each(piece, buffer.bytes_mut()));
+            return work(buffer.bytes_mut());
         };
-        let (pieces, outcome) = (Mutex::new(pieces), Mutex::new(Ok(())));
-        let next = || lock(&pieces).next();
+        let outcome = Mutex::new(Ok(()));
         let work = |buffer: &mut Box<dyn Pinned>| {
-            if let Err(error) = std::iter::from_fn(next).try_for_each(|piece| each(piece, buffer.bytes_mut())) {
+            if let Err(error) = work(buffer.bytes_mut()) {
                 *lock(&outcome) = Err(error);
             }
         };
@@ -103,6 +109,17 @@ impl Storage {
         access: Access,
         at: Caller,
         copy: impl FnOnce(&Queue) -> Result<()>,
+    ) -> Result<()> {
+        let mut copy = Some(copy);
+        self.transfer_erased(range, access, at, &mut |queue| copy.take().map_or(Ok(()), |copy| copy(queue)))
+    }
+
+    fn transfer_erased(
+        &self,
+        range: Range<usize>,
+        access: Access,
+        at: Caller,
+        copy: &mut dyn FnMut(&Queue) -> Result<()>,
     ) -> Result<()> {
         assert!(range.end <= self.bytes());
         check_not_recording("bring an array to the host", None)?;
@@ -192,7 +209,7 @@ impl Storage {
             let pieces = (start..).step_by(len * size).zip(out.chunks(len));
             self.device.in_pieces(bytes, pieces, |(offset, piece), buffer| {
                 let buffer = &mut buffer[..piece.len() * size];
-                self.download(queue, offset, buffer).map(|()| piece.unpack(buffer))
+                self.download(queue, offset, buffer).and_then(|()| piece.unpack(buffer))
             })
         })
     }

@@ -1,5 +1,7 @@
 //! What an array can hold.
 
+#[allow(missing_docs, reason = "public only to our own crates")]
+mod enums;
 mod number;
 pub(crate) mod pack;
 #[allow(missing_docs, reason = "public only to our own crates")]
@@ -13,6 +15,7 @@ use std::mem::offset_of;
 use half::{bf16, f16};
 use num_complex::Complex;
 
+pub use enums::Variant;
 pub use number::{Float, Integer, Number};
 pub(crate) use number::{cast_bits, float_bits, odd_f32};
 pub use scalar::Scalar;
@@ -25,19 +28,32 @@ use crate::{Error, Few, Result};
 /// A type that arrays hold and closures compute with.
 ///
 /// The elements are `bool`, the integers up to 64 bits, `f16`, `bf16`, `f32`, `f64`, `Complex` of a
-/// float and, nested freely, tuples of up to twelve, `[T; K]` and structs that derive this trait.
-/// On a device an element is laid out as C would, in declaration order, whatever order Rust chose.
+/// float and, nested freely, tuples of up to twelve, `[T; K]`, `Option`, and structs and enums that derive this trait.
+/// On a device an element is laid out as C would, in declaration order, whatever order Rust chose. An enum there is a
+/// struct of its discriminant and then the fields of every variant.
 ///
 /// # Safety
 ///
 /// Implement this only through `#[derive(Element)]`: transfers trust the layout that it reports.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` cannot be held in an array or used in a device closure",
-    note = "elements are numbers, `bool`, and tuples, arrays and `#[derive(Element)]` structs of them"
+    note = "elements are numbers, `bool`, and tuples, arrays, `Option`s and `#[derive(Element)]` types of them"
 )]
 pub unsafe trait Element: Copy + Send + Sync + 'static {
     #[doc(hidden)]
     const TYPE: Type;
+
+    /// Writes the value to the start of `out` in the device's layout, if its type is encoded.
+    #[doc(hidden)]
+    fn encode(&self, _out: &mut [u8]) {
+        unreachable!("the type is not encoded")
+    }
+
+    /// The other way. Gives `None` if an enum has a bad tag.
+    #[doc(hidden)]
+    fn decode(_bytes: &pack::Bytes) -> Option<Self> {
+        unreachable!("the type is not encoded")
+    }
 
     /// The names, types and offsets of its fields on a device, for code of your own that shares its memory.
     fn signature() -> Signature {
@@ -79,6 +95,15 @@ scalars!(u8 => U8, u16 => U16, u32 => U32, u64 => U64, usize => U64);
 // SAFETY: Rust and C both store the items of an array one after another.
 unsafe impl<T: Element, const K: usize> Element for [T; K] {
     const TYPE: Type = Type(&TypeInfo::array(T::TYPE, K));
+
+    fn encode(&self, out: &mut [u8]) {
+        self.iter().zip(out.chunks_mut(T::TYPE.size())).for_each(|(item, out)| pack::write(item, out));
+    }
+
+    fn decode(bytes: &pack::Bytes) -> Option<Self> {
+        let items: [Option<T>; K] = std::array::from_fn(|k| pack::read(&bytes[k * T::TYPE.size()..]));
+        items.iter().all(Option::is_some).then(|| items.map(Option::unwrap))
+    }
 }
 
 macro_rules! record {
@@ -114,6 +139,14 @@ macro_rules! tuple {
         // SAFETY: every field is listed, at the offset that the compiler reports.
         unsafe impl<$($ty: Element),+> Element for ($($ty,)+) {
             const TYPE: Type = record!("", $($k: $ty),+);
+
+            fn encode(&self, out: &mut [u8]) {
+                $(pack::write(&self.$k, &mut out[const { Self::TYPE.part($k).1 }..]);)+
+            }
+
+            fn decode(bytes: &pack::Bytes) -> Option<Self> {
+                Some(($(pack::read(&bytes[const { Self::TYPE.part($k).1 }..])?,)+))
+            }
         }
     };
 }

@@ -1,19 +1,22 @@
 //! Moves elements between Rust's layout and the device's.
 //!
-//! It rests on what `Element` promises: the type is exactly the scalars that its description lists,
-//! plus padding, and any bits are valid in any scalar but `bool`.
+//! It rests on what `Element` promises: unless a type is encoded, it is exactly the scalars that its description
+//! lists, plus padding, and any bits are valid in any scalar but `bool`.
 
 use std::mem::MaybeUninit;
 use std::{ptr, slice};
 
-use super::{Element, Leaf, Number, Scalar, Words};
+use super::{Element, Number, Scalar, Type, Words};
 use crate::{Error, Result};
 
 /// Bytes of elements in transit. Padding inside them may be uninitialised, and their scalars never are.
 pub type Bytes = [MaybeUninit<u8>];
 
-/// The element whose scalars are all zero.
+/// The element whose numbers are all zero.
 pub fn zeroed<T: Element>() -> T {
+    if const { T::TYPE.is_encoded() } {
+        return unpack(&T::TYPE.zero_bytes(None)).expect("its tags are good");
+    }
     // SAFETY: zero is valid in every scalar.
     unsafe { std::mem::zeroed() }
 }
@@ -32,20 +35,47 @@ pub(crate) fn from_bits<T: Number>(bits: u64) -> T {
     unsafe { ptr::from_ref(&bits).cast::<T>().read() }
 }
 
-/// The bytes of one scalar of `value`. `leaf` must be one of `T`'s.
-fn leaf_bytes<'a, T: Element>(value: &'a T, leaf: &Leaf) -> &'a [u8] {
-    // SAFETY: a leaf lies inside the value and covers no padding.
-    unsafe { slice::from_raw_parts(ptr::from_ref(value).cast::<u8>().add(leaf.host_offset), leaf.scalar.size()) }
-}
-
 /// Writes `value` to the start of `out` in the device's layout, and leaves its padding as it is.
 #[inline]
-pub(crate) fn write<T: Element>(value: &T, out: &mut [u8]) {
-    let mut copy = |leaf: Leaf| out[leaf.offset..][..leaf.scalar.size()].copy_from_slice(leaf_bytes(value, &leaf));
-    match T::TYPE.scalar() {
-        Some(scalar) => copy(Leaf { scalar, offset: 0, host_offset: 0 }),
-        None => T::TYPE.visit(0, 0, &mut copy),
+pub fn write<T: Element>(value: &T, out: &mut [u8]) {
+    if const { T::TYPE.is_encoded() } {
+        return value.encode(out);
     }
+    if const { T::TYPE.scalar().is_some() } {
+        // SAFETY: a scalar has no padding.
+        let bytes = unsafe { slice::from_raw_parts(ptr::from_ref(value).cast(), size_of::<T>()) };
+        return out[..size_of::<T>()].copy_from_slice(bytes);
+    }
+    write_scalars(T::TYPE, as_bytes(slice::from_ref(value)), out);
+}
+
+fn write_scalars(ty: Type, value: &Bytes, out: &mut [u8]) {
+    ty.visit(0, 0, &mut |leaf| {
+        let (size, bits) = (leaf.scalar.size(), read_bits(leaf.scalar, &value[leaf.host_offset..]));
+        out[leaf.offset..][..size].copy_from_slice(&bits.to_le_bytes()[..size]);
+    });
+}
+
+/// The bits of the scalar at the start of `bytes`.
+#[inline]
+pub(super) fn read_bits(scalar: Scalar, bytes: &Bytes) -> u64 {
+    // SAFETY: the bytes are a scalar's, so they are initialised.
+    bytes[..scalar.size()].iter().rfold(0, |bits, byte| bits << 8 | u64::from(unsafe { byte.assume_init() }))
+}
+
+/// The value at the start of `bytes`, which are in the device's layout. Gives `None` if an enum has a bad tag.
+#[inline]
+pub fn read<T: Element>(bytes: &Bytes) -> Option<T> {
+    if const { T::TYPE.is_encoded() } {
+        return T::decode(bytes);
+    }
+    let mut value = [zeroed()];
+    Room::over(&mut value).copy_scalars(&bytes[..T::TYPE.size()]);
+    Some(value[0])
+}
+
+fn read_or_explain<T: Element>(bytes: &Bytes) -> Result<T> {
+    read(bytes).ok_or_else(|| Error::ElementMismatch { message: T::TYPE.bad_tag(bytes).expect("it failed to decode") })
 }
 
 /// `value` in the device's layout, with zeros for padding.
@@ -63,7 +93,7 @@ pub(crate) fn words<T: Element>(value: &T) -> Words {
     words
 }
 
-fn as_bytes<T: Copy>(data: &[T]) -> &Bytes {
+pub(crate) fn as_bytes<T: Copy>(data: &[T]) -> &Bytes {
     // SAFETY: any memory may be viewed as possibly uninitialised bytes.
     unsafe { slice::from_raw_parts(data.as_ptr().cast(), size_of_val(data)) }
 }
@@ -89,12 +119,34 @@ pub(crate) fn pack_into<'a, T: Element>(data: &[T], buffer: &'a mut Bytes) -> &'
     let packed = &mut buffer[..data.len() * size];
     if T::TYPE.host_matches() {
         packed.copy_from_slice(from);
+    } else if const { T::TYPE.is_encoded() } {
+        packed.fill(MaybeUninit::new(0));
+        // SAFETY: the same memory, which has just been initialised.
+        let zeros: &mut [u8] = unsafe { slice::from_raw_parts_mut(packed.as_mut_ptr().cast(), packed.len()) };
+        data.iter().zip(zeros.chunks_exact_mut(size)).for_each(|(value, out)| value.encode(out));
     } else {
-        T::TYPE.visit(0, 0, &mut |leaf| {
-            copy_leaf(leaf.scalar, (from, size_of::<T>(), leaf.host_offset), (packed, size, leaf.offset));
-        });
+        pack_scalars(T::TYPE, (from, size_of::<T>()), packed);
     }
     packed
+}
+
+/// `from` is the elements in Rust's layout, and the size of one.
+fn pack_scalars(ty: Type, from: (&Bytes, usize), packed: &mut Bytes) {
+    ty.visit(0, 0, &mut |leaf| {
+        copy_leaf(leaf.scalar, (from.0, from.1, leaf.host_offset), (packed, ty.size(), leaf.offset))
+    });
+}
+
+/// The other way.
+fn unpack_scalars(ty: Type, packed: &Bytes, (to, host_size): (&mut Bytes, usize)) {
+    ty.visit(0, 0, &mut |leaf| {
+        if leaf.scalar != Scalar::Bool {
+            return copy_leaf(leaf.scalar, (packed, ty.size(), leaf.offset), (to, host_size, leaf.host_offset));
+        }
+        for (source, target) in packed.chunks_exact(ty.size()).zip(to.chunks_exact_mut(host_size)) {
+            target[leaf.host_offset].write((read_bits(Scalar::Bool, &source[leaf.offset..]) != 0).into());
+        }
+    });
 }
 
 /// Where a download goes. Only valid elements are ever written to it.
@@ -125,22 +177,23 @@ impl<'a, T: Element> Room<'a, T> {
     }
 
     /// Fills it from as many elements in the device's layout.
-    pub fn unpack(mut self, packed: &Bytes) {
-        let size = T::TYPE.size();
-        assert!(packed.len() == self.len() * size);
-        if let Some(bytes) = self.as_packed() {
-            return bytes.copy_from_slice(packed);
+    pub fn unpack(self, packed: &Bytes) -> Result<()> {
+        assert!(packed.len() == self.len() * T::TYPE.size());
+        if const { T::TYPE.is_encoded() } {
+            let mut places = self.0.iter_mut().zip(packed.chunks_exact(T::TYPE.size()));
+            return places.try_for_each(|(place, bytes)| read_or_explain(bytes).map(|value| _ = place.write(value)));
         }
-        let to = self.bytes();
-        T::TYPE.visit(0, 0, &mut |leaf| {
-            if leaf.scalar != Scalar::Bool {
-                return copy_leaf(leaf.scalar, (packed, size, leaf.offset), (to, size_of::<T>(), leaf.host_offset));
-            }
-            for (source, target) in packed.chunks_exact(size).zip(to.chunks_exact_mut(size_of::<T>())) {
-                // SAFETY: the byte is a scalar's, so it is initialised.
-                target[leaf.host_offset].write((unsafe { source[leaf.offset].assume_init() } != 0).into());
-            }
-        });
+        self.copy_scalars(packed);
+        Ok(())
+    }
+
+    /// The same for a type that is not encoded.
+    #[inline]
+    fn copy_scalars(mut self, packed: &Bytes) {
+        match self.as_packed() {
+            Some(bytes) => bytes.copy_from_slice(packed),
+            None => unpack_scalars(T::TYPE, packed, (self.bytes(), size_of::<T>())),
+        }
     }
 }
 
@@ -165,8 +218,6 @@ pub(crate) fn filled<T: Element>(
 }
 
 /// The value that [`bytes`] gave these bytes for.
-pub(crate) fn unpack<T: Element>(bytes: &[u8]) -> T {
-    let mut value = [zeroed()];
-    Room::over(&mut value).unpack(as_bytes(bytes));
-    value[0]
+pub(crate) fn unpack<T: Element>(bytes: &[u8]) -> Result<T> {
+    read_or_explain(as_bytes(bytes))
 }

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use super::{Kind, Type};
+use super::Type;
 
 /// How an element is laid out on a device, which is as C would lay it out. From [`Element::signature`].
 ///
@@ -37,7 +37,7 @@ pub struct SignatureField {
 impl Signature {
     pub(crate) fn of(ty: Type) -> Signature {
         let field = |k: usize| {
-            let name = if let Kind::Record(_, fields) = ty.kind() { fields[k].name.to_owned() } else { k.to_string() };
+            let name = ty.part_name(k).map_or_else(|| k.to_string(), str::to_owned);
             let (part, offset) = ty.part(k);
             SignatureField { name, offset, signature: Signature::of(part) }
         };

@@ -6,7 +6,7 @@ use std::sync::{LazyLock, Mutex};
 
 use rustc_hash::FxHashMap;
 
-use super::Scalar;
+use super::{Scalar, Variant};
 
 impl Scalar {
     pub const fn ty(self) -> Type {
@@ -18,9 +18,9 @@ impl Scalar {
                 size,
                 align: size,
                 host_size: size,
-                host_matches: true,
                 scalars: 1 << scalar as u32,
                 hash: scalar as u64,
+                ..TypeInfo::PLAIN
             }
         }
         const ALL: &[TypeInfo] = &[
@@ -51,6 +51,13 @@ pub struct Field {
     pub host_offset: usize,
 }
 
+impl Field {
+    /// A field of a type that is encoded, for which Rust's layout does not matter.
+    pub const fn encoded(name: &'static str, ty: Type) -> Field {
+        Field { name, ty, host_offset: 0 }
+    }
+}
+
 impl PartialEq for Field {
     fn eq(&self, other: &Field) -> bool {
         self.name == other.name && self.ty == other.ty
@@ -76,6 +83,13 @@ pub struct TypeInfo {
     /// One bit for each kind of scalar that occurs inside.
     scalars: u32,
     hash: u64,
+    /// Whether values pass through `Element::encode` and `decode`, since Rust's layout of some part is unknown.
+    is_encoded: bool,
+    has_enum: bool,
+    /// An enum's variants.
+    variants: &'static [Variant],
+    /// For a struct of Rust's that is an array on a device, its name and then those of its items.
+    labels: &'static [&'static str],
 }
 
 const fn mix(hash: u64, part: u64) -> u64 {
@@ -83,6 +97,20 @@ const fn mix(hash: u64, part: u64) -> u64 {
 }
 
 impl TypeInfo {
+    const PLAIN: TypeInfo = TypeInfo {
+        kind: Kind::Scalar(Scalar::U8),
+        size: 0,
+        align: 1,
+        host_size: 0,
+        host_matches: true,
+        scalars: 0,
+        hash: 99,
+        is_encoded: false,
+        has_enum: false,
+        variants: &[],
+        labels: &[],
+    };
+
     pub const fn array(item: Type, len: usize) -> TypeInfo {
         assert!(len > 0, "an array element needs at least one item");
         TypeInfo {
@@ -90,20 +118,14 @@ impl TypeInfo {
             size: item.0.size * len,
             host_size: item.0.host_size * len,
             hash: mix(item.0.hash + 1, len as u64),
+            variants: &[],
+            labels: &[],
             ..*item.0
         }
     }
 
     pub const fn record(name: &'static str, fields: &'static [Field], host_size: usize) -> TypeInfo {
-        let mut info = TypeInfo {
-            kind: Kind::Record(name, fields),
-            size: 0,
-            align: 1,
-            host_size,
-            host_matches: true,
-            scalars: 0,
-            hash: 99,
-        };
+        let mut info = TypeInfo { kind: Kind::Record(name, fields), host_size, ..TypeInfo::PLAIN };
         let mut k = 0;
         while k < fields.len() {
             let field = fields[k].ty.0;
@@ -114,12 +136,34 @@ impl TypeInfo {
                 info.align = field.align;
             }
             info.scalars |= field.scalars;
+            info.is_encoded |= field.is_encoded;
+            info.has_enum |= field.has_enum;
             info.hash = mix(info.hash, field.hash) >> 1;
             k += 1;
         }
         info.size = info.size.next_multiple_of(info.align);
         info.host_matches &= info.size == host_size;
         info
+    }
+
+    /// `fields` are the tag, and a record for each variant that has fields.
+    pub const fn enumeration(name: &'static str, fields: &'static [Field], variants: &'static [Variant]) -> TypeInfo {
+        TypeInfo { has_enum: true, variants, ..TypeInfo::record(name, fields, 0).encoded() }
+    }
+
+    /// A struct with no fields. It takes a byte on a device, as it would in C++.
+    pub const fn unit(name: &'static str) -> TypeInfo {
+        const BYTE: &[Field] = &[Field::encoded("unused", Scalar::U8.ty())];
+        TypeInfo::record(name, BYTE, 0).encoded()
+    }
+
+    /// A struct whose fields are all of one type, and which can also be indexed. `labels` are its name and theirs.
+    pub const fn labelled(item: Type, labels: &'static [&'static str]) -> TypeInfo {
+        TypeInfo { labels, ..TypeInfo::array(item, labels.len() - 1) }
+    }
+
+    pub const fn encoded(self) -> TypeInfo {
+        TypeInfo { is_encoded: true, host_matches: false, ..self }
     }
 }
 
@@ -178,12 +222,12 @@ impl Type {
     }
 
     #[inline]
-    pub fn align(self) -> usize {
+    pub const fn align(self) -> usize {
         self.0.align
     }
 
     #[inline]
-    pub fn scalar(self) -> Option<Scalar> {
+    pub const fn scalar(self) -> Option<Scalar> {
         match self.0.kind {
             Kind::Scalar(scalar) => Some(scalar),
             _ => None,
@@ -211,6 +255,31 @@ impl Type {
         self.0.host_matches
     }
 
+    #[inline]
+    pub(crate) const fn is_encoded(self) -> bool {
+        self.0.is_encoded
+    }
+
+    pub(crate) fn has_enum(self) -> bool {
+        self.0.has_enum
+    }
+
+    /// Its variants, if it is an enum.
+    #[inline]
+    pub(crate) const fn variants(self) -> &'static [Variant] {
+        self.0.variants
+    }
+
+    /// The name of field `k`, unless this is a plain array.
+    pub(crate) fn part_name(self, k: usize) -> Option<&'static str> {
+        if let Kind::Record(_, fields) = self.0.kind { Some(fields[k].name) } else { self.0.labels.get(k + 1).copied() }
+    }
+
+    /// Where Rust puts field or item `k`, if the type is not encoded.
+    pub(crate) fn host_offset(self, k: usize) -> usize {
+        if let Kind::Record(_, fields) = self.0.kind { fields[k].host_offset } else { k * self.part(0).0.0.host_size }
+    }
+
     /// The number of fields or items.
     pub fn part_count(self) -> usize {
         match self.0.kind {
@@ -221,12 +290,17 @@ impl Type {
     }
 
     /// The type of field or item `k`, and its offset on a device.
-    pub fn part(self, k: usize) -> (Type, usize) {
+    #[inline]
+    pub const fn part(self, k: usize) -> (Type, usize) {
         match self.0.kind {
-            Kind::Scalar(_) => unreachable!("a scalar has no parts"),
+            Kind::Scalar(_) => panic!("a scalar has no parts"),
             Kind::Array(item, _) => (item, k * item.size()),
             Kind::Record(_, fields) => {
-                let end = fields[..k].iter().fold(0usize, |end, f| end.next_multiple_of(f.ty.align()) + f.ty.size());
+                let (mut end, mut before) = (0usize, 0);
+                while before < k {
+                    end = end.next_multiple_of(fields[before].ty.align()) + fields[before].ty.size();
+                    before += 1;
+                }
                 (fields[k].ty, end.next_multiple_of(fields[k].ty.align()))
             }
         }
@@ -259,19 +333,21 @@ impl Type {
         }
         for k in 0..self.part_count() {
             let (part, at) = self.part(k);
-            let host_at = match self.0.kind {
-                Kind::Record(_, fields) => fields[k].host_offset,
-                _ => k * part.0.host_size,
-            };
-            part.visit(offset + at, host_offset + host_at, each);
+            part.visit(offset + at, host_offset + self.host_offset(k), each);
         }
+    }
+}
+
+impl Type {
+    fn is_like(self, other: Type) -> bool {
+        (self.0.kind, self.0.variants, self.0.labels) == (other.0.kind, other.0.variants, other.0.labels)
     }
 }
 
 impl PartialEq for Type {
     #[inline]
     fn eq(&self, other: &Type) -> bool {
-        std::ptr::eq(self.0, other.0) || (self.0.hash == other.0.hash && self.0.kind == other.0.kind)
+        std::ptr::eq(self.0, other.0) || (self.0.hash == other.0.hash && self.is_like(*other))
     }
 }
 
@@ -287,6 +363,8 @@ impl fmt::Debug for Type {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self.0.kind {
             Kind::Scalar(scalar) => f.write_str(scalar.name()),
+            Kind::Array(..) if !self.0.labels.is_empty() => f.write_str(self.0.labels[0]),
+            Kind::Record("Option", [_, some]) if self.is_option() => write!(f, "Option<{:?}>", some.ty.part(0).0),
             Kind::Array(item, len) => write!(f, "[{item:?}; {len}]"),
             Kind::Record("", fields) => {
                 let mut tuple = f.debug_tuple("");

@@ -21,15 +21,17 @@ pub(crate) trait Destination {
 
     /// Gives the array a new node, which holds `storage`.
     fn renew(&mut self, node: Arc<Node>, storage: Arc<Storage>);
+}
 
+impl dyn Destination + '_ {
     /// Gives the array other memory. Whatever refers to it keeps the old.
-    fn replace(&mut self, storage: Arc<Storage>) {
+    pub(crate) fn replace(&mut self, storage: Arc<Storage>) {
         self.renew(Node::array(self.node().shape, self.node().ty, storage.clone()), storage);
     }
 
     /// Whether an expression or a clone refers to the array as it is now.
     #[inline]
-    fn has_readers(&self) -> bool {
+    pub(crate) fn has_readers(&self) -> bool {
         let count = Arc::strong_count(self.node());
         fence(Ordering::Acquire);
         count > 1
@@ -39,26 +41,26 @@ pub(crate) trait Destination {
     ///
     /// Ask for readers first: the last to let go of the node has by then taken hold of the memory.
     #[inline]
-    fn has_clones(&self, known: usize) -> bool {
+    pub(crate) fn has_clones(&self, known: usize) -> bool {
         let count = Arc::strong_count(self.storage());
         fence(Ordering::Acquire);
         count != self.own_references() + known || self.storage().is_lent(Terms::Read)
     }
 
     #[inline]
-    fn is_alone(&self, known: usize) -> bool {
+    pub(crate) fn is_alone(&self, known: usize) -> bool {
         !self.has_readers() && !self.has_clones(known)
     }
 
     /// Fails unless a kernel may write the array.
     #[inline]
-    fn check_writable(&self, at: Caller) -> Result<()> {
+    pub(crate) fn check_writable(&self, at: Caller) -> Result<()> {
         self.storage().check_writable(at).and_then(|()| self.check_not_outside_loop(at))
     }
 
     /// Fails if a loop's body is being recorded, and the array is neither the body's own nor a clone that it may have made.
     #[inline]
-    fn check_not_outside_loop(&self, at: Caller) -> Result<()> {
+    pub(crate) fn check_not_outside_loop(&self, at: Caller) -> Result<()> {
         match self.storage().references_if_outside() {
             Some(recorded) if !self.has_clones(recorded) => Err(self.storage().refuse_outside_write(at)),
             _ => Ok(()),
@@ -66,8 +68,7 @@ pub(crate) trait Destination {
     }
 
     /// Makes sure that nothing else sees a write to the memory, which the caller holds `known` references to.
-    #[inline]
-    fn unshare(&mut self, known: usize, at: Caller) -> Result<()> {
+    pub(crate) fn unshare(&mut self, known: usize, at: Caller) -> Result<()> {
         if self.is_alone(known) {
             return Ok(());
         }

@@ -3,6 +3,7 @@
 mod cache;
 mod destination;
 mod iterate;
+mod printing;
 mod run;
 mod versions;
 mod write;
@@ -11,6 +12,7 @@ use std::sync::Arc;
 
 pub(crate) use destination::Destination;
 pub(crate) use iterate::{Round, iterate, record_round};
+pub(crate) use printing::{after_printing, log_for, run_printing};
 pub(crate) use versions::{detach_picks, memory_of, write_under_readers};
 pub(crate) use write::{assign, write_into, write_part};
 
@@ -22,7 +24,6 @@ use crate::plan::Goal;
 use crate::{Few, Result};
 
 /// Submits the work that `roots` need, as one plan, and gives the memory of each. It does not wait.
-#[inline]
 pub(crate) fn store(device: &Device, roots: &[&Arc<Node>], at: Option<Caller>) -> Result<Few<Arc<Storage>>> {
     let mut run = Run::storing(device, roots, at)?;
     let ready = run.ready()?;
@@ -31,7 +32,6 @@ pub(crate) fn store(device: &Device, roots: &[&Arc<Node>], at: Option<Caller>) -
 }
 
 /// The same for one root.
-#[inline]
 pub(crate) fn store_one(device: &Device, root: &Arc<Node>, at: Option<Caller>) -> Result<Arc<Storage>> {
     Ok(store(device, &[root], at)?.swap_remove(0))
 }

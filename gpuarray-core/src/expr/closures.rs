@@ -7,18 +7,27 @@ use std::sync::Arc;
 use super::operand::Unranked;
 use super::{JoinRank, Operand, Rank};
 use crate::element::{Type, check_element};
-use crate::error::Caller;
+use crate::error::{Caller, place};
 use crate::graph::{Node, check_same_device};
 use crate::layout::Shape;
 use crate::trace::resolution::ByValue;
 use crate::trace::{Append, Args, ArrayRef, Capture, Closure, Directly, Func, Handle, Sym, Val};
-use crate::{Context, Device, Element, Expr, Few, GpuArray, Result};
+use crate::{Context, Device, Element, Error, Expr, Few, GpuArray, Result, exec};
 
 /// Checks that the arrays which a closure captured are on `device`.
 pub(crate) fn check_captures(closure: Result<Closure>, device: &Device, at: Caller) -> Result<Closure> {
     let closure = closure?;
     closure.arrays.iter().try_for_each(|source| check_same_device(device, &source.device, at))?;
     Ok(closure)
+}
+
+/// The same for a closure that combines two values, in an order that is the device's to choose.
+pub(crate) fn check_combining(closure: Result<Closure>, device: &Device, at: Caller) -> Result<Closure> {
+    if closure.as_ref().is_ok_and(|closure| closure.function.summary.prints) {
+        let refusal = format!("the closure that combines values in a reduction or scan cannot print ({})", place(at));
+        return Err(Error::unsupported(format!("{refusal}; print its operands in a `map` before it")));
+    }
+    check_captures(closure, device, at).map(Closure::of_no_element)
 }
 
 #[diagnostic::do_not_recommend]
@@ -48,6 +57,32 @@ pub struct Operands<A, R, C> {
     types: PhantomData<(A, R)>,
 }
 
+fn add_operand(
+    nodes: Result<Few<Arc<Node>>>,
+    node: Arc<Node>,
+    devices: Option<[&Device; 2]>,
+    at: Caller,
+) -> Result<Few<Arc<Node>>> {
+    let mut nodes = nodes?;
+    devices.map_or(Ok(()), |[first, this]| check_same_device(first, this, at))?;
+    nodes.push(node);
+    Ok(nodes)
+}
+
+/// The node that applies a closure to some operands.
+fn mapped(
+    closure: Result<Closure>,
+    operands: Result<Few<Arc<Node>>>,
+    device: &Device,
+    at: Caller,
+) -> Result<Arc<Node>> {
+    let (operands, closure) = (operands?, check_captures(closure, device, at)?);
+    if closure.function.summary.prints {
+        return exec::after_printing(device, closure, &|closure| Node::map(closure, operands.clone(), at), at);
+    }
+    Node::map(closure, operands, at)
+}
+
 impl<C: Context> Operands<(), Unranked, C> {
     pub fn none() -> Self {
         Operands { nodes: Ok(Few::new()), context: None, types: PhantomData }
@@ -61,14 +96,9 @@ impl<A, R, C: Context> Operands<A, R, C> {
         O: Operand<C> + JoinRank<R>,
         A: Append<O::Element>,
     {
-        let (at, (node, context)) = (Location::caller(), operand.into_parts());
-        let nodes = self.nodes.and_then(|mut nodes| {
-            if let (Some(first), Some(this)) = (&self.context, &context) {
-                check_same_device(first.device(), this.device(), at)?;
-            }
-            nodes.push(node);
-            Ok(nodes)
-        });
+        let (node, context) = operand.into_parts();
+        let devices = self.context.as_ref().zip(context.as_ref()).map(|(first, this)| [first.device(), this.device()]);
+        let nodes = add_operand(self.nodes, node, devices, Location::caller());
         Operands { nodes, context: self.context.or(context), types: PhantomData }
     }
 }
@@ -82,14 +112,15 @@ pub trait Ranked<const N: usize> {}
 impl<const N: usize> Ranked<N> for Rank<N> {}
 
 impl<A: Element, R, C: Context> Operands<A, R, C> {
+    /// Takes a `dyn`, so that it is not compiled anew for each closure.
     #[track_caller]
-    pub fn map<U: Element, const N: usize>(self, mut body: impl FnMut(Args<A>) -> Val<U>) -> Expr<U, N, C>
+    pub fn map<U: Element, const N: usize>(self, body: &mut dyn FnMut(Args<A>) -> Val<U>) -> Expr<U, N, C>
     where
         R: Ranked<N>,
     {
-        let (at, context) = (Location::caller(), self.context.expect("a ranked operand has a context"));
-        let closure = check_captures(Func::trace(&mut body).closure, context.device(), at);
-        Expr::new(context, self.nodes.and_then(|nodes| Node::map(closure?, nodes, at)))
+        let context = self.context.expect("a ranked operand has a context");
+        let node = mapped(Func::trace(body).closure, self.nodes, context.device(), Location::caller());
+        Expr::new(context, node)
     }
 }
 
@@ -102,29 +133,45 @@ pub(crate) fn index_argument(indices: &[Sym], shape: &Shape) -> Handle {
     }
 }
 
+type OfIndex<'a, T, const N: usize> = dyn FnMut(Args<([usize; N],)>) -> Val<T> + 'a;
+
 #[track_caller]
 pub fn from_fn<T: Element, const N: usize, C: Context>(
     context: &C,
     shape: [usize; N],
-    body: impl FnOnce(Args<([usize; N],)>) -> Val<T>,
+    body: &mut OfIndex<'_, T, N>,
 ) -> Expr<T, N, C> {
-    let at = Location::caller();
-    let node = Shape::new(&shape, at).and_then(|shape| {
-        check_element(T::TYPE, at)?;
-        let closure = Closure::trace(&[Type::U64; N], at, |indices| {
-            body(Args::from_handles([index_argument(indices, &shape)])).0.sym()
-        });
-        Node::tabulate(shape, check_captures(closure, context.device(), at)?, at)
-    });
-    Expr::new(context.clone(), node)
+    let mut body = |index: Handle| body(Args::from_handles(&[index])).0;
+    Expr::new(context.clone(), tabulated(context.device(), &shape, T::TYPE, &mut body, Location::caller()))
+}
+
+fn tabulated(
+    device: &Device,
+    shape: &[usize],
+    ty: Type,
+    body: &mut dyn FnMut(Handle) -> Handle,
+    at: Caller,
+) -> Result<Arc<Node>> {
+    let shape = Shape::new(shape, at)?;
+    check_element(ty, at)?;
+    let closure = Closure::trace(&index_types(&shape), at, |indices| body(index_argument(indices, &shape)).sym());
+    let closure = check_captures(closure, device, at)?;
+    if closure.function.summary.prints {
+        return exec::after_printing(device, closure, &|closure| Node::tabulate(shape, closure, at), at);
+    }
+    Node::tabulate(shape, closure, at)
+}
+
+/// The parameters of a closure of the index.
+pub(crate) fn index_types(shape: &Shape) -> Few<Type, 8> {
+    smallvec::smallvec![Type::U64; shape.len()]
 }
 
 impl<T: Element, const N: usize, C: Context> Expr<T, N, C> {
     /// Applies a closure to each element: `x.map(func!(|v| v * v + 1.0))`.
     #[track_caller]
     pub fn map<U: Element>(&self, f: Func<(T,), U>) -> Expr<U, N, C> {
-        let at = Location::caller();
-        let closure = check_captures(f.closure, self.context.device(), at);
-        self.derive(closure.and_then(|closure| Node::map(closure, [self.node.clone()], at)))
+        let operands = Ok(smallvec::smallvec![self.node.clone()]);
+        self.derive(mapped(f.closure, operands, self.context.device(), Location::caller()))
     }
 }

@@ -9,6 +9,7 @@ use super::operand::node_on;
 use super::{JoinRank, Operand, Rank};
 use crate::element::for_tuples;
 use crate::graph::Node;
+use crate::trace::methods::Method;
 use crate::trace::op::{self, DeviceOp};
 use crate::trace::{Closure, Sym, Val, methods};
 use crate::{Context, Element, Expr, Float, Number, Result};
@@ -39,10 +40,10 @@ impl<T: Element, const N: usize, C: Context> Expr<T, N, C> {
         }))
     }
 
-    /// Calls the closure language's method `name` on each element.
+    /// Calls the closure language's method on each element.
     #[track_caller]
-    fn method<U: Element, const R: usize>(&self, name: &'static str, others: &[Result<Arc<Node>>]) -> Expr<U, R, C> {
-        self.apply(name, others, |args| methods::apply(name, args, U::TYPE))
+    fn method<U: Element, const R: usize>(&self, method: Method, others: &[Result<Arc<Node>>]) -> Expr<U, R, C> {
+        self.apply(method.name(), others, |args| methods::apply(method, args, U::TYPE))
     }
 
     #[track_caller]
@@ -62,7 +63,7 @@ macro_rules! unary {
         #[doc = $doc]
         #[track_caller]
         pub fn $name(&self) -> Expr<$output, N, C> {
-            self.method(stringify!($name), &[])
+            self.method(Method::$name, &[])
         }
     )*};
 }
@@ -76,11 +77,11 @@ macro_rules! binary {
         where
             O: Operand<C, Element = $other> + JoinRank<Rank<N>, Out = Rank<R>>,
         {
-            binary!(@apply self, stringify!($name), &[self.beside(other)] $(, $body)?)
+            binary!(@apply self, $name, &[self.beside(other)] $(, $body)?)
         }
     )*};
-    (@apply $self:ident, $name:expr, $others:expr) => { $self.method($name, $others) };
-    (@apply $self:ident, $name:expr, $others:expr, $body:expr) => { $self.apply($name, $others, |args| $body(args[0], args[1])) };
+    (@apply $self:ident, $name:ident, $others:expr) => { $self.method(Method::$name, $others) };
+    (@apply $self:ident, $name:ident, $others:expr, $body:expr) => { $self.apply(stringify!($name), $others, |args| $body(args[0], args[1])) };
 }
 
 /// Methods of three operands, which broadcast.
@@ -93,7 +94,7 @@ macro_rules! ternary {
             A: Operand<C, Element = T> + JoinRank<Rank<N>, Out = Rank<Q>>,
             B: Operand<C, Element = T> + JoinRank<Rank<Q>, Out = Rank<R>>,
         {
-            self.method(stringify!($name), &[self.beside($a), self.beside($b)])
+            self.method(Method::$name, &[self.beside($a), self.beside($b)])
         }
     };
 }
@@ -130,7 +131,7 @@ impl<T: Number, const N: usize, C: Context> Expr<T, N, C> {
     /// Each element `as U`: floats saturate into integers, NaN gives 0, and integers wrap.
     #[track_caller]
     pub fn cast<U: Number>(&self) -> Expr<U, N, C> {
-        self.method("cast", &[])
+        self.method(Method::cast, &[])
     }
 }
 
@@ -194,9 +195,9 @@ impl<T: Float, const N: usize, C: Context> Expr<T, N, C> {
             .get(exponent.wrapping_add(2) as usize)
         {
             Some(name) => {
-                self.apply(name, &[], |args| methods::apply("powi", &[args[0], Sym::constant(exponent)], T::TYPE))
+                self.apply(name, &[], |args| methods::apply(Method::powi, &[args[0], Sym::constant(exponent)], T::TYPE))
             }
-            None => self.method("powi", &[self.beside(exponent)]),
+            None => self.method(Method::powi, &[self.beside(exponent)]),
         }
     }
 }
@@ -226,7 +227,7 @@ impl<const N: usize, C: Context> Expr<bool, N, C> {
     /// 1 where true and 0 where false.
     #[track_caller]
     pub fn cast<U: Number>(&self) -> Expr<U, N, C> {
-        self.method("cast", &[])
+        self.method(Method::cast, &[])
     }
 
     /// `then` where this mask is true, and `otherwise` where it is false. All three broadcast. A

@@ -1,5 +1,6 @@
 //! `Expr`: an array that is not computed yet, and the operations that build one.
 
+pub(crate) mod advice;
 #[allow(missing_docs, reason = "public only to our own crates")]
 mod closures;
 mod counting;
@@ -25,7 +26,7 @@ use std::marker::PhantomData;
 use std::sync::Arc;
 
 pub use closures::{Operands, from_fn};
-pub(crate) use closures::{check_captures, index_argument};
+pub(crate) use closures::{check_captures, check_combining, index_argument, index_types};
 pub use matmul::Matmul;
 pub use operand::{Join, JoinRank, Lower, Operand, Raise, Rank, ScalarExpr};
 pub(crate) use operand::{for_arrays, node_on};

@@ -36,7 +36,7 @@ fn unary<O: 'static, T: Element + DeviceOp<O, ()>>(operand: Arc<Node>, at: Calle
     Node::map(closure, [operand], at)
 }
 
-impl<T: Element + DeviceOp<op::Sub, T, Output = T>, const N: usize, C: Context> Expr<T, N, C> {
+impl<T: Element + DeviceOp<op::Sub, T, Gives = T>, const N: usize, C: Context> Expr<T, N, C> {
     /// Each element less the one before it along `axis`, which becomes one shorter.
     #[track_caller]
     pub fn diff(&self, axis: usize) -> Expr<T, N, C> {
@@ -53,7 +53,7 @@ macro_rules! array_on_the_left {
     ([$($buffer:tt)*] $array:ty, $operator:ident $method:ident) => {
         impl<T, const N: usize, $($buffer)* C, O, U, const R: usize> ops::$operator<O> for $array
         where
-            T: Element + DeviceOp<op::$operator, O::Element, Output = U>,
+            T: Element + DeviceOp<op::$operator, O::Element, Gives = U>,
             U: Element,
             C: Context,
             O: Operand<C> + JoinRank<Rank<N>, Out = Rank<R>>,
@@ -78,7 +78,7 @@ macro_rules! scalar_on_the_left {
     (@one [$($buffer:tt)*] $array:ty, $operator:ident $method:ident $scalar:ty) => {
         impl<T: Element, const N: usize, $($buffer)* C: Context, U: Element> ops::$operator<$array> for $scalar
         where
-            $scalar: DeviceOp<op::$operator, T, Output = U>,
+            $scalar: DeviceOp<op::$operator, T, Gives = U>,
         {
             type Output = Expr<U, N, C>;
 
@@ -115,7 +115,7 @@ macro_rules! unary_operator {
     ([$($buffer:tt)*] $array:ty, $operator:ident $method:ident) => {
         impl<T, const N: usize, $($buffer)* C: Context, U: Element> ops::$operator for $array
         where
-            T: Element + DeviceOp<op::$operator, (), Output = U>,
+            T: Element + DeviceOp<op::$operator, (), Gives = U>,
         {
             type Output = Expr<U, N, C>;
 

@@ -3,7 +3,7 @@
 use std::panic::Location;
 use std::sync::Arc;
 
-use super::check_captures;
+use super::check_combining;
 use super::operand::node_on;
 use super::recipes::{Along, Reducing};
 use crate::array::assign_part;
@@ -35,7 +35,7 @@ pub fn assign_rows<T: Element, const N: usize>(to: &mut GpuArray<T, N>, first: u
 #[track_caller]
 pub fn fold_rows<T: Element, const N: usize>(x: &Expr<T, N>, op: Func<(T, T), T>) -> Expr<T, N> {
     let at = Location::caller();
-    let fold = |it: Reducing| it.custom::<T>(None, check_captures(op.closure, x.context(), at)?);
+    let fold = |it: Reducing| it.custom::<T>(None, check_combining(op.closure, x.context(), at)?);
     x.derive(Reducing::new(&x.node, "reduce", Along::Kept(0), at).and_then(fold))
 }
 
@@ -44,7 +44,7 @@ pub fn fold_rows<T: Element, const N: usize>(x: &Expr<T, N>, op: Func<(T, T), T>
 pub fn combine<T: Element, const N: usize>(left: &Expr<T, N>, right: &Expr<T, N>, op: Func<(T, T), T>) -> Expr<T, N> {
     let (at, device) = (Location::caller(), left.context());
     let map = |op| Node::map(op, [left.node.clone(), node_on(device, right, at)?], at);
-    left.derive(check_captures(op.closure, device, at).and_then(map))
+    left.derive(check_combining(op.closure, device, at).and_then(map))
 }
 
 /// An element in the device's layout, with zeros for padding.

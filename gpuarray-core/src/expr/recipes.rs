@@ -1,6 +1,7 @@
 //! What each reduction computes. Each is a map to accumulators, an associative way to combine two, and a
 //! last step, so that backends need only one kind of reduction.
 
+use std::any::TypeId;
 use std::sync::Arc;
 
 use num_complex::Complex;
@@ -75,21 +76,22 @@ pub(super) struct Recipe<'a> {
 
 impl Recipe<'_> {
     /// The accumulators of `operands`, their reduction, and its result's type. The closures are traced once for each
-    /// name and type `K`.
-    pub fn trace<'a, K: 'static>(
+    /// name and `key`.
+    pub fn trace(
         &self,
-        name: &'static str,
-        operands: impl Iterator<Item = &'a Arc<Node>> + Clone,
+        (name, key): (&'static str, TypeId),
+        operands: &[&Arc<Node>],
         at: Caller,
     ) -> Result<(Arc<Node>, Reduction<Closure>, Type)> {
-        struct Lift;
-        struct Combine;
-        struct Finish;
-
-        let params: Few<Type> = operands.clone().map(|operand| operand.ty).collect();
-        let input = Node::map(Closure::builtin::<(K, Lift)>(name, &params, at, self.lift)?, operands.cloned(), at)?;
-        let combine = Closure::builtin::<(K, Combine)>(name, &[input.ty; 2], at, |ab| (self.combine)(ab[0], ab[1]))?;
-        let finish = Closure::builtin::<(K, Finish)>(name, &[input.ty], at, |args| (self.finish)(args[0]))?;
+        // No name is as long as these numbers.
+        let part = |number: usize, params: &[Type], body: &dyn Fn(&[Sym]) -> Sym| {
+            let key = (key, name.as_ptr().addr(), name.len() | number << 32);
+            Closure::builtin_erased(key, params, at, &mut |args| Some(body(args)))
+        };
+        let params: Few<Type> = operands.iter().map(|operand| operand.ty).collect();
+        let input = Node::map(part(1, &params, self.lift)?, operands.iter().copied().cloned(), at)?;
+        let combine = part(2, &[input.ty; 2], &|ab| (self.combine)(ab[0], ab[1]))?;
+        let finish = part(3, &[input.ty], &|args| (self.finish)(args[0]))?;
         let ty = finish.result_type();
         Ok((input, Reduction { axis: None, combine, kind: self.kind, init: None, finish: Some(finish) }, ty))
     }
@@ -135,16 +137,22 @@ impl<'a> Reducing<'a> {
         if self.len > 0 {
             return build();
         }
-        empty.map(|value| Node::uniform(self.shape, &value)).ok_or_else(|| {
-            let (along, it) =
-                self.axis.map_or((String::new(), "it"), |axis| (format!("along axis {axis} "), "that axis"));
-            let what = format!("`{}` {along}of shape {:?} ({})", self.name, self.input.shape, place(self.at));
-            Error::shape(format!("cannot take {what}: {it} has no elements"))
-        })
+        empty.map(|value| Node::uniform(self.shape, &value)).ok_or_else(|| self.refuse_empty())
+    }
+
+    fn refuse_empty(&self) -> Error {
+        let (along, it) = self.axis.map_or((String::new(), "it"), |axis| (format!("along axis {axis} "), "that axis"));
+        let what = format!("`{}` {along}of shape {:?} ({})", self.name, self.input.shape, place(self.at));
+        Error::shape(format!("cannot take {what}: {it} has no elements"))
     }
 
     fn follow<K: 'static>(&self, recipe: &Recipe, other: Option<&Arc<Node>>) -> Result<Arc<Node>> {
-        let (input, reduction, ty) = recipe.trace::<K>(self.name, [self.input].into_iter().chain(other), self.at)?;
+        self.follow_erased(TypeId::of::<K>(), recipe, other)
+    }
+
+    fn follow_erased(&self, key: TypeId, recipe: &Recipe, other: Option<&Arc<Node>>) -> Result<Arc<Node>> {
+        let operands: Few<_> = [self.input].into_iter().chain(other).collect();
+        let (input, reduction, ty) = recipe.trace((self.name, key), &operands, self.at)?;
         Ok(Node::reduce(input, Reduction { axis: self.axis, ..reduction }, (self.shape, ty), self.at))
     }
 

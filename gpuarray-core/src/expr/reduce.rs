@@ -8,7 +8,7 @@ use num_traits::{one, zero};
 
 use super::operand::node_on;
 use super::recipes::{Along, Reducing};
-use super::{JoinRank, Lower, Operand, Rank, check_captures};
+use super::{JoinRank, Lower, Operand, Rank, check_combining};
 use crate::graph::Node;
 use crate::ir::{Binary, Math};
 use crate::trace::Func;
@@ -67,7 +67,7 @@ impl<T: Element, const N: usize, C: Context> Expr<T, N, C> {
         /// `op` need only be associative. Its operands stay in row-major order, and `init` enters exactly
         /// once, on the left, so it need not be neutral. An empty array gives `init`.
         reduce, reduce_axis, reduce_keep(init: T, op: Func<(T, T), T>) -> T =
-            |(this, at), it| it.custom(Some(init), check_captures(op.closure, this.context.device(), at)?);
+            |(this, at), it| it.custom(Some(init), check_combining(op.closure, this.context.device(), at)?);
     }
 }
 

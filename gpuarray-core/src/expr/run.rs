@@ -109,7 +109,7 @@ impl<T: Element, C: Context> Expr<T, 0, C> {
         let (device, at, mut value) = (self.context.device(), Location::caller(), [pack::zeroed()]);
         if let NodeKind::Uniform(words) = &self.node.remembered().as_ref().unwrap_or(&self.node).kind {
             device.check_not_lost()?;
-            return Ok(pack::unpack(&words.as_flattened()[..T::TYPE.size()]));
+            return pack::unpack(words.as_flattened());
         }
         let computed = || exec::store_for_reading(device, &self.node, at).map(|readback| (readback, 0));
         let (storage, first) = self.node.in_one_piece().map_or_else(computed, Ok)?;

@@ -1,12 +1,13 @@
 //! Running sums, products, and scans with any associative operator.
 
+use std::any::TypeId;
 use std::panic::Location;
 use std::sync::Arc;
 
 use num_complex::Complex;
 
 use super::recipes::{Recipe, accumulator, convert};
-use super::{check_captures, products};
+use super::{check_combining, products};
 use crate::element::{Scalar, Type, Words, pack};
 use crate::error::Caller;
 use crate::graph::{Node, Reduction};
@@ -26,7 +27,7 @@ fn running<K: 'static>(
 ) -> Result<Arc<Node>> {
     input.check()?;
     input.shape.check_axis(axis, name, at)?;
-    let (total, operands) = (accumulator(ty), [input].into_iter());
+    let (total, operands) = (accumulator(ty), [input]);
     let exponent = products::exponent_type(total, input.shape[axis]).filter(|_| op == Binary::Mul);
     let recipe = Recipe {
         lift: &|args| {
@@ -38,8 +39,8 @@ fn running<K: 'static>(
         finish: &|prefix| convert(if exponent.is_some() { products::value(prefix) } else { prefix }, ty),
     };
     let (input, reduction, ty) = match exponent {
-        Some(Scalar::I64) => recipe.trace::<(K, i64)>(name, operands, at)?,
-        _ => recipe.trace::<K>(name, operands, at)?,
+        Some(Scalar::I64) => recipe.trace((name, TypeId::of::<(K, i64)>()), &operands, at)?,
+        _ => recipe.trace((name, TypeId::of::<K>()), &operands, at)?,
     };
     Ok(Node::scan(input, Reduction { axis: Some(axis), ..reduction }, ty, at))
 }
@@ -66,7 +67,7 @@ impl<T: Element, const N: usize, C: Context> Expr<T, N, C> {
         let (at, input) = (Location::caller(), self.node.clone());
         self.derive(input.check().and_then(|()| {
             input.shape.check_axis(axis, name, at)?;
-            let combine = check_captures(op.closure, self.context.device(), at)?;
+            let combine = check_combining(op.closure, self.context.device(), at)?;
             let reduction = Reduction { axis: Some(axis), combine, kind: ReduceKind::Unknown, init, finish: None };
             Ok(Node::scan(input, reduction, T::TYPE, at))
         }))

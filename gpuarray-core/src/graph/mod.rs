@@ -229,8 +229,11 @@ impl Node {
         Node::mapping(shape, closure, (0..shape.len()).map(|axis| Node::index_along(shape, axis)).collect(), at)
     }
 
-    #[inline]
-    fn mapping(shape: Shape, closure: Closure, mut operands: Operands, at: Caller) -> Result<Arc<Node>> {
+    fn mapping(shape: Shape, mut closure: Closure, mut operands: Operands, at: Caller) -> Result<Arc<Node>> {
+        if closure.function.summary.asks_position {
+            closure.function = closure.function.with_position(true);
+            operands.push(Node::position(shape, Layout::dense(&shape)));
+        }
         let ty = closure.function.result_type().unwrap_or(Type::BOOL);
         check_element(ty, at)?;
         let call = Call::of(closure, &mut operands, at);

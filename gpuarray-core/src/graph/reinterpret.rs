@@ -22,6 +22,9 @@ impl Node {
         if let Some(padded) = [source.ty, ty].into_iter().find(|ty| ty.has_padding()) {
             return Err(Error::unsupported(refuse(format!("`{padded:?}` has padding, whose bytes hold nothing"))));
         }
+        if ty.has_enum() || source.ty.has_enum() {
+            return Err(Error::unsupported(refuse("not every byte of an enum is data; use `as` or `match`".into())));
+        }
         if ty.contains(Scalar::Bool) {
             return Err(Error::unsupported(refuse("not every byte is a `bool`; compare with 0 instead".into())));
         }

@@ -1,6 +1,10 @@
 //! Moves faults between the record of a running function and values of type [`FAULT`].
 
-use super::{Builder, Compare, FAULT, Function, Interned, Op, Stmt, Value};
+use std::sync::{LazyLock, Mutex};
+
+use rustc_hash::FxHashMap;
+
+use super::{Action, Builder, Compare, FAULT, Function, Interned, Op, Stmt, Value, each_statement};
 use crate::element::{Scalar, Type};
 
 /// The type of a value paired with the fault that computing it had.
@@ -48,5 +52,24 @@ impl Function {
         let fault = builder.set_fault_aside(before);
         let pair = builder.define(with_fault(builder.function.ty(value)), Op::Make([value, fault][..].into()));
         Function { captures: self.captures.clone(), arrays: self.arrays.clone(), ..builder.finish(vec![pair]) }.intern()
+    }
+}
+
+impl Interned {
+    /// The same function for one that asks for its element's position. That is one more parameter if `is_given`, and else unknown.
+    pub(crate) fn with_position(self, is_given: bool) -> Interned {
+        static KNOWN: LazyLock<Mutex<FxHashMap<(Interned, bool), Interned>>> = LazyLock::new(Mutex::default);
+        *crate::lock(&KNOWN).entry((self, is_given)).or_insert_with(|| {
+            let mut function = Function::clone(&self);
+            let position = if is_given { Op::Param(function.params.len() as u32) } else { Op::Const(u64::MAX) };
+            function.params.extend(is_given.then_some(Type::U64));
+            each_statement(&mut function.body, &mut |stmt| {
+                if let Stmt::Let(_, op @ Op::Host(Action::Position, _)) = stmt {
+                    op.clone_from(&position);
+                }
+            });
+            function.summary.asks_position = false;
+            function.intern()
+        })
     }
 }

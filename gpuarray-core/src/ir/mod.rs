@@ -13,6 +13,7 @@ mod math;
 mod nan;
 mod outline;
 mod print;
+mod printing;
 mod prune;
 mod stretches;
 mod tidy;
@@ -31,6 +32,7 @@ pub(crate) use faults::with_fault;
 pub(crate) use lockstep::keep_in_step;
 pub use math::Math;
 pub(crate) use nan::has_floats;
+pub(crate) use printing::{LOG_ARRAYS, Logging, MAX_LINES};
 pub use stretches::pieces;
 pub(crate) use visit::each_statement;
 pub use visit::{any_statement, for_each_statement};
@@ -183,7 +185,7 @@ pub enum Op {
     Host(Action, Few<Value>),
 }
 
-/// Each names arrays or a kernel of the program. Only `Read` gives a value that means anything.
+/// Most name arrays or a kernel of the program. Only `Read` and `Position` give a value that means anything.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Action {
     /// Makes an array anew, of zeros. It takes the length.
@@ -195,13 +197,24 @@ pub enum Action {
     Write(u32),
     /// It takes the number of rounds, and then the kernel's captures.
     Launch(u32),
+    /// It takes the arguments, as one value. Any function may have it, until it is given a log to be launched with.
+    Print(Print),
+    /// It gives the element's position in row-major order. Any closure may have it, until it is applied.
+    Position,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Print {
+    /// The number of the host's function that makes the text.
+    pub format: u32,
+    pub is_error: bool,
 }
 
 impl Op {
     /// Whether it must be run even if its value is never read.
     pub fn has_effect(&self) -> bool {
         match self {
-            Op::Host(action, _) => !matches!(action, Action::Read(_)),
+            Op::Host(action, _) => !matches!(action, Action::Read(_) | Action::Position),
             _ => matches!(self, Op::Atomic { .. } | Op::Shuffle { .. } | Op::Any(_)),
         }
     }
@@ -248,6 +261,8 @@ pub struct Summary {
     pub may_fault: bool,
     pub has_loops: bool,
     pub uses_f64: bool,
+    pub prints: bool,
+    pub asks_position: bool,
     /// The bytes of all its values that are structs or arrays.
     pub aggregate_bytes: usize,
 }
@@ -263,6 +278,8 @@ impl std::ops::Add for Summary {
             may_fault: self.may_fault || other.may_fault,
             has_loops: self.has_loops || other.has_loops,
             uses_f64: self.uses_f64 || other.uses_f64,
+            prints: self.prints || other.prints,
+            asks_position: self.asks_position || other.asks_position,
             aggregate_bytes: self.aggregate_bytes + other.aggregate_bytes,
         }
     }

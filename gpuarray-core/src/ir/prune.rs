@@ -24,6 +24,8 @@ fn prune_block(block: &mut Vec<Stmt>, types: &[Type], read: &mut [bool], summary
                 }
                 let ty = types[value.0 as usize];
                 summary.uses_f64 |= ty.contains(Scalar::F64);
+                summary.prints |= matches!(op, Op::Host(super::Action::Print(_), _));
+                summary.asks_position |= matches!(op, Op::Host(super::Action::Position, _));
                 summary.aggregate_bytes += if ty.scalar().is_none() { ty.size() } else { 0 };
                 summary.routines += usize::from(ty.scalar().is_some_and(Scalar::is_float) && is_routine(op));
             }

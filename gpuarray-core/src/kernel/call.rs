@@ -15,13 +15,13 @@ use crate::graph::{Node, add_nan_check};
 use crate::ir::{Interned, keep_in_step};
 use crate::step::{GroupKernel, Groups, KernelStep, Space, Step};
 use crate::trace::group::{self, Needs};
-use crate::trace::{ArrayMut, ArrayRef, Capture, CapturedArray, Closure, Handle, Val};
+use crate::trace::{ArrayMut, ArrayRef, Capture, CapturedArray, Closure, Func, Handle, Val};
 use crate::{Buffer, Context, Device, Element, Error, Expr, Few, GpuArray, Result, lock};
 
 /// What a kernel may take, other than an array to write.
 #[diagnostic::on_unimplemented(
     message = "a kernel cannot take `{Self}`",
-    note = "take `&GpuArray` or `&Expr` to read, `&mut GpuArray` to write, and numbers or `#[derive(Element)]` structs"
+    note = "take `&GpuArray` or `&Expr` to read, `&mut GpuArray` to write, a `Func`, and numbers or `#[derive(Element)]` types"
 )]
 pub trait KernelInput {
     type Traced;
@@ -49,6 +49,14 @@ impl<T: Element, const N: usize, B: Buffer, C: Context> KernelInput for GpuArray
     type Traced = ArrayRef<T, N>;
 
     fn traced(&self) -> Val<ArrayRef<T, N>> {
+        self.capture()
+    }
+}
+
+impl<A: Element, R: Element> KernelInput for Func<A, R> {
+    type Traced = Self;
+
+    fn traced(&self) -> Val<Self> {
         self.capture()
     }
 }
@@ -109,7 +117,7 @@ impl<'a> KernelCall<'a> {
                 }
                 body();
             })?;
-            Ok((grid, check_captures(Ok(closure), device, at)?, needs))
+            Ok((grid, check_captures(Ok(closure.of_no_element()), device, at)?, needs))
         };
         let exact = trace(grid, self.launch.threads())?;
         let (needs, is_given) = (&exact.2, self.launch.has_group());
@@ -164,14 +172,16 @@ impl<'a> KernelCall<'a> {
         let memory = |array: &CapturedArray| {
             exec::memory_of(device, &array.node.clone().downcast::<Node>().expect("only nodes are captured")).map(Some)
         };
-        let buffers = closure.arrays.iter().map(memory).collect::<Result<Few<_>>>()?;
+        let mut buffers = closure.arrays.iter().map(memory).collect::<Result<Few<_>>>()?;
+        let log = exec::log_for(device, &mut kernel, &mut buffers, at)?;
         let step = Step::Kernel(KernelStep {
             kernel,
             buffers: (0..buffers.len()).collect(),
             groups: grid.count,
             shared_bytes,
         });
-        device.launch(&step, &device.prepare_one(&step, Some(at))?, &buffers, &closure.captures, Some(at))
+        device.launch(&step, &device.prepare_one(&step, Some(at))?, &buffers, &closure.captures, Some(at))?;
+        log.map_or(Ok(()), |log| log.show())
     }
 }
 

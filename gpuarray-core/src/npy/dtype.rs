@@ -19,6 +19,8 @@ fn number(ty: Type) -> Option<(char, Scalar)> {
     if let Some(part) = ty.complex_part().filter(|part| !part.is_half()) {
         return Some(('c', part));
     }
+    // An enum with no fields is its discriminant.
+    let ty = if ty.is_enum() && ty.part_count() == 1 { ty.part(0).0 } else { ty };
     let kind = match ty.scalar()? {
         Scalar::Bool => 'b',
         Scalar::BF16 => 'V',

@@ -8,8 +8,7 @@ use super::header::Header;
 use super::{Task, invalid};
 use crate::array::RELAY_BYTES;
 use crate::device::Storage;
-use crate::element::check_element;
-use crate::element::{Signature, Type};
+use crate::element::{Signature, Type, check_element, pack};
 use crate::error::Caller;
 use crate::exec;
 use crate::graph::Node;
@@ -133,7 +132,13 @@ impl Items<'_> {
                 ErrorKind::UnexpectedEof => self.task.failed(invalid("it is cut short: it ends inside its data")),
                 _ => self.task.failed(error),
             })?;
-            storage.write_at(done * size, self.conversion.to_device(read, converted))?;
+            let items = self.conversion.to_device(read, converted);
+            if self.ty.has_enum()
+                && let Some(why) = items.chunks(size).find_map(|item| self.ty.bad_tag(pack::as_bytes(item)))
+            {
+                return Err(self.task.failed(invalid(why)));
+            }
+            storage.write_at(done * size, items)?;
         }
         Ok(())
     }

@@ -5,7 +5,7 @@ use std::panic::Location;
 use std::sync::Arc;
 
 use crate::device::site::{self, Site};
-use crate::device::{Status, Storage, check_not_recording};
+use crate::device::{Status, Storage, check_not_recording, log};
 use crate::element::{Element, Scalar, Type, pack};
 use crate::ir::{Action, Binary, Builder, Compare, Function, Interned, Op, Opening};
 use crate::kernel::Launch;
@@ -58,7 +58,7 @@ impl<T: Element> Erased for Updated<'_, T> {
     }
 
     fn update(&mut self, results: &mut dyn Iterator<Item = Vec<u8>>, _: Option<&Storage>) -> Result<()> {
-        *self.0 = pack::unpack(&results.next().expect("each `&mut` scalar is a result"));
+        *self.0 = pack::unpack(&results.next().expect("each `&mut` scalar is a result"))?;
         Ok(())
     }
 }
@@ -165,7 +165,7 @@ pub fn run<R: Traceable>(
     for (argument, array) in arguments.iter_mut().zip(memory_of) {
         argument.0.update(&mut results, array.and_then(|array| arrays[array].as_deref()))?;
     }
-    Ok(R::from_bytes(&results.next().unwrap_or_default()))
+    R::from_bytes(&results.next().unwrap_or_default())
 }
 
 fn fault_error(sites: &[Site], [number, index, len]: [u64; 3]) -> Error {
@@ -183,7 +183,7 @@ impl Run<'_> {
     }
 
     fn perform(&mut self, action: Action, operands: &[Vec<u8>]) -> Result<Vec<u8>> {
-        let (number, arrays) = (|| pack::unpack::<usize>(&operands[0]), &self.procedure.arrays);
+        let (number, arrays) = (|| Scalar::U64.read(&operands[0]) as usize, &self.procedure.arrays);
         match action {
             Action::Allocate(array) => {
                 self.arrays[array as usize] = None;
@@ -202,6 +202,8 @@ impl Run<'_> {
             Action::Write(array) => self.array(array).write_at(number() * operands[1].len(), &operands[1])?,
             Action::Launch(kernel) if number() > 0 => self.launch(kernel as usize, number(), operands)?,
             Action::Launch(_) => {}
+            Action::Print(print) => self.check().and_then(|()| log::print(print, &operands[0]))?,
+            Action::Position => unreachable!("a program has no elements"),
         }
         Ok(vec![0])
     }
@@ -218,11 +220,12 @@ impl Run<'_> {
             let kernel = self.kernels[number]
                 .take()
                 .unwrap_or_else(|| as_kernel(self.procedure.name, par_for, groups.threads_each()));
-            let buffers: Vec<_> =
-                par_for.arrays.iter().map(|&(array, _)| self.arrays[array as usize].clone()).collect();
+            let mut buffers = par_for.arrays.iter().map(|&(array, _)| self.arrays[array as usize].clone()).collect();
+            let mut launched = kernel.clone();
+            let log = crate::exec::log_for(self.device, &mut launched, &mut buffers, self.at)?;
             let step = Step::Kernel(KernelStep {
-                kernel: kernel.clone(),
-                buffers: (0..kernel.arrays.len()).collect(),
+                kernel: launched,
+                buffers: (0..buffers.len()).collect(),
                 groups: groups.count,
                 shared_bytes: Few::new(),
             });
@@ -238,7 +241,10 @@ impl Run<'_> {
             match self.device.prepare_one(&step, Some(self.at)).and_then(launch) {
                 // A smaller group needs fewer registers.
                 Err(Error::Limit { .. }) if kernel.threads > 1 => most = kernel.threads / 2,
-                outcome => return outcome.map(|()| self.kernels[number] = Some(kernel)),
+                outcome => {
+                    outcome.map(|()| self.kernels[number] = Some(kernel))?;
+                    return log.map_or(Ok(()), |log| log.show());
+                }
             }
         }
     }

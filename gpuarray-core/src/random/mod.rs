@@ -96,7 +96,7 @@ impl Philox {
         let at = Location::caller();
         let node = Shape::new(&shape, at).and_then(|shape| {
             let closure = Closure::builtin::<(Philox, T)>(name, &[S::TYPE, Type::U64], at, |args| {
-                draw(Args::from_handles(args.iter().map(|&arg| arg.into()))).0.sym()
+                draw(Args::from_handles(&[args[0].into(), args[1].into()])).0.sym()
             })?;
             let operands = [Node::uniform(Shape::default(), &settings(self.unused)), Node::flat_index(shape)];
             self.unused.first = self.unused.first.wrapping_add(shape.count().div_ceil(per_block) as u64);

@@ -7,10 +7,6 @@ use crate::ir::Binary;
 use crate::trace::{Args, Sym, twin};
 use crate::{Element, Float, Integer, Number};
 
-fn args<A, const K: usize>(values: [Sym; K]) -> Args<A> {
-    Args::from_handles(values.map(Into::into))
-}
-
 /// An `if` that leaves no branch in the IR.
 pub(super) fn select<T: Element>(cond: bool, then: T, otherwise: T) -> T {
     if cond { then } else { otherwise }
@@ -45,8 +41,8 @@ pub(super) fn uniform<T: Float>(run: Run, k: u64) -> T {
 
 twin!(pub(super) fn uniform<T: [Float]>(run: Run, k: u64) -> T {
     let drawn = match is_f64::<T>() {
-        true => uniform_f64::__device_call(args([run, k])).0,
-        false => uniform_f32::__device_call(args([run, k, Sym::constant(kept_bits::<T>())])).0,
+        true => uniform_f64::__device_call(Args::from_handles(&[run, k].map(Into::into))).0,
+        false => uniform_f32::__device_call(Args::from_handles(&[run, k, Sym::constant(kept_bits::<T>())].map(Into::into))).0,
     };
     drawn.sym().cast_to::<T>()
 });
@@ -57,8 +53,8 @@ pub(super) fn normal<T: Float>(run: Run, k: u64) -> T {
 
 twin!(pub(super) fn normal<T: [Float]>(run: Run, k: u64) -> T {
     let drawn = match is_f64::<T>() {
-        true => normal_f64::__device_call(args([run, k])).0,
-        false => normal_f32::__device_call(args([run, k])).0,
+        true => normal_f64::__device_call(Args::from_handles(&[run, k].map(Into::into))).0,
+        false => normal_f32::__device_call(Args::from_handles(&[run, k].map(Into::into))).0,
     };
     drawn.sym().cast_to::<T>()
 });

@@ -3,11 +3,14 @@
 use std::marker::PhantomData;
 use std::sync::Arc;
 
+use super::iterator::Source;
+use super::methods::{Invocation, Method as M};
+use super::resolution::DeviceDeref;
 use super::tracer::with;
-use super::{CapturedArray, Handle, Receiver, Sym, Val};
+use super::{CapturedArray, Handle, Outcome, Receiver, Sym, Val};
 use crate::Error;
 use crate::element::{Number, Scalar, Type};
-use crate::ir::{Atomic, Op, Part, Root, Value};
+use crate::ir::{Atomic, Op, Root, Value};
 use crate::layout::{Axes, Layout, Shape};
 
 /// How the recording finds the elements of an array that it indexes.
@@ -17,6 +20,8 @@ pub(super) enum Array {
     Captured { extents: Axes<u32>, layout: Option<u32> },
     /// One axis, of this length.
     Line(Value),
+    /// Only the `Func` that brought it indexes it.
+    Inlined,
 }
 
 /// A captured array, in witnesses.
@@ -41,9 +46,27 @@ impl<T, const K: usize> Indexable<usize> for [T; K] {
     type Item = T;
 
     fn index(array: Handle, index: Handle) -> Handle {
-        let index = index.sym();
-        let index = index.check_below(Sym::bits(Scalar::U64, K as u64), None).select(index, 0);
-        array.part(index.known().map_or(Part::Indexed(index.0), |k| Part::Fixed(k as u32)))
+        item_of_local(array, index.sym())
+    }
+}
+
+/// Checks an index, and gives that item of a local array.
+pub(super) fn item_of_local(array: Handle, index: Sym) -> Handle {
+    array.item(index.check_below(Sym::bits(Scalar::U64, array.ty().part_count() as u64), None).select(index, 0))
+}
+
+/// What a function that takes `&Expr` or `&GpuArray` may be given.
+#[diagnostic::on_unimplemented(message = "expected an array of `{T}` with rank {N}, found `{Self}`")]
+pub trait Readable<T, const N: usize>: Sized + 'static {
+    fn read_only(array: Val<Self>) -> Val<ArrayRef<T, N>> {
+        Val::new(array.0)
+    }
+}
+
+/// Refuses an array that starts as zero bytes, if those are no value of its elements.
+pub(super) fn check_zero_is_value(ty: Type) {
+    if let Some(why) = ty.bad_tag(crate::element::pack::as_bytes(&vec![0u8; ty.size()])) {
+        with(|tracer| tracer.fail(Error::unsupported, &format!("this array would start as zeros, and {why}")));
     }
 }
 
@@ -63,6 +86,14 @@ macro_rules! device_arrays {
             fn index(array: Handle, index: Handle) -> Handle {
                 element(array, index)
             }
+        }
+
+        impl<T: 'static, const N: usize> Readable<T, N> for $array<T, N> {}
+
+        impl<T, const N: usize> DeviceDeref for $array<T, N> {}
+
+        impl<T, const N: usize> Outcome for $array<T, N> {
+            const ELEMENT: Option<Type> = None;
         }
 
         impl<T, const N: usize> Receiver for $array<T, N> {
@@ -116,7 +147,10 @@ impl Handle {
     /// Lets the closure index `source`.
     pub(crate) fn array(source: CapturedArray, ArrayView { ty, shape, layout }: ArrayView) -> Handle {
         with(|tracer| {
-            if let Some(known) = tracer.sources.iter().position(|known| Arc::ptr_eq(&known.node, &source.node)) {
+            let mut known = tracer.sources.iter().zip(&tracer.arrays);
+            if let Some(known) =
+                known.position(|(it, array)| Arc::ptr_eq(&it.node, &source.node) && *array != Array::Inlined)
+            {
                 return Handle::Array(known as u32);
             }
             // A length that is visibly narrow lets the device's compiler compare indices in 32 bits.
@@ -155,10 +189,11 @@ impl Handle {
 }
 
 /// The length of an axis. An array that failed to build has none, and the closure is thrown away.
-fn extent(array: u32, axis: usize) -> Sym {
+pub(super) fn extent(array: u32, axis: usize) -> Sym {
     let len = with(|tracer| match tracer.arrays[array as usize] {
         Array::Captured { extents, .. } => extents.get(axis).map(|&k| tracer.read_capture(k)),
         Array::Line(len) => Some(len),
+        Array::Inlined => unreachable!("it has no handle"),
     });
     len.map_or_else(|| Sym::zero(Type::U64), |len| Sym(len).cast(Scalar::U64))
 }
@@ -167,7 +202,7 @@ fn extent(array: u32, axis: usize) -> Sym {
 fn rank_and_layout(array: u32) -> (usize, Option<u32>) {
     with(|tracer| match tracer.arrays[array as usize] {
         Array::Captured { extents, layout } => (extents.len(), layout),
-        Array::Line(_) => (1, None),
+        Array::Line(_) | Array::Inlined => (1, None),
     })
 }
 
@@ -211,21 +246,30 @@ pub fn no_indices() -> Val<[usize; 0]> {
 }
 
 /// A method of an array in device memory.
-pub(super) fn method(name: &str, array: u32, args: &[Handle], result: Type) -> Option<Sym> {
+pub(super) fn trace(call: Invocation) -> Option<Handle> {
+    let [Handle::Array(array), args @ ..] = call.args else { unreachable!("the witness is an array") };
+    let (array, name) = (*array, call.method.name());
     let lengths = || (0..rank_and_layout(array).0).map(|axis| extent(array, axis));
     let len = || lengths().reduce(|a, b| a * b).unwrap_or_else(|| Sym::bits(Scalar::U64, 1));
-    let atomic = |op| atomic(op, Handle::Array(array), args[0], args[1].sym());
-    if name.starts_with("atomic") && with(|tracer| tracer.is_on_host()) {
-        let advice = "outside one nothing races, so assign to the element";
-        with(|tracer| tracer.fail(Error::unsupported, &format!("`{name}` works only inside a `par_for`; {advice}")));
-    }
-    Some(match name {
-        "shape" => Sym::make(result, (0..result.part_count()).map(|axis| extent(array, axis))),
-        "len" => len(),
-        "is_empty" => len().eq(0),
-        "atomic_add" => atomic(Atomic::Add),
-        "atomic_min" => atomic(Atomic::Min),
-        "atomic_max" => atomic(Atomic::Max),
+    let atomic = |op| {
+        if with(|tracer| tracer.is_on_host()) {
+            let advice = "outside one nothing races, so assign to the element";
+            with(|tracer| {
+                tracer.fail(Error::unsupported, &format!("`{name}` works only inside a `par_for`; {advice}"))
+            });
+        }
+        atomic(op, Handle::Array(array), args[0], args[1].sym())
+    };
+    let value = match call.method {
+        M::clone => return Some(call.args[0].copy()),
+        M::iter => return Some(Source::items(call.args[0], false).into()),
+        M::shape => Sym::make(call.result(), (0..call.result().part_count()).map(|axis| extent(array, axis))),
+        M::len => len(),
+        M::is_empty => len().eq(0),
+        M::atomic_add => atomic(Atomic::Add),
+        M::atomic_min => atomic(Atomic::Min),
+        M::atomic_max => atomic(Atomic::Max),
         _ => return None,
-    })
+    };
+    Some(value.into())
 }

@@ -22,12 +22,12 @@ use crate::element::{Element, Float, Scalar, Type, pack};
 /// operators of its own, which would be passed over.
 #[diagnostic::on_unimplemented(
     message = "a device closure cannot capture `{Self}`",
-    note = "capture numbers and `#[derive(Element)]` structs; compute anything else in a `let` before the closure",
+    note = "capture numbers, `#[derive(Element)]` types, arrays and `Func`s; compute anything else before the closure",
     note = "to index a `Vec` or slice, upload it with `GpuArray::from_slice` and capture that",
     note = "to capture what a wrapper derefs to, write `*wrapper`"
 )]
 pub trait Capture<Via> {
-    type Captured;
+    type Captured: 'static;
     type Form: Form;
 
     fn capture(&self) -> Val<Self::Captured>;
@@ -49,8 +49,15 @@ pub fn capture_item<T>(capture: fn() -> Val<T>) -> Val<T> {
 }
 
 /// Whether a captured variable is a pointer, and which.
-pub fn form_of<Via, T: Capture<Via> + ?Sized>(_variable: &T) -> PhantomData<T::Form> {
+pub fn form_of<Via, T: Capture<Via> + ?Sized>(_variable: &T) -> PhantomData<(T::Form, T::Captured)> {
     PhantomData
+}
+
+impl<T> Val<T> {
+    /// The form of the variable that this was captured from. Tying the two tells the type of a second `None`.
+    pub fn written_as<F>(self, _form: PhantomData<(F, T)>) -> PhantomData<F> {
+        PhantomData
+    }
 }
 
 #[diagnostic::do_not_recommend]
@@ -64,7 +71,7 @@ impl<T: Element> Capture<Directly> for T {
 }
 
 #[diagnostic::do_not_recommend]
-impl<T> Capture<Directly> for Val<T> {
+impl<T: 'static> Capture<Directly> for Val<T> {
     type Captured = T;
     type Form = ByValue;
 
@@ -74,7 +81,7 @@ impl<T> Capture<Directly> for Val<T> {
 }
 
 #[diagnostic::do_not_recommend]
-impl<T: Never> Capture<()> for T {
+impl<T: Never + 'static> Capture<()> for T {
     type Captured = T;
     type Form = ByValue;
 
@@ -103,22 +110,36 @@ pointers! {
     [] Box<T> => ByPointer<Self>;
     [] Rc<T> => ByPointer<Self>;
     [] Arc<T> => ByPointer<Self>;
-    [] Ref<'_, T> => ByPointer<Self>;
-    [] RefMut<'_, T> => ByPointer<Self>;
-    [] MutexGuard<'_, T> => ByPointer<Self>;
-    [] RwLockReadGuard<'_, T> => ByPointer<Self>;
-    [] RwLockWriteGuard<'_, T> => ByPointer<Self>;
+    [] Ref<'_, T> => ByPointer<Ref<'static, T::Captured>>;
+    [] RefMut<'_, T> => ByPointer<RefMut<'static, T::Captured>>;
+    [] MutexGuard<'_, T> => ByPointer<MutexGuard<'static, T::Captured>>;
+    [] RwLockReadGuard<'_, T> => ByPointer<RwLockReadGuard<'static, T::Captured>>;
+    [] RwLockWriteGuard<'_, T> => ByPointer<RwLockWriteGuard<'static, T::Captured>>;
     [F: FnOnce() -> T] LazyCell<T, F> => ByPointer<Self>;
     [F: FnOnce() -> T] LazyLock<T, F> => ByPointer<Self>;
 }
 
 /// A value that may differ from call to call. A program has no captures, and is traced anew for each call.
 fn host_value<T: Element>(value: &T, address: Option<usize>) -> Val<T> {
+    Val::new(host_value_erased(T::TYPE, &|out| pack::write(value, out), address))
+}
+
+/// Writes a value's bytes in the device's layout.
+type Write<'a> = &'a dyn Fn(&mut [u8]);
+
+fn host_value_erased(ty: Type, write: Write, address: Option<usize>) -> Sym {
     let is_program = with(|tracer| {
         tracer.reads_host = true;
         tracer.draft.is_some()
     });
-    if is_program { constant(value) } else { Val::new(Sym::capture(value, address)) }
+    if is_program { constant_erased(ty, write, 0) } else { argument(ty, write, address) }
+}
+
+fn argument(ty: Type, write: Write, address: Option<usize>) -> Sym {
+    Sym(with(|tracer| {
+        let k = tracer.add_written(ty, write, address);
+        tracer.read_capture(k)
+    }))
 }
 
 /// Runs a function such as `T::default` on the host, now.
@@ -154,6 +175,10 @@ fn constant_functions() -> FxHashSet<TypeId> {
 
 /// A value that is the same on every call, and so can be written into the kernel.
 pub fn constant<T: Element>(value: &T) -> Val<T> {
+    Val::new(constant_erased(T::TYPE, &|out| pack::write(value, out), std::ptr::from_ref(value).addr()))
+}
+
+fn constant_erased(ty: Type, write: Write, address: usize) -> Sym {
     /// Tables are indexed faster as arguments, which every thread shares, than as a local of each.
     const MAX_BAKED_BYTES: usize = 64;
 
@@ -164,10 +189,12 @@ pub fn constant<T: Element>(value: &T) -> Val<T> {
         }
     }
 
-    if T::TYPE.size() > MAX_BAKED_BYTES && with(|tracer| tracer.draft.is_none()) {
-        return Val::new(Sym::capture(value, Some(std::ptr::from_ref(value).addr())));
+    if ty.size() > MAX_BAKED_BYTES && !ty.is_enum() && with(|tracer| tracer.draft.is_none()) {
+        return argument(ty, write, Some(address));
     }
-    Val::new(bake(T::TYPE, &pack::bytes(value)))
+    let mut bytes = vec![0; ty.size()];
+    write(&mut bytes);
+    bake(ty, &bytes)
 }
 
 impl Sym {
@@ -183,9 +210,6 @@ impl Sym {
 
     /// `value`, as a kernel argument.
     pub(crate) fn capture<T: Element>(value: &T, address: Option<usize>) -> Sym {
-        Sym(with(|tracer| {
-            let k = tracer.add_capture(value, address);
-            tracer.read_capture(k)
-        }))
+        argument(T::TYPE, &|out| pack::write(value, out), address)
     }
 }

@@ -1,12 +1,11 @@
 //! Control flow: branches, loops, calls, and the ways out of them.
 
-use std::any::TypeId;
 use std::cell::Cell;
 use std::marker::PhantomData;
+use std::ops::Deref;
 
 use super::tracer::with;
 use super::{Handle, Sym, Traceable, Val};
-use crate::Error;
 use crate::element::{Scalar, Type};
 use crate::ir::{Label, Op, Opening, Root, Stmt, Value};
 
@@ -29,49 +28,89 @@ pub fn end() {
     with(|tracer| tracer.close());
 }
 
-/// `assert!(cond)`.
-pub fn assert(cond: Val<bool>, message: &'static str) {
-    cond.0.sym().or_fault(message);
+/// The branches that an arm has opened, one for each of its tests that may fail.
+#[derive(Default)]
+pub struct Tests(usize);
+
+impl Tests {
+    pub fn require(&mut self, test: Val<bool>) {
+        if test.0.sym().known() != Some(1) {
+            branch(test);
+            self.0 += 1;
+        }
+    }
+
+    pub fn end(self) {
+        (0..self.0).for_each(|_| end());
+    }
+}
+
+/// The `else` of a `let`, which does not finish.
+pub fn unless(tests: &[Val<bool>], otherwise: impl FnOnce() -> Val<()>) {
+    branch(tests.iter().fold(Val::new(Sym::boolean(true)), |all, &test| all.and(test)).negated());
+    otherwise();
+    end();
 }
 
 /// Where paths meet again: the end of an `if`, `match`, loop or function, and the value they bring.
-pub struct Join<T> {
+pub struct Join<T>(Meeting, PhantomData<fn() -> T>);
+
+/// A [`Join`] with its type erased.
+pub struct Meeting {
     label: Label,
     slot: Handle,
     /// The last two values that were set.
     latest: Cell<[Option<Value>; 2]>,
-    value: PhantomData<fn() -> T>,
-}
-
-fn label_and_slot(ty: Option<Type>) -> (Label, Handle) {
-    let (label, var) = with(|tracer| (tracer.builder.label(), ty.map(|ty| tracer.builder.var(ty))));
-    (label, var.map_or(Handle::Unit, |var| Handle::at(Root::Var(var).into())))
 }
 
 impl<T: Traceable> Join<T> {
     /// For the branches of an `if`, which need no block of their own to leave.
     pub fn branches() -> Join<T> {
-        let (label, slot) = label_and_slot(T::TRACED);
-        Join { label, slot, latest: Cell::default(), value: PhantomData }
+        Join(Meeting::new(T::TRACED, None), PhantomData)
     }
 
-    /// Opens a block that [`Join::leave`] can leave.
+    /// Opens a block that [`Meeting::leave`] can leave.
     pub fn scope() -> Join<T> {
-        let join = Join::branches();
-        open(Opening::Scope(join.label));
-        join
+        Join(Meeting::new(T::TRACED, Some(Opening::Scope)), PhantomData)
     }
 
     /// Opens `loop {`.
     pub fn repeat() -> Join<T> {
-        let join = Join::branches();
-        open(Opening::Loop(join.label));
-        join
+        Join(Meeting::new(T::TRACED, Some(Opening::Loop)), PhantomData)
     }
 
     pub fn set(&self, value: Val<T>) {
-        if T::TRACED.is_some() {
-            let value = value.0.sym();
+        self.0.bring(value.0);
+    }
+
+    /// Closes the block, and gives the value that was set.
+    pub fn end(self) -> Val<T> {
+        Val::new(self.0.close())
+    }
+}
+
+impl<T> Deref for Join<T> {
+    type Target = Meeting;
+
+    fn deref(&self) -> &Meeting {
+        &self.0
+    }
+}
+
+impl Meeting {
+    fn new(ty: Option<Type>, opening: Option<fn(Label) -> Opening>) -> Meeting {
+        let (label, var) = with(|tracer| (tracer.builder.label(), ty.map(|ty| tracer.builder.var(ty))));
+        opening.into_iter().for_each(|opening| open(opening(label)));
+        Meeting {
+            label,
+            slot: var.map_or(Handle::Unit, |var| Handle::at(Root::Var(var).into())),
+            latest: Cell::default(),
+        }
+    }
+
+    fn bring(&self, value: Handle) {
+        if self.slot != Handle::Unit {
+            let value = value.sym();
             self.slot.store(value);
             self.latest.set([self.latest.get()[1], Some(value.0)]);
         }
@@ -94,11 +133,10 @@ impl<T: Traceable> Join<T> {
         end();
     }
 
-    /// Closes the block, and gives the value that was set.
-    pub fn end(self) -> Val<T> {
-        let (cond, joined) = (with(|tracer| tracer.close()), Val::new(self.slot).value());
+    fn close(&self) -> Handle {
+        let (cond, joined) = (with(|tracer| tracer.close()), self.slot.value());
         if let (Some(cond), [Some(then), Some(otherwise)]) = (cond, self.latest.get()) {
-            let value = joined.0.sym().0;
+            let value = joined.sym().0;
             with(|tracer| tracer.builder.describe(value, Op::Select(cond, then, otherwise)));
         }
         joined
@@ -190,15 +228,6 @@ impl Ways {
 pub struct Call(());
 
 impl Call {
-    /// Refuses a call by path that has reached the twin of another function than rustc resolved. A plain function
-    /// can hide a `#[device]` one among values, and leave its twin in sight among types.
-    pub fn check(resolved: Option<TypeId>, original: TypeId) {
-        if resolved.is_some_and(|resolved| resolved != original) {
-            let message = "this function is not `#[device]`, and hides one of the same name that is";
-            with(|tracer| tracer.fail(Error::unsupported, &format!("{message}; mark it `#[device]`, or rename it")));
-        }
-    }
-
     /// `None` if the call must not be traced, because the closure has failed or is past a limit.
     pub fn enter() -> Option<Call> {
         with(|tracer| tracer.enter_call()).then(|| Call(()))

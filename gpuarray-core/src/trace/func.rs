@@ -13,7 +13,7 @@ use super::{Handle, Of, Sym, Val, tracer};
 use crate::element::{Element, Type, Word, Words, for_tuples};
 use crate::error::Caller;
 use crate::ir::Interned;
-use crate::{Device, Few, Result};
+use crate::{Device, Error, Few, Result};
 
 /// An array that a closure indexes. The function names it by its position among these.
 #[derive(Clone)]
@@ -32,17 +32,24 @@ pub(crate) struct Closure {
 }
 
 impl Closure {
+    // Each of these is generic only at its surface, since a user's crate compiles what is generic anew for each closure.
+
     pub fn trace(params: &[Type], at: Caller, body: impl FnOnce(&[Sym]) -> Sym) -> Result<Closure> {
-        tracer::record(params, at, |args| smallvec::smallvec![body(args)]).map(|(closure, _)| closure)
+        let mut body = Some(body);
+        Closure::trace_erased(params, at, &mut |args| body.take().map(|body| body(args)))
     }
 
     /// A closure that is run for its writes, and gives nothing.
-    pub fn trace_effects(params: &[Type], at: Caller, body: impl FnOnce(&[Sym])) -> Result<Closure> {
-        let effects = |args: &[Sym]| {
+    pub fn trace_effects(params: &[Type], at: Caller, mut body: impl FnMut(&[Sym])) -> Result<Closure> {
+        Closure::trace_erased(params, at, &mut |args| {
             body(args);
-            Few::new()
-        };
-        tracer::record(params, at, effects).map(|(closure, _)| closure)
+            None
+        })
+    }
+
+    /// `body` is called once.
+    fn trace_erased(params: &[Type], at: Caller, body: &mut dyn FnMut(&[Sym]) -> Option<Sym>) -> Result<Closure> {
+        tracer::record(params, at, &mut |args| body(args).into_iter().collect()).map(|(closure, _)| closure)
     }
 
     /// One of the library's own operations, which `name` and the type `K` together identify. It is traced once on each
@@ -54,11 +61,30 @@ impl Closure {
         at: Caller,
         body: impl FnOnce(&[Sym]) -> Sym,
     ) -> Result<Closure> {
+        let mut body = Some(body);
         let key = (TypeId::of::<K>(), name.as_ptr().addr(), name.len());
+        Closure::builtin_erased(key, params, at, &mut |args| body.take().map(|body| body(args)))
+    }
+
+    #[inline(never)]
+    pub fn builtin_erased(
+        key: BuiltinKey,
+        params: &[Type],
+        at: Caller,
+        body: &mut dyn FnMut(&[Sym]) -> Option<Sym>,
+    ) -> Result<Closure> {
         match known_builtin(key, at) {
             Some((function, captures)) => Ok(Closure { function, captures, arrays: Vec::new() }),
-            None => Closure::trace(params, at, body).inspect(|closure| keep_builtin(key, at, closure)),
+            None => Closure::trace_erased(params, at, body).inspect(|closure| keep_builtin(key, at, closure)),
         }
+    }
+
+    /// The same closure for a use in which a failed assertion has no element to name.
+    pub fn of_no_element(mut self) -> Closure {
+        if self.function.summary.asks_position {
+            self.function = self.function.with_position(false);
+        }
+        self
     }
 
     pub fn result_type(&self) -> Type {
@@ -66,8 +92,8 @@ impl Closure {
     }
 }
 
-/// A type, and the address and length of a name.
-type BuiltinKey = (TypeId, usize, usize);
+/// A type, and two numbers, such as the address and length of a name.
+pub(crate) type BuiltinKey = (TypeId, usize, usize);
 
 /// A function, and for each line that has used it, the number of its first site.
 type Builtin = (Interned, FxHashMap<usize, Word>);
@@ -99,11 +125,12 @@ fn keep_builtin(key: BuiltinKey, at: Caller, closure: &Closure) {
 
 /// A closure that a device can run, from the arguments `A` (a tuple) to `R`. Made by `func!`.
 ///
-/// It holds the values that its captured variables had when it was made.
+/// It holds the values that its captured variables had when it was made. Another closure may capture it, and
+/// call it as `f.call(x, y)`, so host code can be generic over a closure that its caller supplies.
 #[derive(Clone)]
 pub struct Func<A, R> {
     pub(crate) closure: Result<Closure>,
-    signature: PhantomData<fn(A) -> R>,
+    pub(super) signature: PhantomData<fn(A) -> R>,
 }
 
 impl<A, R> fmt::Debug for Func<A, R> {
@@ -117,45 +144,81 @@ impl<A: Element, R: Element> Func<A, R> {
     #[doc(hidden)]
     #[track_caller]
     pub fn trace(body: &mut dyn FnMut(Args<A>) -> Val<R>) -> Func<A, R> {
-        let params: Few<Type> = (0..A::TYPE.part_count()).map(|k| A::TYPE.part(k).0).collect();
-        let closure = Closure::trace(&params, Location::caller(), |args| {
-            body(Args::from_handles(args.iter().map(|&arg| arg.into()))).0.sym()
-        });
+        let closure = trace_tuple(A::TYPE, Location::caller(), &mut |args| body(Args::from_handles(args)).0);
         Func { closure, signature: PhantomData }
     }
 }
 
+/// Traces a closure whose parameters are the parts of the tuple `params`.
+fn trace_tuple(params: Type, at: Caller, body: &mut dyn FnMut(&[Handle]) -> Handle) -> Result<Closure> {
+    let params: Few<Type> = (0..params.part_count()).map(|k| params.part(k).0).collect();
+    Closure::trace(&params, at, |args| body(&args.iter().map(|&arg| arg.into()).collect::<Few<_, 12>>()).sym())
+}
+
 /// The arguments of a call, whose types are those of the tuple `A`.
-pub struct Args<A> {
-    handles: Few<Handle>,
-    /// The function that rustc resolved, if it was called by its path.
-    callee: Option<TypeId>,
+pub struct Args<'a, A> {
+    handles: &'a [Handle],
+    /// The function that rustc resolved, if it was called by its path: the id and the name of its item's type.
+    callee: Option<(TypeId, &'static str)>,
     types: PhantomData<fn() -> A>,
 }
 
-impl<A> Args<A> {
-    pub(crate) fn from_handles(handles: impl IntoIterator<Item = Handle>) -> Args<A> {
-        Args { handles: handles.into_iter().collect(), callee: None, types: PhantomData }
+/// The path in the name of a type, without the generic arguments.
+fn path_in(name: &str) -> &str {
+    name.split('<').next().unwrap_or(name)
+}
+
+/// A plain function can hide a `#[device]` one among values, and leave its twin in sight among types.
+fn refuse_hidden() {
+    let message = "this function is not `#[device]`, and hides one of the same name that is";
+    tracer::with(|tracer| tracer.fail(Error::unsupported, &format!("{message}; mark it `#[device]`, or rename it")));
+}
+
+impl<'a, A> Args<'a, A> {
+    pub(crate) fn from_handles(handles: &'a [Handle]) -> Args<'a, A> {
+        Args { handles, callee: None, types: PhantomData }
     }
 
-    pub fn new(_types: &Of<A>, handles: &[Handle]) -> Args<A> {
-        Args::from_handles(handles.iter().copied())
+    pub fn new(_types: &Of<A>, handles: &'a [Handle]) -> Args<'a, A> {
+        Args::from_handles(handles)
     }
 
-    pub fn calling(self, callee: TypeId) -> Args<A> {
-        Args { callee: Some(callee), ..self }
+    pub fn calling<F: Any>(self, _function: &F) -> Args<'a, A> {
+        Args { callee: Some((TypeId::of::<F>(), std::any::type_name::<F>())), ..self }
     }
 
-    pub fn callee(&self) -> Option<TypeId> {
-        self.callee
+    pub(super) fn callee(&self) -> Option<TypeId> {
+        self.callee.map(|(id, _)| id)
+    }
+
+    pub(super) fn callee_path(&self) -> &'static str {
+        self.callee.map_or("", |(_, name)| path_in(name))
+    }
+
+    /// Refuses a call by path that has reached the twin of `original`, if rustc resolved another function.
+    pub fn check(&self, original: TypeId) {
+        if self.callee().is_some_and(|resolved| resolved != original) {
+            refuse_hidden();
+        }
+    }
+
+    /// The same for a function that its twin cannot name, given the name of the twin's type.
+    pub fn check_name(&self, twin: &str) {
+        if self.callee.is_some() && self.callee_path() != path_in(twin) {
+            refuse_hidden();
+        }
     }
 
     pub fn host(&self) -> A {
         unreachable!("a witness never runs")
     }
 
-    pub fn handles(&self) -> &[Handle] {
-        &self.handles
+    pub fn handle(&self, k: usize) -> Handle {
+        self.handles[k]
+    }
+
+    pub fn handles(&self) -> &'a [Handle] {
+        self.handles
     }
 }
 
@@ -171,7 +234,7 @@ macro_rules! twin {
         #[doc(hidden)]
         impl $(<$param: $($bound)*>)? $name $(<$param>)? {
             $visibility fn __device_call(args: $crate::trace::Args<($($ty,)*)>) -> $crate::trace::Val<$result> {
-                $crate::trace::Call::check(args.callee(), $crate::trace::resolution::function_id(&$name $(::<$param>)?));
+                args.check($crate::trace::resolution::function_id(&$name $(::<$param>)?));
                 let &[$($arg),*] = args.handles() else { unreachable!("the witness has these arguments") };
                 $(let $arg = $arg.sym();)*
                 $crate::trace::Val::new($body)
@@ -199,23 +262,6 @@ macro_rules! append {
     };
 }
 for_tuples!(append);
-
-/// A function that takes the parts of the tuple `A`, as a witness for a name that stands for a closure.
-#[diagnostic::on_unimplemented(message = "this function cannot be called with the arguments `{A}`")]
-pub trait Callable<A, R> {
-    fn witness(self, args: A) -> R;
-}
-
-macro_rules! callable {
-    ($($ty:ident $_other:ident $k:tt),+) => {
-        impl<F: FnOnce($($ty),+) -> R, R, $($ty),+> Callable<($($ty,)+), R> for F {
-            fn witness(self, args: ($($ty,)+)) -> R {
-                self($(args.$k),+)
-            }
-        }
-    };
-}
-for_tuples!(callable);
 
 #[diagnostic::on_unimplemented(
     message = "a device closure can only call functions marked `#[device]`",

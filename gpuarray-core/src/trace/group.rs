@@ -73,9 +73,9 @@ pub(crate) fn trace(
     grid: &Groups,
     threads: [usize; 3],
     at: Caller,
-    body: impl FnOnce(),
+    mut body: impl FnMut(),
 ) -> Result<(Closure, Rc<Needs>)> {
-    let (closure, needs) = record(&[Type::U32; 4], at, |params| {
+    let (closure, needs) = record(&[Type::U32; 4], at, &mut |params| {
         let (thread, mut inside) = (params[0], Sym::boolean(true));
         thread.promise((0, grid.threads_each() as i128 - 1));
         let ids = std::array::from_fn(|axis| {
@@ -160,6 +160,7 @@ pub(crate) fn thread_and_width(name: &str) -> [Sym; 2] {
 }
 
 pub(crate) fn shared(ty: Type, len: Sym) -> Handle {
+    super::arrays::check_zero_is_value(ty);
     let known = in_kernel("shared", |_| ()).and_then(|()| known(len, "the length of a shared array"));
     let (len, varies) = known.unwrap_or((0, false));
     // A failed check reads element 0, and the memory is cleared 16 bytes at a time.

@@ -1,6 +1,7 @@
 //! What a name or an expression of a closure stands for, with its Rust type erased.
 
 use super::Sym;
+use super::object::joined;
 use super::tracer::with;
 use crate::Error;
 use crate::element::Type;
@@ -16,6 +17,8 @@ pub enum Handle {
     Place(u32, Option<Value>),
     /// An array in device memory.
     Array(u32),
+    /// One of the recording's objects.
+    Object(u32),
 }
 
 impl From<Sym> for Handle {
@@ -36,6 +39,7 @@ impl Handle {
         match self {
             Handle::Value(value) => Root::Value(value).into(),
             Handle::Place(place, _) => with(|tracer| tracer.places[place as usize].clone()),
+            Handle::Object(_) => Root::Value(joined(&self.parts().expect("only elements have places")).0).into(),
             Handle::Unit | Handle::Array(_) => unreachable!("only elements have places"),
         }
     }
@@ -113,12 +117,13 @@ impl Handle {
     pub(super) fn value(self) -> Handle {
         match self {
             Handle::Place(..) => self.sym().into(),
+            Handle::Object(_) if self.parts().is_some() => self.sym().into(),
             other => other,
         }
     }
 
     pub(super) fn local(self) -> Handle {
-        if let Handle::Array(_) = self {
+        if matches!(self, Handle::Array(_) | Handle::Object(_)) && self.parts().is_none() {
             return self;
         }
         let (value, ty) = (self.sym(), self.ty());
@@ -128,7 +133,7 @@ impl Handle {
 
     pub(super) fn alias(self) -> Handle {
         match self {
-            Handle::Array(_) | Handle::Unit => self,
+            Handle::Array(_) | Handle::Object(_) | Handle::Unit => self,
             // `&mut` of a temporary.
             _ if matches!(self.place().root, Root::Value(_)) => self.local(),
             // What it held may change through the alias.
@@ -138,6 +143,12 @@ impl Handle {
     }
 
     pub(super) fn position(self, k: usize, from_end: bool) -> Handle {
-        self.part(Part::Fixed(if from_end { self.ty().part_count() - 1 - k } else { k } as u32))
+        let k = if from_end { self.ty().part_count() - 1 - k } else { k };
+        self.parts().map_or_else(|| self.part(Part::Fixed(k as u32)), |parts| parts[k])
+    }
+
+    /// The item of a local array at an index that is in bounds.
+    pub(super) fn item(self, index: Sym) -> Handle {
+        self.part(index.known().map_or(Part::Indexed(index.0), |k| Part::Fixed(k as u32)))
     }
 }

@@ -8,12 +8,16 @@
 
 mod arrays;
 mod capture;
+mod equality;
 mod flow;
-mod for_loop;
 mod func;
+mod functions;
 pub(crate) mod group;
 mod handle;
+mod iterator;
+mod messages;
 pub mod methods;
+mod object;
 pub mod op;
 pub mod procedure;
 pub mod program;
@@ -21,27 +25,43 @@ mod proofs;
 mod ranges;
 mod recall;
 pub mod resolution;
+mod span;
 mod sym;
 mod tracer;
 mod val;
+mod variants;
+mod witnesses;
 
-pub use arrays::{ArrayMut, ArrayRef, Indexable, no_indices};
+pub use arrays::{ArrayMut, ArrayRef, Indexable, Readable, no_indices};
 pub(crate) use arrays::{ArrayView, atomic, element};
 pub use capture::{Capture, Directly, capture, capture_item, constant, form_of, host_call};
 pub(crate) use flow::iterate;
-pub use flow::{Call, Join, Sides, Ways, assert, branch, end, otherwise};
-pub use for_loop::Range;
-pub use func::{Append, Args, Callable, DeviceFunction, Func, NotDevice};
+pub use flow::{Call, Join, Sides, Tests, Ways, branch, end, otherwise, unless};
+pub use func::{Append, Args, DeviceFunction, Func, NotDevice};
 pub(crate) use func::{CapturedArray, Closure, twin};
+pub use functions::{DeviceFn, Function, TakesTuple, erased};
 pub use handle::Handle;
+pub use messages::{assert, assert_showing, print};
+pub use methods::InLibrary;
 pub(crate) use recall::recalled;
 pub use recall::{recall, recall_closure};
 pub(crate) use sym::Sym;
 pub(crate) use tracer::fail_with;
 pub use tracer::here;
-pub use val::{AsReceiver, Bindable, Of, Receiver, Traceable, Val, never, unit};
+pub use val::{AsReceiver, Bindable, Of, Outcome, Receiver, Traceable, Val, message, never, unit};
+pub use variants::{Constructor, construct, record};
+pub use witnesses::{Iter, begin_for};
+
+/// What the `impl` of a trait that is not `#[device]` expands through.
+#[doc(hidden)]
+#[macro_export]
+macro_rules! __plain_trait {
+    ({ $($plain:tt)* } $($for_device_traits:tt)*) => { $($plain)* };
+}
+pub use __plain_trait as plain_trait;
 
 /// A witness imports these by glob and calls one, so that rustc finds a user's macro of the same name ambiguous.
 pub mod std_macros {
     pub use std::{assert, assert_eq, assert_ne, cfg, debug_assert, debug_assert_eq, debug_assert_ne, matches};
+    pub use std::{dbg, eprint, eprintln, print, println};
 }

@@ -3,10 +3,11 @@
 //! The whole program is recorded as one function, which the host runs. Nothing about its arguments is known
 //! meanwhile, so the one recording serves every call, and can be exported.
 
-use super::for_loop::Range;
+use super::iterator::Source;
 use super::program::{ArrayKind, Names, ParFor, Parameter, Passing, Procedure, ProgramArray};
+use super::span::Span;
 use super::tracer::{Tracer, record, with};
-use super::{Args, ArrayMut, ArrayRef, Handle, Join, Sym, Traceable, Val};
+use super::{ArrayMut, ArrayRef, Handle, Iter, Join, Sym, Traceable, Val};
 use crate::element::{Element, Integer, Scalar, Type, check_element};
 use crate::error::Caller;
 use crate::ir::{Action, Binary, Op, Opening, Place, Root, Stmt, Value, Var};
@@ -41,7 +42,7 @@ pub fn procedure<R: Traceable>(
     body: fn() -> Val<R>,
 ) -> Result<Procedure> {
     let mut ending = None;
-    let (closure, _) = record(&[], at, |_| {
+    let (closure, _) = record(&[], at, &mut |_| {
         with(|tracer| tracer.draft = Some(Box::default()));
         let given = body();
         let mut results: Vec<Sym> = drafting(|draft| draft.updated.clone()).into_iter().map(Handle::sym).collect();
@@ -106,7 +107,7 @@ pub fn output_scalar<T: Element>(name: &'static str) -> Val<T> {
 /// Notes what the user calls a value, a variable or an array. The first name stays.
 pub fn named(handle: Handle, name: &'static str) {
     let root = match handle {
-        Handle::Unit => return,
+        Handle::Unit | Handle::Object(_) => return,
         Handle::Array(array) => {
             return drafting(|draft| {
                 draft.arrays.get_mut(array as usize).map_or((), |array| _ = array.name.get_or_insert(name))
@@ -138,44 +139,29 @@ pub(crate) fn temporary(ty: Type, len: Sym) -> Handle {
     if !on_host("`temporary` cannot allocate", "allocate before it, or use a local array `[0; K]`") {
         return Handle::line(ty, len);
     }
+    super::arrays::check_zero_is_value(ty);
     let number = drafting(|draft| draft.arrays.len() as u32);
     act(Action::Allocate(number), Type::BOOL, &[len.0]);
     array(ty, len, ArrayKind::Temporary)
 }
 
-/// `std::mem::swap`.
-pub fn swap<A>(args: Args<A>) -> Val<()> {
-    match *args.handles() {
-        [Handle::Array(a), Handle::Array(b)] if on_host("`swap` cannot exchange arrays", "swap them after it") => {
-            let lengths = drafting(|draft| {
-                [a, b].map(|k| {
-                    draft
-                        .arrays
-                        .get(k as usize)
-                        .filter(|array| array.kind == ArrayKind::Temporary)
-                        .map(|array| array.len)
-                })
-            });
-            let [Some(first), Some(second)] = lengths else {
-                with(|tracer| {
-                    tracer.fail(Error::unsupported, "of arrays, `swap` can exchange only two from `temporary`")
-                });
-                return super::unit();
-            };
-            if first != second {
-                Sym(first).eq(Sym(second)).or_fault("`swap` needs two arrays of one length");
-            }
-            act(Action::Swap(a, b), Type::BOOL, &[]);
-        }
-        [Handle::Array(_), _] => {}
-        [a, b] => {
-            let (first, second) = (a.sym(), b.sym());
-            a.store(second);
-            b.store(first);
-        }
-        _ => unreachable!("the witness has two arguments"),
+/// `std::mem::swap` of two arrays.
+pub(super) fn swap(a: u32, b: u32) -> Handle {
+    if !on_host("`swap` cannot exchange arrays", "swap them after it") {
+        return Handle::Unit;
     }
-    super::unit()
+    let length = |draft: &Draft, k: u32| {
+        draft.arrays.get(k as usize).filter(|array| array.kind == ArrayKind::Temporary).map(|array| array.len)
+    };
+    let [Some(first), Some(second)] = drafting(|draft| [a, b].map(|k| length(draft, k))) else {
+        with(|tracer| tracer.fail(Error::unsupported, "of arrays, `swap` can exchange only two from `temporary`"));
+        return Handle::Unit;
+    };
+    if first != second {
+        Sym(first).eq(Sym(second)).or_fault("`swap` needs two arrays of one length");
+    }
+    act(Action::Swap(a, b), Type::BOOL, &[]);
+    Handle::Unit
 }
 
 impl Tracer {
@@ -234,8 +220,8 @@ impl Parallel {
     /// Opens the body, and gives the number of its round.
     fn begin(count: Sym) -> (Parallel, Sym) {
         if !with(|tracer| tracer.is_on_host()) {
-            let (join, round) = Range::<u64>::exclusive(Val::new(count.like(0.0)), Val::new(count)).begin();
-            return (Parallel(Rounds::Loop(join)), round.0.sym());
+            let (join, round) = Source::range(Span::Plain(count.like(0.0), count)).begin();
+            return (Parallel(Rounds::Loop(join)), round.sym());
         }
         let (round, at) = with(|tracer| {
             let (first_own, label) = (tracer.builder.function.vars.len() as u32, tracer.builder.label());
@@ -247,13 +233,23 @@ impl Parallel {
         (Parallel(Rounds::Kernel { count, at }), round)
     }
 
-    pub fn over_range<T: Integer>(range: Range<T>) -> (Parallel, Val<T>) {
-        if !with(|tracer| tracer.is_on_host()) {
-            let (join, item) = range.begin();
-            return (Parallel(Rounds::Loop(join)), item);
-        }
-        let (parallel, round) = Parallel::begin(range.count());
-        (parallel, Val::new(range.item(round)))
+    pub fn over_range<T: Integer>(range: Val<Iter<T>>) -> (Parallel, Val<T>) {
+        let (parallel, item) = match Source::of(range.0) {
+            Source::Indexed(span, item) if with(|tracer| tracer.is_on_host()) && !span.is_endless() => {
+                let (parallel, round) = Parallel::begin(span.count());
+                (parallel, item(span.item(round)))
+            }
+            source => {
+                if with(|tracer| tracer.is_on_host()) {
+                    let advice =
+                        "a `par_for` runs over a range, with `rev`, `skip` and `step_by`; do the rest in its body";
+                    with(|tracer| tracer.fail(Error::unsupported, advice));
+                }
+                let (join, item) = source.begin();
+                (Parallel(Rounds::Loop(join)), item)
+            }
+        };
+        (parallel, Val::new(item))
     }
 
     /// Over each index of a shape, in row-major order.

@@ -12,6 +12,7 @@ use std::rc::Rc;
 use rustc_hash::FxHashMap;
 
 use super::arrays::Array;
+use super::functions::Inlined;
 use super::group::Needs;
 use super::proofs::{Proof, Proofs};
 use super::ranges::Facts;
@@ -31,6 +32,7 @@ type Key = (TypeId, usize, Option<usize>);
 pub(super) struct Setting {
     function: Function,
     arrays: Vec<Array>,
+    funcs: Vec<Inlined>,
     arguments: Vec<Handle>,
 }
 
@@ -66,12 +68,16 @@ thread_local! {
 
 /// Whether the body that `B` stands for is known for these arguments, and so need not be run.
 pub fn recall<B: 'static>(_body: B, arguments: &[Handle]) -> bool {
-    with(|tracer| tracer.recall(TypeId::of::<B>(), None, arguments))
+    recall_erased(TypeId::of::<B>(), &[], arguments)
 }
 
 /// The same for a closure, which has been given `arguments` and has made `captures`.
-pub fn recall_closure<B: 'static, A>(body: B, arguments: &Args<A>, captures: &[Handle]) -> bool {
-    recall(body, &arguments.handles().iter().chain(captures).copied().collect::<Few<_, 16>>())
+pub fn recall_closure<B: 'static, A>(_body: B, arguments: &Args<A>, captures: &[Handle]) -> bool {
+    recall_erased(TypeId::of::<B>(), arguments.handles(), captures)
+}
+
+fn recall_erased(body: TypeId, arguments: &[Handle], captures: &[Handle]) -> bool {
+    with(|tracer| tracer.recall(body, None, &arguments.iter().chain(captures).copied().collect::<Few<_, 16>>()))
 }
 
 /// Gives what `body` records, or a placeholder if it is known. `B` is a type that stands for it. It may depend only on what
@@ -99,7 +105,7 @@ impl Tracer {
         self.reads_host = false;
         self.proofs.log.clear();
         let (function, arrays) = (self.builder.function.clone(), self.arrays.clone());
-        let setting = Box::new(Setting { function, arrays, arguments: arguments.to_vec() });
+        let setting = Box::new(Setting { function, arrays, funcs: self.funcs.clone(), arguments: arguments.to_vec() });
         let (words, facts, sources) = (self.captures.len(), self.proofs.facts.clone(), self.sources.len());
         self.start = Some(Start::Anew { key, setting, words, facts, sources });
         if let Some(inside) = self.group.as_ref().map(|group| group.inside) {
@@ -109,8 +115,12 @@ impl Tracer {
     }
 
     fn is_served_by(&self, known: &mut Known, arguments: &[Handle]) -> bool {
-        let Setting { function, arrays, arguments: its_arguments } = &known.setting;
-        if *function != self.builder.function || *arrays != self.arrays || its_arguments != arguments {
+        let Setting { function, arrays, funcs, arguments: its_arguments } = &known.setting;
+        if *function != self.builder.function
+            || *arrays != self.arrays
+            || *funcs != self.funcs
+            || its_arguments != arguments
+        {
             return false;
         }
         if known.proofs.is_empty() {

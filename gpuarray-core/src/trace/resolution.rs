@@ -161,10 +161,8 @@ impl<P> Origin for InTrait<P> {
 /// that need no check.
 pub struct Lookup<K, O = Inherent>(PhantomData<(K, O)>);
 
-impl<K, O> Default for Lookup<K, O> {
-    fn default() -> Self {
-        Lookup(PhantomData)
-    }
+impl<K, O> Lookup<K, O> {
+    pub const NEW: Self = Lookup(PhantomData);
 }
 
 type Receivers<'a, T, U, A, B, C> = (Pick<A, T, U>, Pick<B, &'a T, U>, Pick<C, &'a mut T, U>);
@@ -193,7 +191,9 @@ impl<K: Takes, O: Origin> Lookup<K, O> {
 }
 
 /// Holds if Rust has the operator `O` for `Self` and `R`.
-pub trait HasOperator<O, R> {}
+pub trait HasOperator<O, R> {
+    type Gives;
+}
 
 /// The forms that select an operator's `impl`, given those that its operands are written in.
 pub trait Selects<F, G> {

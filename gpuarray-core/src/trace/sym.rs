@@ -34,6 +34,7 @@ impl Sym {
 
     pub fn zero(ty: Type) -> Sym {
         match ty.kind() {
+            _ if ty.is_enum() => Sym::variant(ty, ty.zero_variant(), None),
             Kind::Scalar(scalar) => Sym::bits(scalar, 0),
             Kind::Array(item, _) => Sym::define(ty, Op::Repeat(Sym::zero(item).0)),
             Kind::Record(_, fields) => Sym::make(ty, fields.iter().map(|field| Sym::zero(field.ty))),

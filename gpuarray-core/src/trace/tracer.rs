@@ -6,7 +6,9 @@ use std::panic::Location;
 use std::rc::Rc;
 
 use super::arrays::Array;
+use super::functions::Inlined;
 use super::group::{Group, Needs};
+use super::object::Object;
 use super::procedure::Draft;
 use super::proofs::{Proof, Proofs};
 use super::recall::Start;
@@ -25,6 +27,9 @@ pub(super) struct Tracer {
     pub builder: Builder,
     /// The places that handles refer to.
     pub places: Vec<Place>,
+    pub objects: Vec<Object>,
+    /// The `Func`s that have been captured.
+    pub funcs: Vec<Inlined>,
     /// The arrays that the closure indexes.
     pub arrays: Vec<Array>,
     /// Where they come from. Those that a kernel makes for itself come later, and have no source.
@@ -85,7 +90,7 @@ pub fn here() {
 pub(super) fn record(
     params: &[Type],
     at: Caller,
-    body: impl FnOnce(&[Sym]) -> Few<Sym>,
+    body: &mut dyn FnMut(&[Sym]) -> Few<Sym>,
 ) -> Result<(Closure, Option<Rc<Needs>>)> {
     /// Goes back to the recording outside this one, even if an expression that the closure captures panics.
     struct Close(Option<Box<Tracer>>);
@@ -110,6 +115,8 @@ impl Tracer {
         Box::new(Tracer {
             builder: Builder::default(),
             places: Vec::new(),
+            objects: Vec::new(),
+            funcs: Vec::new(),
             sources: Vec::new(),
             arrays: Vec::new(),
             read_only: Few::new(),
@@ -135,6 +142,8 @@ impl Tracer {
     fn clear(&mut self) {
         self.builder.clear();
         self.places.clear();
+        self.objects.clear();
+        self.funcs.clear();
         self.sources.clear();
         self.arrays.clear();
         self.read_only.clear();
@@ -291,10 +300,24 @@ impl Tracer {
     /// which shows in its `address`, is passed once.
     #[inline]
     pub fn add_capture<T: Element>(&mut self, value: &T, address: Option<usize>) -> u32 {
+        self.add_written(T::TYPE, &|out| pack::write(value, out), address)
+    }
+
+    /// The same for the value that `write` gives the bytes of.
+    pub fn add_written(&mut self, ty: Type, write: &dyn Fn(&mut [u8]), address: Option<usize>) -> u32 {
         let start = self.captures.len();
-        self.captures.resize(start + T::TYPE.words(), [0; 8]);
-        pack::write(value, self.captures[start..].as_flattened_mut());
-        self.keep_capture(T::TYPE, start, address)
+        self.captures.resize(start + ty.words(), [0; 8]);
+        write(self.captures[start..].as_flattened_mut());
+        self.keep_capture(ty, start, address)
+    }
+
+    /// Makes the captures of another function its own, in order.
+    pub fn add_captures(&mut self, types: &[Type], mut words: &[Word]) {
+        for &ty in types {
+            let start = self.captures.len();
+            self.captures.extend_from_slice(words.split_off(..ty.words()).expect("each capture has its words"));
+            self.keep_capture(ty, start, None);
+        }
     }
 
     fn keep_capture(&mut self, ty: Type, start: usize, address: Option<usize>) -> u32 {

@@ -6,28 +6,31 @@ use std::panic::Location;
 use half::{bf16, f16};
 
 use super::methods::Half;
+use super::object::Object;
+use super::resolution::{Form, any};
 use super::tracer::with;
+use super::variants::make;
 use super::{Handle, Indexable, Sym};
-use crate::Error;
-use crate::element::{Element, Field, Kind, Type, pack};
+use crate::element::{Element, Type, pack};
 use crate::ir::{Op, Value};
+use crate::{Error, Result};
 
 /// What an expression in a closure can give: an element, or `()`.
 #[diagnostic::on_unimplemented(
     message = "a device closure cannot compute with `{Self}`",
-    note = "use numbers, `bool`, and tuples, arrays and `#[derive(Element)]` structs of them"
+    note = "use numbers, `bool`, and tuples, arrays, `Option`s and `#[derive(Element)]` types of them"
 )]
-pub trait Traceable {
+pub trait Traceable: Sized {
     const TRACED: Option<Type>;
 
     /// The value that has these bytes on a device.
-    fn from_bytes(bytes: &[u8]) -> Self;
+    fn from_bytes(bytes: &[u8]) -> Result<Self>;
 }
 
 impl<T: Element> Traceable for T {
     const TRACED: Option<Type> = Some(T::TYPE);
 
-    fn from_bytes(bytes: &[u8]) -> T {
+    fn from_bytes(bytes: &[u8]) -> Result<T> {
         pack::unpack(bytes)
     }
 }
@@ -35,13 +38,26 @@ impl<T: Element> Traceable for T {
 impl Traceable for () {
     const TRACED: Option<Type> = None;
 
-    fn from_bytes(_: &[u8]) {}
+    fn from_bytes(_: &[u8]) -> Result<()> {
+        Ok(())
+    }
 }
 
-/// What `let mut` can hold: an element, or an array that the code has made for itself.
+/// What a built-in method or an inner closure can give, which may also be an iterator or an array.
+#[diagnostic::on_unimplemented(message = "a device closure cannot compute with `{Self}`")]
+pub trait Outcome {
+    const ELEMENT: Option<Type>;
+}
+
+#[diagnostic::do_not_recommend]
+impl<T: Traceable> Outcome for T {
+    const ELEMENT: Option<Type> = T::TRACED;
+}
+
+/// What `let mut` can hold: an element, a closure, or an array that the code has made for itself.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` cannot be held in a variable on a device",
-    note = "variables hold numbers, `bool`, and tuples, arrays and `#[derive(Element)]` structs of them"
+    note = "variables hold numbers, `bool`, and tuples, arrays, `Option`s and `#[derive(Element)]` types of them"
 )]
 pub trait Bindable {}
 
@@ -107,6 +123,14 @@ impl<T> Val<T> {
         unreachable!("a witness never runs")
     }
 
+    /// For a captured variable: the value behind the pointer that the variable is, if it is one.
+    pub fn host_as<F: Form>(self, _form: PhantomData<F>) -> F::Of<T>
+    where
+        T: 'static,
+    {
+        unreachable!("a witness never runs")
+    }
+
     pub fn host_mut<'a>(self) -> &'a mut T {
         unreachable!("a witness never runs")
     }
@@ -122,6 +146,11 @@ impl<T> Val<T> {
     /// Whether the struct has a field of this name, private or not.
     pub fn has_field(self, name: &str) -> bool {
         find_field(self.0.ty(), name).is_some()
+    }
+
+    /// The same. As an argument, this call is what rustc blames, and it has the span of the user's operator.
+    pub fn operand(self) -> Val<T> {
+        self
     }
 
     /// Reads a place.
@@ -169,6 +198,14 @@ pub trait AsReceiver<T> {
     fn receiver(self) -> T
     where
         T: Receiver;
+
+    /// The receiver of a witness, for a method that some types have a stand-in for.
+    fn restated(self) -> T
+    where
+        Self: Sized,
+    {
+        any()
+    }
 }
 
 impl<T> AsReceiver<T> for Val<T> {
@@ -201,28 +238,17 @@ impl<T: Element, const K: usize> Val<[T; K]> {
 
     /// `[item; K]`.
     pub fn repeat(item: Val<T>) -> Self {
-        with(|tracer| tracer.reserve(<[T; K]>::TYPE, false));
-        Val::new(Sym::define(<[T; K]>::TYPE, Op::Repeat(item.0.sym().0)))
+        Val::new(repeat(<[T; K]>::TYPE, item.0))
     }
 }
 
-fn make(ty: Type, parts: &[Handle]) -> Sym {
+fn repeat(ty: Type, item: Handle) -> Sym {
     with(|tracer| tracer.reserve(ty, false));
-    Sym::make(ty, parts.iter().map(|part| part.sym()))
+    Sym::define(ty, Op::Repeat(item.sym().0))
 }
 
-fn make_record(ty: Type, given: &[(&str, Handle)], base: Option<Handle>) -> Sym {
-    let Kind::Record(_, fields) = ty.kind() else { unreachable!("the witness builds a struct") };
-    let field = |(k, field): (usize, &Field)| match given.iter().find(|(given, _)| *given == field.name) {
-        Some((_, value)) => *value,
-        None => base.expect("the witness has every field").value().position(k, false),
-    };
-    make(ty, &fields.iter().enumerate().map(field).collect::<Vec<_>>())
-}
-
-fn find_field(ty: Type, name: &str) -> Option<(usize, &'static Field)> {
-    let Kind::Record(_, fields) = ty.kind() else { return None };
-    fields.iter().enumerate().find(|(_, field)| field.name == name)
+fn find_field(ty: Type, name: &str) -> Option<usize> {
+    (0..ty.part_count()).find(|&k| ty.part_name(k) == Some(name))
 }
 
 #[track_caller]
@@ -237,8 +263,8 @@ fn refuse_deref(whole: Type, name: &str) {
 
 #[track_caller]
 fn field(whole: Handle, name: &str, ty: Type) -> Handle {
-    match find_field(whole.ty(), name).filter(|(_, field)| field.ty == ty) {
-        Some((k, _)) => whole.position(k, false),
+    match find_field(whole.ty(), name).filter(|&k| whole.ty().part(k).0 == ty) {
+        Some(k) => whole.position(k, false),
         None => {
             refuse_deref(whole.ty(), name);
             Handle::variable(Sym::zero(ty))
@@ -256,6 +282,10 @@ impl<T> Of<T> {
 
     pub fn is(&self, _witness: T) {}
 
+    pub fn host(&self) -> T {
+        unreachable!("a witness never runs")
+    }
+
     pub fn same(&self, value: Val<T>) -> Val<T> {
         value
     }
@@ -268,7 +298,7 @@ impl<T> Of<T> {
     #[track_caller]
     pub fn check_own_field<W: Element>(&self, whole: &W, found: *const T, name: &str) {
         let offset = found.addr().wrapping_sub(std::ptr::from_ref(whole).addr());
-        if find_field(W::TYPE, name).is_some_and(|(_, field)| field.host_offset != offset) {
+        if find_field(W::TYPE, name).is_some_and(|k| W::TYPE.host_offset(k) != offset) {
             refuse_deref(W::TYPE, name);
         }
     }
@@ -290,11 +320,6 @@ impl<T: Element> Of<T> {
         Val::new(make(T::TYPE, parts))
     }
 
-    /// `T { name: value, ..base }`.
-    pub fn record(&self, fields: &[(&str, Handle)], base: Option<Val<T>>) -> Val<T> {
-        Val::new(make_record(T::TYPE, fields, base.map(|base| base.0)))
-    }
-
     /// `value as T`.
     pub fn cast(&self, value: Handle) -> Val<T> {
         Val::new(value.sym().cast_to::<T>())
@@ -304,8 +329,14 @@ impl<T: Element> Of<T> {
 impl Sym {
     /// `self as T`.
     pub(crate) fn cast_to<T: Element>(self) -> Sym {
-        self.cast(T::TYPE.scalar().expect("only scalars are cast"))
+        let number = if self.ty().is_enum() { self.part(0) } else { self };
+        number.cast(T::TYPE.scalar().expect("only scalars are cast"))
     }
+}
+
+/// The text that `expect` is given.
+pub fn message(text: &'static str) -> Val<&'static str> {
+    Val::new(Object::Message(text))
 }
 
 /// `()`.

@@ -5,23 +5,18 @@ use quote::{quote, quote_spanned};
 use syn::spanned::Spanned;
 use syn::{Expr, ExprCall, ExprMethodCall, ExprPath, Ident, PathArguments, Result};
 
+use super::arguments::Argument;
+use super::iteration::Item;
 use super::methods::{self, Called};
-use super::{Local, Lowering, bare, function_twin, hidden, method_twin, refuse, runtime, starts_upper};
+use super::{Lowering, bare, function_twin, hidden, method_twin, refuse, runtime, starts_upper};
+use crate::table::{Entry, Property};
 
 /// The types whose names do not start with a capital, and so would be taken for modules.
 const PRIMITIVES: [&str; 15] =
     ["bool", "i8", "i16", "i32", "i64", "isize", "u8", "u16", "u32", "u64", "usize", "f16", "bf16", "f32", "f64"];
 
-/// One argument of a call.
-struct Argument {
-    name: Ident,
-    value: TokenStream,
-    /// The argument in a witness, with the `&` that tracing erases.
-    witness: TokenStream,
-}
-
 /// The function at `path` as a value, whose type identifies it.
-fn function_item(path: &ExprPath) -> TokenStream {
+pub(super) fn function_item(path: &ExprPath) -> TokenStream {
     let (rt, segments) = (runtime(), &path.path.segments);
     // A module may have a primitive type's name, and then hides some of the type's functions but not their twins.
     let check = (segments.len() == 2 && path.qself.is_none() && is_primitive(&segments[0].ident)).then(|| {
@@ -32,39 +27,60 @@ fn function_item(path: &ExprPath) -> TokenStream {
     quote_spanned!(path.span()=> { use #rt::methods::traits::*; let #item = #path; #check #item })
 }
 
-fn is_primitive(name: &Ident) -> bool {
+pub(super) fn is_primitive(name: &Ident) -> bool {
     PRIMITIVES.iter().any(|primitive| name == primitive)
 }
 
-/// The twin of the function at `path`, called with `args`. `function` holds the function's item.
+/// Whether a module is spelled as one of the standard library's, whose functions' twins take no turbofish.
+fn is_standard(module: Option<&Ident>) -> bool {
+    module.is_some_and(|module| ["array", "cmp", "mem"].iter().any(|name| module == name))
+}
+
+/// The twin of the function at `path`, called with `args`. `function` refers to the function's item.
 ///
 /// Letter case tells a module from a type: `geom::dist` is a free function, and `Vec3::new` an associated one. A wrong
 /// guess finds no twin, or one that knows itself not to be that of `function`.
-fn twin_of(path: &ExprPath, function: &Ident, called: &mut Vec<Called>, args: TokenStream) -> TokenStream {
+pub(super) fn twin_of(
+    path: &ExprPath,
+    function: TokenStream,
+    called: &mut Vec<Called>,
+    args: TokenStream,
+) -> TokenStream {
     let (rt, at, segments) = (runtime(), path.span(), &path.path.segments);
     let last = segments.last().expect("a path has a segment");
     let (name, generics) = (&last.ident, &last.arguments);
-    let args = quote_spanned!(at=> #args.calling(#rt::resolution::function_id(&#function)));
+    let args = quote_spanned!(at=> #args.calling(#function));
     let owner = segments.iter().nth_back(1).map(|segment| &segment.ident);
     if path.qself.is_some() || owner.is_some_and(|owner| starts_upper(owner) || is_primitive(owner)) {
         called.push(Called::Function(name.clone()));
         let mut twin = path.clone();
         let last = twin.path.segments.last_mut().expect("a path has a segment");
         last.ident = function_twin(name);
-        if methods::is_generic_builtin(name) {
+        if Entry::of(name).has(Property::Generic) {
             last.arguments = PathArguments::None;
         }
         return quote_spanned!(at=> #twin(#args));
     }
-    // `use` brings in the type of this name: a `#[device]` function's, or a tuple struct. If there is none, the outer
-    // alias shows through, and `NotDevice` explains.
+    if starts_upper(name) {
+        // The pattern has the type of a tuple struct, of a variant's enum, or of a `#[device]` function's twin.
+        let owner = hidden("owner", at);
+        return quote_spanned!(at=> {
+            let #owner = #rt::Of::witness();
+            if false { match #owner.host() { #path { .. } => {}, _ => {} } }
+            #owner.construct(#args)
+        });
+    }
+    // `use` brings in the type of this name, which is a `#[device]` function's twin. If there is none, the outer alias shows
+    // through, and a trait looks for the function in the library or explains.
+    let fallback = if Entry::of(name).has(Property::Free) { quote!(InLibrary) } else { quote!(NotDevice) };
+    let generics = Some(generics).filter(|_| !(Entry::of(name).has(Property::Free) && is_standard(owner)));
     let (root, names, alias) =
         (path.path.leading_colon, segments.iter().map(|segment| &segment.ident), Ident::new("__DeviceFunction", at));
     quote_spanned!(at=> {
         #[allow(dead_code)]
         type #alias = ();
         {
-            use { #root #(#names)::* as #alias, #rt::NotDevice as _ };
+            use { #root #(#names)::* as #alias, #rt::#fallback as _ };
             #alias #generics::__device_call(#args)
         }
     })
@@ -74,14 +90,14 @@ fn twin_of(path: &ExprPath, function: &Ident, called: &mut Vec<Called>, args: To
 pub(super) fn by_name(path: &ExprPath) -> TokenStream {
     let (args, lints, mut called) = (hidden("args", path.span()), super::lints(), Vec::new());
     let ([output, of, function], rt) = (["output", "of", "function"].map(|name| hidden(name, path.span())), runtime());
-    let (item, call) = (function_item(path), twin_of(path, &function, &mut called, quote!(#args)));
+    let (item, call) = (function_item(path), twin_of(path, quote!(&#function), &mut called, quote!(#args)));
     let declarations = methods::declarations(&called);
     quote_spanned!(path.span()=>
         #[allow(#lints)]
         let #output = {
             #declarations
             let (#of, #function) = (#rt::Of::witness(), #item);
-            if false { #of.is(#rt::Callable::witness(#function, #args.host())); }
+            if false { #of.is(#rt::TakesTuple::witness(#function, #args.host())); }
             #of.same(#call)
         };
         #output
@@ -89,50 +105,42 @@ pub(super) fn by_name(path: &ExprPath) -> TokenStream {
 }
 
 impl Lowering {
-    fn argument(&mut self, expr: &Expr) -> Result<Argument> {
-        let (at, name) = (expr.span(), self.fresh(expr.span()));
-        let (value, witness) = match (bare(expr), self.local(expr)) {
-            (Expr::Reference(reference), _) if reference.mutability.is_some() => {
-                let place = self.mutable_place(&reference.expr, true)?;
-                (quote!(#place.load()), quote_spanned!(at=> #name.host_mut()))
-            }
-            (_, Some((local, Local::Alias))) => (quote!(#local.load()), quote_spanned!(at=> #name.host_mut())),
-            (Expr::Reference(_), _) | (_, Some((_, Local::Input))) => {
-                (self.value(expr)?, quote_spanned!(at=> #name.host_ref()))
-            }
-            _ if self.sharing(expr).is_some() => (self.value(expr)?, quote_spanned!(at=> #name.host_or_ref())),
-            // Only the outside expression knows whether it is a reference.
-            _ if self.is_capture(expr) => (self.value(expr)?, quote!(#expr)),
-            _ => (self.value(expr)?, quote_spanned!(at=> #name.host())),
-        };
-        Ok(Argument { name, value, witness })
-    }
-
     /// Computes `arguments`, then gives `twin(args)` the type of `witness`.
     fn invoke(
         &mut self,
         at: Span,
         arguments: &[Argument],
-        witness: TokenStream,
+        witness: Option<TokenStream>,
         twin: impl FnOnce(&mut Self, TokenStream) -> TokenStream,
     ) -> TokenStream {
-        let (rt, types, here) = (self.rt.clone(), self.fresh(at), self.here(at));
-        let (names, values): (Vec<_>, Vec<_>) =
-            arguments.iter().map(|argument| (&argument.name, &argument.value)).unzip();
-        let call = twin(self, quote_spanned!(at=> ::gpuarray::__macros::Args::new(&#types, &[#(#names.0),*])));
-        let result = self.typed(at, witness, quote_spanned!(at=> same({ #here #call })));
+        let (rt, [types, result, handles], here) = (self.rt.clone(), [(); 3].map(|()| self.fresh(at)), self.here(at));
+        let names = Vec::from_iter(arguments.iter().map(|argument| &argument.name));
+        let (before, after) = (arguments.iter().map(|it| &it.before), arguments.iter().map(|it| &it.after));
+        let call = twin(self, quote_spanned!(at=> ::gpuarray::__macros::Args::new(&#types, &#handles)));
+        let witness = witness.map(|witness| quote_spanned!(at=> if false { #result.is(#witness); }));
+        let traced = quote_spanned!(at=> #result.same({ #here #call }));
         quote!({
-            #(let #names = #values;)*
-            let #types = #rt::Of::witness();
+            #(#before)*
+            let (#types, #result) = (#rt::Of::witness(), #rt::Of::witness());
+            #witness
+            #(#after)*
             if false { #types.is((#(#names.host(),)*)); }
-            #result
+            let #handles = [#(#names.0),*];
+            #traced
         })
     }
 
     pub(super) fn call(&mut self, call: &ExprCall) -> Result<TokenStream> {
+        let (rt, at) = (self.rt.clone(), call.func.span());
         let path = match bare(&call.func) {
             Expr::Path(path) if self.local(&call.func).is_none() => path,
-            other => return refuse(other, "a device closure can only call a `#[device]` function, by its name"),
+            Expr::Path(_) | Expr::Closure(_) => {
+                let (function, name) = (self.value(&call.func)?, self.fresh(at));
+                let arguments = self.arguments(&call.args, Entry::default(), &Item::Whole(None))?;
+                let traced = self.invoke(at, &arguments, None, |_, args| quote_spanned!(at=> #name.call(#args)));
+                return Ok(quote!({ let #name = #function; #traced }));
+            }
+            other => return refuse(other, "a device closure calls a function by its name, or a `Func` as `f.call(x)`"),
         };
         if let Some(rounds) = self.par_for(path, call)? {
             return Ok(rounds);
@@ -141,44 +149,50 @@ impl Lowering {
         if path.path.is_ident("Self") {
             return self.make(call.span(), quote!(#path), call.args.iter());
         }
-        let rt = self.rt.clone();
-        if call.args.is_empty() && (path.path.segments.len() > 1 || path.qself.is_some()) && methods::runs_on_host(name)
-        {
+        let (entry, is_associated) = (Entry::of(name), path.path.segments.len() > 1 || path.qself.is_some());
+        if call.args.is_empty() && is_associated && (entry.has(Property::OnHost) || starts_upper(name)) {
             return Ok(quote_spanned!(call.span()=> #rt::host_call(#path)));
         }
-        let arguments = call.args.iter().map(|arg| self.argument(arg)).collect::<Result<Vec<_>>>()?;
-        let (witnesses, function) = (arguments.iter().map(|argument| &argument.witness), self.fresh(path.span()));
+        // A free function shares nothing but its name with a method.
+        let entry = if entry.has(Property::Free) { entry } else { Entry::default() };
+        let (arguments, function) = (self.arguments(&call.args, entry, &Item::Whole(None))?, self.fresh(at));
+        let witnesses = arguments.iter().map(|argument| &argument.witness);
         let witness = quote_spanned!(call.span()=> #function(#(#witnesses),*));
-        let traced = self.invoke(name.span(), &arguments, witness, |this, args| match this.is_swap(path) {
-            true => quote_spanned!(path.span()=> {
-                #rt::resolution::same_function(&#function, &::core::mem::swap);
-                #rt::procedure::swap(#args)
-            }),
-            false => twin_of(path, &function, &mut this.called, args),
+        let traced = self.invoke(name.span(), &arguments, Some(witness), |this, args| {
+            twin_of(path, quote!(#function), &mut this.called, args)
         });
-        let item = function_item(path);
-        Ok(quote!({ let #function = #item; #traced }))
+        // A closure takes its signature from the function's bounds only if the item is never coerced, as a block or a plain
+        // `let` would.
+        let takes_closure = call.args.iter().any(|arg| self.is_function(arg));
+        let item = if takes_closure { quote!(#path) } else { function_item(path) };
+        Ok(quote!({ let ref #function = #item; #traced }))
     }
 
     pub(super) fn method_call(&mut self, call: &ExprMethodCall) -> Result<TokenStream> {
+        if let Some(comparisons) = self.containment(call) {
+            return comparisons;
+        }
         let (method, at, turbofish) = (&call.method, call.method.span(), &call.turbofish);
-        let (place, this, rt) = (self.place(&call.receiver)?, self.fresh(call.receiver.span()), self.rt.clone());
+        let (entry, this, rt) = (Entry::of(method), self.fresh(call.receiver.span()), self.rt.clone());
+        let place = match method == "iter_mut" {
+            true => self.mutable_place(&call.receiver, true)?,
+            false => self.place(&call.receiver)?,
+        };
         let host = match self.read_only(&call.receiver, true) {
+            _ if entry.has(Property::Restated) => quote_spanned!(at=> #this.restated()),
             Some(_) => quote_spanned!(at=> (*#this.host_ref())),
             None => quote_spanned!(at=> #this.host()),
         };
-        let mut arguments = vec![Argument { name: this.clone(), value: quote!(#place.load()), witness: quote!() }];
-        for arg in &call.args {
-            arguments.push(self.argument(arg)?);
-        }
+        let mut arguments = vec![Argument::new(this.clone(), quote!(#place.load()), quote!())];
+        let item = self.item_of_chain(&call.receiver);
+        arguments.extend(self.arguments(&call.args, entry, &item)?);
         let witnesses = arguments[1..].iter().map(|argument| &argument.witness);
         let witness = quote_spanned!(at=> { use #rt::methods::traits::*; #host.#method #turbofish(#(#witnesses),*) });
         self.called.push(Called::Method(method.clone(), call.args.len()));
-        let (twin, turbofish) =
-            (method_twin(method), turbofish.as_ref().filter(|_| !methods::is_generic_builtin(method)));
+        let (twin, turbofish) = (method_twin(method), turbofish.as_ref().filter(|_| !entry.has(Property::Generic)));
         let [result, lookup] = [(); 2].map(|()| self.fresh(at));
         let checks = self.no_other_method(call, &this, &lookup);
-        Ok(self.invoke(at, &arguments, witness, |_, args| {
+        Ok(self.invoke(at, &arguments, Some(witness), |_, args| {
             quote_spanned!(at=> {
                 let (#result, #lookup) = #this.receiver().#twin #turbofish(#args);
                 if false { #checks }
@@ -197,8 +211,9 @@ impl Lowering {
             let k = syn::Index { index: k, span: at };
             call_on(quote!(#receivers.#k))
         });
-        let of_pointer =
-            self.pointer_form(&call.receiver).map(|form| quote!(#lookup.pointers(#module::Unchecked, #this, #form)));
+        let of_pointer = self
+            .pointer_form(&call.receiver, this)
+            .map(|form| quote!(#lookup.pointers(#module::Unchecked, #this, #form)));
         let lists = [quote!(#lookup.receivers(#module::Unchecked, #this))].into_iter().chain(of_pointer);
         let check = quote_spanned!(at=> let _: [#rt::resolution::NoOtherMethodOfThisName; 3] = [#(#each),*];);
         let in_scope = call_on(quote!(#lookup.proxy(#module::Unchecked)));

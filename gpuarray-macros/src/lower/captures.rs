@@ -54,6 +54,16 @@ impl Lowering {
         }
     }
 
+    /// An expression that mentions an outside variable, moved out of as many inner closures as see the same items.
+    pub(super) fn ahead_of_closures(&mut self, at: Span, expr: TokenStream) -> TokenStream {
+        let (name, items) = (self.fresh(at), self.items.len());
+        let Some(frame) = self.frames.iter_mut().find(|frame| frame.items == items).filter(|_| self.captures) else {
+            return expr;
+        };
+        frame.statements.extend(quote!(let #name = #expr;));
+        quote!(#name)
+    }
+
     /// The `Val` of an outside variable or item, or of a field of one.
     pub(super) fn capture(&mut self, expr: &Expr) -> TokenStream {
         let (at, first) = (expr.span(), first_name(expr));
@@ -66,7 +76,7 @@ impl Lowering {
         }
         // What may be one of the body's own items is captured where it stands, and the body is then traced each time.
         if !self.captures || is_declared || self.items.contains(&None) || first.is_none() {
-            return capture;
+            return self.ahead_of_closures(at, capture);
         }
         let name = self.fresh(at);
         self.hoisted.push((name.clone(), capture));

@@ -13,7 +13,7 @@ pub(super) fn may_act(expr: &Expr) -> bool {
             self.0 |= match expr {
                 Expr::Binary(binary) => assigns(&binary.op),
                 Expr::Assign(_) | Expr::Call(_) | Expr::MethodCall(_) => true,
-                _ => matches!(expr, Expr::Break(_) | Expr::Continue(_) | Expr::Return(_)),
+                _ => matches!(expr, Expr::Break(_) | Expr::Continue(_) | Expr::Return(_) | Expr::Try(_)),
             };
             visit::visit_expr(self, expr);
         }

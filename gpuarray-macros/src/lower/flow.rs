@@ -1,31 +1,19 @@
-//! Blocks, statements and control flow.
+//! Blocks, statements and loops.
 
 use proc_macro2::{Span, TokenStream};
 use quote::{format_ident, quote, quote_spanned};
 use syn::spanned::Spanned;
-use syn::{
-    BinOp, Block, Expr, ExprBinary, ExprIf, ExprMatch, Ident, Item, Label, Lifetime, Pat, RangeLimits, Result, Stmt,
-    parse_quote_spanned,
-};
+use syn::{Block, Expr, Ident, Item, Label, Lifetime, Pat, Result, Stmt, parse_quote_spanned};
 
-use super::effects::may_act;
+use super::choices::tests_pattern;
 use super::macros::{self, macro_name, matches_as_match};
 use super::never::{block_diverges, diverges};
 use super::values::assigns;
-use super::{Exit, Local, Lowering, as_expr, bare, refuse};
+use super::{Exit, Local, Lowering, bare, refuse};
 
 /// The variable for a label's `Join`. It has the label's hygiene, so rustc tells two labels apart as it would in Rust.
 fn join_of_label(label: &Lifetime) -> Ident {
     format_ident!("__label_{}", label.ident, span = label.ident.span())
-}
-
-/// Whether this is `start..`, perhaps with `step_by`.
-pub(super) fn is_endless(range: &Expr) -> bool {
-    match bare(range) {
-        Expr::Range(range) => range.end.is_none(),
-        Expr::MethodCall(call) => is_endless(&call.receiver),
-        _ => false,
-    }
 }
 
 impl Lowering {
@@ -48,6 +36,7 @@ impl Lowering {
                 let (witness, value) = (macros::witness(&call.mac)?, self.choice(&matches_as_match(&call.mac)?, true)?);
                 Ok(quote!({ #witness #value }))
             }
+            Expr::Macro(call) if macro_name(&call.mac) == "dbg" => self.debug(&call.mac),
             Expr::Macro(call) if macro_name(&call.mac) == "cfg" => {
                 let witness = macros::witness(&call.mac)?;
                 Ok(quote!({ #witness #rt::constant(&#call) }))
@@ -79,16 +68,22 @@ impl Lowering {
             }
             Expr::If(branch) => self.branch(branch, false)?,
             Expr::Match(choice) => self.choice(choice, false)?,
+            Expr::While(syn::ExprWhile { label, cond, body, while_token, .. }) if tests_pattern(cond) => {
+                self.effect(&parse_quote_spanned!(while_token.span=> #label loop { if #cond #body else { break; } }))?
+            }
             Expr::While(repeat) => self.enclosed(&repeat.label, true, |this, join| {
                 let (cond, body) = (this.value(&repeat.cond)?, this.block(&repeat.body, false)?);
                 Ok(quote!(let #join = #rt::Join::<()>::repeat(); #join.leave_unless(#cond); #body))
             })?,
             Expr::ForLoop(repeat) => {
-                let (range, item) = (self.range(&repeat.expr)?, self.fresh(repeat.pat.span()));
+                let (at, kinds) = (repeat.expr.span(), self.item_of(&repeat.expr));
+                let (items, item) = (self.iterable(&repeat.expr)?, self.fresh(repeat.pat.span()));
+                let here = self.here(at);
+                let begin = quote_spanned!(at=> { let #item = #items; #here ::gpuarray::__macros::begin_for(#item) });
                 self.enclosed(&repeat.label, true, |this, join| {
                     let (binding, body) =
-                        (this.bind_typed(&repeat.pat, None, quote!(#item), None)?, this.block(&repeat.body, false)?);
-                    Ok(quote!(let (#join, #item) = #range.begin(); #binding #body))
+                        (this.bind_item(&repeat.pat, quote!(#item), &kinds)?, this.block(&repeat.body, false)?);
+                    Ok(quote!(let (#join, #item) = #begin; #binding #body))
                 })?
             }
             Expr::Break(exit) => {
@@ -108,13 +103,16 @@ impl Lowering {
                 self.assignment(&assign.left, value)?
             }
             Expr::Binary(binary) if assigns(&binary.op) => self.compound_assignment(binary)?,
-            Expr::Macro(call) if !["matches", "cfg"].contains(&&*macro_name(&call.mac)) => self.assertion(&call.mac)?,
+            Expr::Macro(call) if super::printing::prints(&call.mac) => self.print(&call.mac)?,
+            Expr::Macro(call) if !["matches", "cfg", "dbg"].contains(&&*macro_name(&call.mac)) => {
+                self.assertion(&call.mac)?
+            }
             _ => self.value(expr)?,
         };
         Ok(quote!(#tokens;))
     }
 
-    fn either(&mut self, expr: &Expr, join: Option<&Ident>) -> Result<TokenStream> {
+    pub(super) fn either(&mut self, expr: &Expr, join: Option<&Ident>) -> Result<TokenStream> {
         let Some(join) = join else { return self.effect(expr) };
         let value = self.value(expr)?;
         Ok(quote_spanned!(expr.span()=> #join.set(#value);))
@@ -147,15 +145,15 @@ impl Lowering {
         })
     }
 
-    fn declaration(&mut self, local: &syn::Local) -> Result<TokenStream> {
+    pub(super) fn declaration(&mut self, local: &syn::Local) -> Result<TokenStream> {
         let (pattern, ty) =
             if let Pat::Type(typed) = &local.pat { (&*typed.pat, Some(&*typed.ty)) } else { (&local.pat, None) };
         let Some(init) = &local.init else {
             let rt = &self.rt;
             return self.bind_typed(pattern, ty, quote!(#rt::never()), Some(Local::Variable));
         };
-        if let Some((token, _)) = &init.diverge {
-            return refuse(token, "`let .. else` cannot be used in a device closure; use `if` or `match`");
+        if let Some((_, otherwise)) = &init.diverge {
+            return self.let_else(pattern, ty, &init.expr, otherwise);
         }
         // Bound one by one, the parts of `let (a, b) = (x, y)` need not be elements: they may be arrays.
         if let (Pat::Tuple(patterns), Expr::Tuple(parts), None) = (pattern, bare(&init.expr), ty)
@@ -173,9 +171,11 @@ impl Lowering {
             (Expr::Reference(reference), _) if reference.mutability.is_some() => {
                 (self.mutable_place(&reference.expr, false)?, Some(Local::Alias))
             }
-            (_, Some((name, kind @ (Local::Shared | Local::Input | Local::Alias | Local::Array)))) => {
-                (quote!(#name), Some(kind))
-            }
+            (Expr::Closure(closure), _) => (self.closure(closure)?, Some(Local::Function(closure.inputs.len()))),
+            (
+                _,
+                Some((name, kind @ (Local::Shared | Local::Input | Local::Alias | Local::Array | Local::Function(_)))),
+            ) => (quote!(#name), Some(kind)),
             _ => (self.value(&init.expr)?, self.sharing(&init.expr)),
         };
         self.bind_typed(pattern, ty, value, kind)
@@ -209,106 +209,5 @@ impl Lowering {
         let unit = parse_quote_spanned!(join.span()=> ());
         let bring = self.either(value.unwrap_or(&unit), Some(join))?;
         Ok(quote!({ #bring #join.leave() }))
-    }
-
-    fn branch(&mut self, branch: &ExprIf, valued: bool) -> Result<TokenStream> {
-        let (at, then, otherwise) =
-            (branch.if_token.span, &branch.then_branch, branch.else_branch.as_ref().map(|(_, other)| &**other));
-        if let Expr::Let(test) = bare(&branch.cond) {
-            let (pattern, value) = (&test.pat, &test.expr);
-            return self
-                .choice(&parse_quote_spanned!(at=> match (#value) { #pattern => #then, _ => { #otherwise } }), valued);
-        }
-        let (rt, cond, join) = (self.rt.clone(), self.value(&branch.cond)?, valued.then(|| self.fresh(at)));
-        let then = self.either(&as_expr(then), join.as_ref())?;
-        let otherwise = otherwise
-            .map(|other| self.either(other, join.as_ref()))
-            .transpose()?
-            .map(|other| quote!(#rt::otherwise(); #other));
-        let opened = quote_spanned!(branch.cond.span()=> #rt::branch(#cond); #then #otherwise);
-        Ok(match join {
-            Some(join) => quote!({ let #join = #rt::Join::branches(); #opened #join.end() }),
-            None => quote!({ #opened #rt::end() }),
-        })
-    }
-
-    /// `a && b` is `if a { b } else { false }`, so a fault in `b` counts only if `b` is reached.
-    pub(super) fn short_circuit(&mut self, binary: &ExprBinary) -> Result<TokenStream> {
-        let (a, b, at) = (&binary.left, &binary.right, binary.op.span());
-        if let Expr::Let(test) = bare(a) {
-            return self.value(&Expr::Let(test.clone()));
-        }
-        let branch = match binary.op {
-            BinOp::And(_) => parse_quote_spanned!(at=> if (#a) { (#b) } else { false }),
-            _ => parse_quote_spanned!(at=> if (#a) { true } else { (#b) }),
-        };
-        self.branch(&branch, true)
-    }
-
-    /// Each arm tests its pattern, then its guard, and leaves the scope when it has run.
-    fn choice(&mut self, choice: &ExprMatch, valued: bool) -> Result<TokenStream> {
-        let (rt, at) = (self.rt.clone(), choice.match_token.span);
-        let (subject, whole, join) = (self.value(&choice.expr)?, self.fresh(choice.expr.span()), self.fresh(at));
-        let (mut arms, mut witness, kind) = (TokenStream::new(), TokenStream::new(), self.sharing(&choice.expr));
-        for (k, arm) in choice.arms.iter().enumerate() {
-            let (pattern, guard) = (&arm.pat, arm.guard.as_ref().map(|_| quote!(if false)));
-            witness.extend(quote!(#pattern #guard => {}));
-            arms.extend(self.scoped(|this| {
-                let mut tests = Vec::new();
-                let bindings = this.destructure(pattern, quote!(#whole), kind, Some(&mut tests))?;
-                // The match is exhaustive, so whatever reaches the last arm fits it.
-                if k + 1 == choice.arms.len() && arm.guard.is_none() {
-                    tests.clear();
-                }
-                let ways = std::mem::take(&mut this.ways).into_iter().reduce(|all, next| quote!(#all.times(#next)));
-                if let Some((_, guard)) = &arm.guard {
-                    let holds = this.value(guard)?;
-                    tests.push(match ways.filter(|_| may_act(guard)) {
-                        Some(ways) => quote!(#ways.attempt(|| #holds)),
-                        None => holds,
-                    });
-                }
-                let (body, ends) =
-                    (this.either(&arm.body, valued.then_some(&join))?, tests.iter().map(|_| quote!(#rt::end();)));
-                Ok(quote!({ #bindings #(#rt::branch(#tests);)* #body #join.leave(); #(#ends)* }))
-            })?);
-        }
-        let ty = (!valued).then(|| quote!(::<()>));
-        Ok(quote_spanned!(at=> {
-            let #whole = #subject;
-            #[allow(unused_variables)]
-            if false { match #whole.host() { #witness } }
-            let #join = #rt::Join #ty::scope();
-            #arms
-            #join.end()
-        }))
-    }
-
-    pub(super) fn range(&mut self, expr: &Expr) -> Result<TokenStream> {
-        let (rt, at) = (self.rt.clone(), expr.span());
-        match bare(expr) {
-            Expr::Range(syn::ExprRange { start: Some(start), limits, end, .. }) => {
-                let (start, end) = (self.value(start)?, end.as_ref().map(|end| self.value(end)).transpose()?);
-                Ok(match (limits, end) {
-                    (_, None) => quote_spanned!(at=> #rt::Range::endless(#start)),
-                    (RangeLimits::HalfOpen(_), Some(end)) => quote_spanned!(at=> #rt::Range::exclusive(#start, #end)),
-                    (RangeLimits::Closed(_), Some(end)) => quote_spanned!(at=> #rt::Range::inclusive(#start, #end)),
-                })
-            }
-            Expr::MethodCall(call) if call.method == "rev" && call.args.is_empty() && !is_endless(expr) => {
-                let range = self.range(&call.receiver)?;
-                Ok(quote!(#range.rev()))
-            }
-            Expr::MethodCall(call) if call.method == "step_by" && call.args.len() == 1 => {
-                let (range, step, here) =
-                    (self.range(&call.receiver)?, self.value(&call.args[0])?, self.here(call.method.span()));
-                let name = self.fresh(call.args.span());
-                Ok(quote!(#range.step_by({ let #name = #step; #here #name })))
-            }
-            _ => refuse(
-                expr,
-                "a device `for` loop runs over a range, with `.rev()` and `.step_by(n)` if you like; write `for i in 0..a.len()` and index",
-            ),
-        }
     }
 }

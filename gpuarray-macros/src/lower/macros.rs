@@ -5,8 +5,9 @@ use quote::{quote, quote_spanned};
 use syn::parse::ParseStream;
 use syn::spanned::Spanned;
 use syn::visit_mut::VisitMut;
-use syn::{Expr, ExprMatch, Macro, Pat, Result, Token, parse_quote_spanned};
+use syn::{Expr, ExprLit, ExprMatch, Lit, Macro, Pat, Result, Stmt, Token, parse_quote_spanned};
 
+use super::printing::Message;
 use super::{Lowering, refuse};
 use crate::conditions::{self, Strip, strip};
 
@@ -31,6 +32,7 @@ pub fn witness(call: &Macro) -> Result<TokenStream> {
             return refuse(path, "a device closure can use only the standard library's macros");
         }
         ("assert" | "debug_assert" | "cfg", _) => quote!(true),
+        _ if super::printing::prints(call) => quote!("-"),
         _ => quote!((), ()),
     };
     Ok(quote_spanned!(at=> if false {
@@ -40,7 +42,7 @@ pub fn witness(call: &Macro) -> Result<TokenStream> {
 }
 
 impl Lowering {
-    /// `assert!` and its kin. Their text is the fault's message; format arguments are not computed.
+    /// `assert!` and its kin. The message's arguments are computed only on a failure.
     pub(super) fn assertion(&mut self, call: &Macro) -> Result<TokenStream> {
         let (name, at) = (macro_name(call), call.path.span());
         let operands = match name.as_str() {
@@ -54,26 +56,52 @@ impl Lowering {
             _ => {
                 return refuse(
                     &call.path,
-                    "a device closure can use `assert!`, `assert_eq!`, `assert_ne!`, `panic!`, `unreachable!`, `matches!` and `cfg!`, but no other macro; write this out, or move it before the closure",
+                    "a device closure can use `assert!`, `panic!`, `println!` and their kin, `dbg!`, `matches!` and `cfg!`, but no other macro; write this out, or move it before the closure",
                 );
             }
         };
         let (witness, args) = (witness(call)?, conditions::arguments(call.tokens.clone())?);
+        let sides = [(); 2].map(|()| self.fresh(at));
         let (cond, text): (Expr, _) = match (&args[..], operands) {
             (_, 0) => (parse_quote_spanned!(at=> false), quote!(::core::concat!("reached `", #name, "!`"))),
             ([cond, ..], 1) => (cond.clone(), quote!(::core::concat!("assertion failed: ", ::core::stringify!(#cond)))),
             ([a, b, ..], 2) => {
                 let op = if name == "assert_eq" { quote_spanned!(at=> ==) } else { quote_spanned!(at=> !=) };
+                let [left, right] = &sides;
                 (
-                    parse_quote_spanned!(at=> (#a) #op (#b)),
+                    parse_quote_spanned!(at=> #left #op #right),
                     quote!(::core::concat!("assertion failed: ", ::core::stringify!(#a #op #b))),
                 )
             }
             _ => return refuse(call, "this assertion lacks its condition"),
         };
-        let message = args.get(operands).map_or(text, |format| quote!(#format));
-        let (rt, holds, cond, here) = (self.rt.clone(), self.fresh(cond.span()), self.value(&cond)?, self.here(at));
-        Ok(quote!({ #witness let #holds = #cond; #here #rt::assert(#holds, #message) }))
+        let text = args.get(operands).map_or(text, |format| quote!(#format));
+        let mut message = match &args[operands..] {
+            [Expr::Lit(ExprLit { lit: Lit::Str(format), .. }), rest @ ..] => self.message(format, rest),
+            _ => Message { values: Vec::new(), text: quote!(::std::string::String::from(#text)) },
+        };
+        self.scoped(|this| {
+            let mut bindings = TokenStream::new();
+            if operands == 2 {
+                for (side, value) in sides.iter().zip(&args) {
+                    let Stmt::Local(local) = parse_quote_spanned!(value.span()=> let #side = #value;) else {
+                        unreachable!("it is a `let`")
+                    };
+                    bindings.extend(this.declaration(&local)?);
+                }
+                let ([left, right], own) = (&sides, &message.text);
+                message.text = quote_spanned!(at=> ::std::format!("{} (left: {:?}, right: {:?})", #own, #left, #right));
+                message.values.extend(sides.iter().map(|side| (side.clone(), parse_quote_spanned!(at=> #side))));
+            }
+            let (rt, holds, cond, here) = (this.rt.clone(), this.fresh(cond.span()), this.value(&cond)?, this.here(at));
+            let check = if message.values.is_empty() {
+                quote!(#rt::assert(#holds, #text))
+            } else {
+                let [list, format] = this.formatted(message)?;
+                quote!(#rt::assert_showing(#holds, #text, || { let #holds = #list; #here #holds }, #format))
+            };
+            Ok(quote!({ #witness #bindings let #holds = #cond; #here #check }))
+        })
     }
 }
 

@@ -1,28 +1,15 @@
 //! What a body declares for the methods that it calls.
 //!
-//! A call `x.name(..)` becomes a call of `name`'s twin. `#[device]` makes that an inherent method, which rustc prefers.
-//! For every other type a trait supplies it: the built-in method if the type has one, and otherwise an error that says
-//! what to do. `gpuarray_core::trace::resolution` explains the competing trait that goes with it.
+//! A call `x.name(..)` becomes a call of `name`'s twin. The one that `#[device]` makes takes `self`, and so rustc prefers it.
+//! For every other type a trait supplies one that takes `&self`: the built-in method if the type has one, and otherwise an error
+//! that says what to do. `gpuarray_core::trace::resolution` explains the competing trait that goes with it.
 
 use proc_macro2::TokenStream;
 use quote::{format_ident, quote, quote_spanned};
 use syn::Ident;
-use syn::ext::IdentExt;
 
 use super::{function_twin, method_twin, runtime};
-
-/// The associated functions that take nothing and are run on the host, beside those with a capital such as `T::PI`.
-const RUN_ON_HOST: &str =
-    "zero one i default nan infinity neg_infinity neg_zero epsilon min_value max_value min_positive_value";
-
-pub fn runs_on_host(name: &Ident) -> bool {
-    super::starts_upper(name) || RUN_ON_HOST.split_whitespace().any(|known| name == known)
-}
-
-/// Whether a turbofish is the original's alone. The witness has applied it, and the built-in twin takes none.
-pub fn is_generic_builtin(name: &Ident) -> bool {
-    name == "cast"
-}
+use crate::table::{self, Entry, Property};
 
 #[derive(PartialEq)]
 pub enum Called {
@@ -45,31 +32,39 @@ fn distinct<T: PartialEq>(all: impl IntoIterator<Item = T>) -> Vec<T> {
     })
 }
 
-fn fallback(name: &Ident, is_method: bool) -> TokenStream {
-    let (rt, text) = (runtime(), name.unraw().to_string());
-    let builtin = quote!(#rt::methods::Builtin<{ #rt::methods::key(#text) }, Row>);
-    // Tying `Self` to the result lets `Complex::new(..)` leave its type parameter out.
-    let makes_self = !is_method && (text.starts_with("from") || ["new", "cis"].contains(&text.as_str()));
-    let (result, param) = if makes_self { (quote!(Self), quote!()) } else { (quote!(R), quote!(R)) };
-    let conversion =
-        ["from", "into"].contains(&text.as_str()).then(|| quote!((A, #result): #rt::methods::BuiltinConversion));
-    let (bounds, call) = match &*text {
-        "clone" => (quote!(where Self: #builtin), quote!(#rt::methods::clone(args))),
-        _ => (
-            quote!(where Self: #builtin, #result: #rt::Traceable, #conversion),
-            quote!(#rt::methods::call(#text, args)),
-        ),
-    };
-    if is_method {
-        let (twin, lookup) = (method_twin(name), quote!(#rt::resolution::Lookup<<Self as #builtin>::Takes>));
-        return quote! {
-            fn #twin<Row, A, R>(self, args: #rt::Args<A>) -> (#rt::Val<R>, #lookup) #bounds {
-                (#call, ::core::default::Default::default())
-            }
-        };
+/// The trait of the types that have the built-in `name`, the bounds on a call that gives `result`, and the call.
+fn builtin(name: &Ident, result: &TokenStream) -> [TokenStream; 3] {
+    let (rt, method) = (runtime(), table::method(name));
+    let has = quote!(#rt::methods::Builtin<{ #method as u16 }, Row>);
+    let converts =
+        Entry::of(name).has(Property::Converts).then(|| quote!((A, #result): #rt::methods::BuiltinConversion));
+    let call = quote!(#rt::methods::call(#method, <Self as #has>::TRACE, args));
+    [has, quote!(#result: #rt::Outcome, #converts), call]
+}
+
+fn method(name: &Ident) -> TokenStream {
+    let (rt, twin, [has, bounds, call]) = (runtime(), method_twin(name), builtin(name, &quote!(R)));
+    quote! {
+        fn #twin<Row, A, R>(&self, args: #rt::Args<A>) -> (#rt::Val<R>, #rt::resolution::Lookup<<Self as #has>::Takes>)
+        where Self: #has, #bounds {
+            (#call, #rt::resolution::Lookup::NEW)
+        }
     }
-    let twin = function_twin(name);
-    quote!(fn #twin<Row, A, #param>(args: #rt::Args<A>) -> #rt::Val<#result> #bounds { #call })
+}
+
+/// A path has no receiver to rank it below a `#[device]` trait's, so only the types that have the built-in get it.
+fn function(name: &Ident) -> TokenStream {
+    let (result, param) =
+        if Entry::of(name).has(Property::MakesSelf) { (quote!(Self), quote!()) } else { (quote!(R), quote!(R)) };
+    let (rt, twin, [has, bounds, call]) = (runtime(), function_twin(name), builtin(name, &result));
+    let signature = quote!(fn #twin<A, #param>(args: #rt::Args<A>) -> #rt::Val<#result> where #bounds);
+    let twin = Ident::new(&twin.to_string(), proc_macro2::Span::call_site());
+    quote! {
+        #[allow(dead_code, non_snake_case, non_camel_case_types)]
+        trait #twin<Row>: ::core::marker::Sized { #signature; }
+        #[allow(non_snake_case)]
+        impl<__T: #has, Row> #twin<Row> for __T { #signature { #call } }
+    }
 }
 
 fn competing(arity: usize, called: &[Called]) -> TokenStream {
@@ -86,6 +81,7 @@ fn competing(arity: usize, called: &[Called]) -> TokenStream {
     quote! {
         #[allow(dead_code, non_snake_case)]
         mod #module {
+            #[doc(hidden)]
             pub trait TheMethodThatADeviceRuns: ::core::marker::Sized { #(#methods)* }
             impl<T> TheMethodThatADeviceRuns for T {}
 
@@ -97,23 +93,20 @@ fn competing(arity: usize, called: &[Called]) -> TokenStream {
 
 /// The items that the calls need.
 pub fn declarations(called: &[Called]) -> TokenStream {
-    if called.is_empty() {
-        return quote!();
-    }
-    let names = called.iter().map(|call| match call {
-        Called::Method(name, _) => (name, true),
-        Called::Function(name) => (name, false),
-    });
-    let twins = distinct(names).into_iter().map(|(name, is_method)| fallback(name, is_method));
-    let arities =
-        called.iter().filter_map(|call| if let Called::Method(_, arity) = call { Some(*arity) } else { None });
-    let modules = distinct(arities).into_iter().map(|arity| competing(arity, called));
-    quote! {
-        #[allow(dead_code, non_snake_case)]
-        trait __Builtin: ::core::marker::Sized {
-            #(#twins)*
+    let (mut methods, mut arities, mut functions) = (Vec::new(), Vec::new(), Vec::new());
+    for call in called {
+        match call {
+            Called::Method(name, arity) => _ = (methods.push(name), arities.push(*arity)),
+            Called::Function(name) => functions.push(name),
         }
-        impl<__T> __Builtin for __T {}
-        #(#modules)*
     }
+    let twins = distinct(methods).into_iter().map(method).reduce(|all, next| quote!(#all #next)).map(|twins| {
+        quote! {
+            #[allow(dead_code, non_snake_case)]
+            trait __Builtin: ::core::marker::Sized { #twins }
+            impl<__T> __Builtin for __T {}
+        }
+    });
+    let modules = distinct(arities).into_iter().map(|arity| competing(arity, called));
+    twins.into_iter().chain(modules).chain(distinct(functions).into_iter().map(function)).collect()
 }

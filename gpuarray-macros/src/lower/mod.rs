@@ -3,14 +3,19 @@
 //! Every expression becomes one that gives a `Val`. References are erased, except that a `&mut`
 //! keeps its place. `gpuarray_core::trace` explains the witnesses that give each `Val` its type.
 
+mod arguments;
 mod calls;
 mod captures;
+mod choices;
+mod closures;
 mod effects;
 mod flow;
+mod iteration;
 mod macros;
 mod methods;
 mod never;
 mod patterns;
+mod printing;
 mod procedures;
 mod references;
 mod values;
@@ -19,8 +24,9 @@ use proc_macro2::{Span, TokenStream};
 use quote::{ToTokens, format_ident, quote, quote_spanned};
 use syn::ext::IdentExt;
 use syn::spanned::Spanned;
-use syn::{Block, Error, Expr, FnArg, Ident, Member, Pat, Result, ReturnType, Signature, Type, parse_quote_spanned};
+use syn::{Block, Error, Expr, Ident, Member, Pat, Result, ReturnType, Type, parse_quote_spanned};
 
+use iteration::Item;
 pub use procedures::{Bound, Role, kernel, program};
 
 /// The path of the module that expansions call.
@@ -97,7 +103,7 @@ fn bare(expr: &Expr) -> &Expr {
     }
 }
 
-fn starts_upper(name: &Ident) -> bool {
+pub fn starts_upper(name: &Ident) -> bool {
     name.unraw().to_string().starts_with(char::is_uppercase)
 }
 
@@ -107,11 +113,15 @@ fn refuse<T>(what: impl ToTokens, why: &str) -> Result<T> {
 
 /// What a name that the closure declares stands for.
 #[derive(Clone, Copy, PartialEq)]
-enum Local {
+pub enum Local {
     /// `let x`.
     Value,
     /// `let mut x`, or `let x;`.
     Variable,
+    /// A `move` closure's copy of a variable.
+    Moved,
+    /// A closure, or a parameter that is one, with the number of its own parameters.
+    Function(usize),
     /// A `&T`.
     Shared,
     /// A `&T` that may be made to refer to something else.
@@ -120,13 +130,13 @@ enum Local {
     Alias,
     /// An array that `mapidx!`, a kernel or a program may write.
     Array,
-    /// A `&` parameter of a kernel or a program.
+    /// A `&` parameter of a kernel or a program, or an array that a function takes so.
     Input,
 }
 
 impl Local {
     /// The kind of a binding of type `ty`, if that is a reference.
-    fn of_type(ty: &Type) -> Option<Local> {
+    pub fn of_type(ty: &Type) -> Option<Local> {
         match ty {
             Type::Reference(reference) => {
                 Some(if reference.mutability.is_some() { Local::Alias } else { Local::Shared })
@@ -164,6 +174,8 @@ struct Lowering {
     captures: bool,
     /// The captures that are made before the body, each with the name that it is bound to.
     hoisted: Vec<(Ident, TokenStream)>,
+    /// The inner closures that enclose the code, outermost first.
+    frames: Vec<closures::Frame>,
     /// The names that the enclosing blocks declare or import as items. `None` is a glob, which may import any.
     items: Vec<Option<Ident>>,
     /// Whether this is a program, which has `par_for`, and whose names are kept for its export.
@@ -176,7 +188,7 @@ struct Lowering {
 }
 
 /// One parameter: its pattern, its type if it was written, and its kind if the pattern does not tell.
-struct Param<'a>(&'a Pat, Option<&'a Type>, Option<Local>);
+struct Param<'a>(&'a Pat, Option<&'a Type>, Item);
 
 impl Lowering {
     fn new(captures: bool) -> Lowering {
@@ -187,6 +199,7 @@ impl Lowering {
             returns: None,
             captures,
             hoisted: Vec::new(),
+            frames: Vec::new(),
             items: Vec::new(),
             is_program: false,
             called: Vec::new(),
@@ -203,8 +216,11 @@ impl Lowering {
     fn local(&self, expr: &Expr) -> Option<(Ident, Local)> {
         let Expr::Path(path) = bare(expr) else { return None };
         let name = path.path.get_ident().filter(|_| path.qself.is_none())?;
-        let (_, kind) = self.locals.iter().rev().find(|(local, _)| local.unraw() == name.unraw())?;
-        Some((variable(name), *kind))
+        Some((variable(name), self.kind_of(name)?))
+    }
+
+    fn kind_of(&self, name: &Ident) -> Option<Local> {
+        self.locals.iter().rev().find(|(local, _)| local.unraw() == name.unraw()).map(|(_, kind)| *kind)
     }
 
     /// Forgets the names that `inner` declares.
@@ -231,29 +247,43 @@ impl Lowering {
         quote_spanned!(at=> ::gpuarray::__macros::here();)
     }
 
+    /// The statements that bind parameters to the arguments in `__args`.
+    fn bind_arguments(&mut self, params: &[Param]) -> Result<TokenStream> {
+        let (args, mut bindings) = (hidden("args", Span::call_site()), TokenStream::new());
+        for (k, Param(pattern, ty, item)) in params.iter().enumerate() {
+            let (at, name) = (pattern.span(), hidden("item", pattern.span()));
+            let slots = (0..params.len()).map(|n| if n == k { quote!(#name) } else { quote!(_) });
+            let witness = quote_spanned!(at=> { let (#(#slots,)*) = #args.host(); #name });
+            let mut argument = self.typed(at, witness, quote!(val(#args.handle(#k))));
+            if let Item::Whole(Some(Local::Input)) = item {
+                argument = quote!(::gpuarray::__macros::Readable::read_only(#argument));
+            }
+            bindings.extend(match ty {
+                Some(_) => self.bind_typed(pattern, *ty, argument, None)?,
+                None => self.bind_item(pattern, argument, item)?,
+            });
+        }
+        Ok(bindings)
+    }
+
     /// The statements of a body whose arguments are in `__args`, ending in its value.
     fn body(mut self, params: &[Param], result: Option<&Type>, body: &Expr) -> Result<TokenStream> {
-        let args = hidden("args", Span::call_site());
-        let mut bindings = TokenStream::new();
-        for (k, &Param(pattern, ty, kind)) in params.iter().enumerate() {
-            let (at, item) = (pattern.span(), hidden("item", pattern.span()));
-            let slots = (0..params.len()).map(|n| if n == k { quote!(#item) } else { quote!(_) });
-            let argument = self.typed(
-                at,
-                quote_spanned!(at=> { let (#(#slots,)*) = #args.host(); #item }),
-                quote!(val(#args.handles()[#k])),
-            );
-            bindings.extend(self.bind_typed(pattern, ty, argument, kind)?);
-        }
+        let bindings = self.bind_arguments(params)?;
         self.after(bindings, result, body)
+    }
+
+    /// The value of a body that `return` may leave.
+    fn returning(&mut self, body: &Expr) -> Result<TokenStream> {
+        let (value, rt) = (self.value(body)?, &self.rt);
+        Ok(match &self.returns {
+            Some(join) => quote!({ let #join = #rt::Join::scope(); #join.set(#value); #join.end() }),
+            None => value,
+        })
     }
 
     /// The statements of a body whose parameters `bindings` binds, ending in its value.
     fn after(mut self, bindings: TokenStream, result: Option<&Type>, body: &Expr) -> Result<TokenStream> {
-        let (rt, lints, mut value) = (runtime(), lints(), self.value(body)?);
-        if let Some(join) = &self.returns {
-            value = quote!({ let #join = #rt::Join::scope(); #join.set(#value); #join.end() });
-        }
+        let (rt, lints, value) = (runtime(), lints(), self.returning(body)?);
         let (declarations, output) = (methods::declarations(&self.called), hidden("output", body.span()));
         let ty = result.map(|ty| quote!(: #rt::Val<#ty>));
         let recall = self.captures.then(|| captures::recall(&self.hoisted));
@@ -305,8 +335,8 @@ fn closure_with(expr: &Expr, arity: Option<usize>, later_params: Option<Local>) 
                 return refuse(token, "a device closure cannot be `async`");
             }
             let params = closure.inputs.iter().enumerate().map(|(k, input)| match input {
-                Pat::Type(typed) => Param(&typed.pat, Some(&typed.ty), None),
-                pattern => Param(pattern, None, later_params.filter(|_| k > 0)),
+                Pat::Type(typed) => Param(&typed.pat, Some(&typed.ty), Item::Whole(None)),
+                pattern => Param(pattern, None, Item::Whole(later_params.filter(|_| k > 0))),
             });
             Lowering::new(true).body(&params.collect::<Vec<_>>(), written_type(&closure.output), &closure.body)?
         }
@@ -322,27 +352,12 @@ fn as_expr(block: &Block) -> Expr {
     Expr::Block(syn::ExprBlock { attrs: Vec::new(), label: None, block: block.clone() })
 }
 
-/// The body of a function's twin, whose arguments are in `__args`. `self_ty` is what `Self` means in the original.
-pub fn function(signature: &Signature, block: &Block, self_ty: Option<&Type>) -> Result<TokenStream> {
-    let kind = |ty| Local::of_type(unaliased(ty, self_ty));
-    let receiver = signature.receiver().map(|receiver| {
-        let (name, mutable) = (
-            Ident::new("self", receiver.self_token.span),
-            receiver.mutability.filter(|_| receiver.reference.is_none()),
-        );
-        Pat::Ident(syn::PatIdent { attrs: Vec::new(), by_ref: None, mutability: mutable, ident: name, subpat: None })
-    });
-    let params = signature.inputs.iter().filter_map(|input| match input {
-        FnArg::Receiver(this) => Some(Param(receiver.as_ref()?, None, kind(&*this.ty))),
-        FnArg::Typed(typed) => Some(Param(&typed.pat, None, kind(&*typed.ty))),
-    });
+/// The body of a function's twin, whose arguments are in `__args`. Each parameter comes with its kind.
+pub fn function(params: &[(Pat, Option<Local>)], output: &ReturnType, block: &Block) -> Result<TokenStream> {
+    let params = Vec::from_iter(params.iter().map(|(pattern, kind)| Param(pattern, None, Item::Whole(*kind))));
     let (rt, call) = (runtime(), hidden("call", Span::call_site()));
-    let unit: Type = parse_quote_spanned!(signature.span()=> ());
-    let body = Lowering::new(false).body(
-        &params.collect::<Vec<_>>(),
-        written_type(&signature.output).or(Some(&unit)),
-        &as_expr(block),
-    )?;
+    let unit: Type = parse_quote_spanned!(block.span()=> ());
+    let body = Lowering::new(false).body(&params, written_type(output).or(Some(&unit)), &as_expr(block))?;
     Ok(quote! {
         let ::core::option::Option::Some(#call) = #rt::Call::enter() else { return #rt::never() };
         #body

@@ -18,6 +18,9 @@ fn breaks_out(body: &Block, label: Option<&Label>, is_loop: bool) -> bool {
             if let Expr::Break(exit) = expr {
                 self.found |= exit.label.as_ref().map_or(self.innermost, |label| Some(label) == self.label);
             }
+            if let Expr::Closure(_) = expr {
+                return;
+            }
             let innermost = self.innermost;
             self.innermost &= !matches!(expr, Expr::Loop(_) | Expr::While(_) | Expr::ForLoop(_));
             visit::visit_expr(self, expr);

@@ -5,6 +5,8 @@ use quote::{ToTokens, quote, quote_spanned};
 use syn::ext::IdentExt;
 use syn::punctuated::Punctuated;
 use syn::spanned::Spanned;
+use syn::visit::{self, Visit};
+use syn::visit_mut::{self, VisitMut};
 use syn::{Ident, Pat, PatIdent, RangeLimits, Result, Token, Type};
 
 use super::{Local, Lowering, hidden, member_name, referent, refuse, starts_upper, variable};
@@ -15,6 +17,43 @@ type Tests<'a> = Option<&'a mut Vec<TokenStream>>;
 /// Whether a name in a `match` is spelled as a constant. rustc refuses the expansion if that is the wrong guess.
 fn is_constant(name: &PatIdent) -> bool {
     starts_upper(&name.ident) && name.subpat.is_none() && name.mutability.is_none() && name.by_ref.is_none()
+}
+
+pub(super) fn binds_names(pattern: &Pat) -> bool {
+    struct Search(bool);
+    impl Visit<'_> for Search {
+        fn visit_pat_ident(&mut self, name: &PatIdent) {
+            self.0 |= !is_constant(name);
+            visit::visit_pat_ident(self, name);
+        }
+    }
+    let mut search = Search(false);
+    search.visit_pat(pattern);
+    search.0
+}
+
+/// The pattern for a witness, in which references are erased.
+pub(super) fn without_references(pattern: &Pat) -> Pat {
+    struct Erase;
+    impl VisitMut for Erase {
+        fn visit_pat_mut(&mut self, pattern: &mut Pat) {
+            visit_mut::visit_pat_mut(self, pattern);
+            if let Pat::Reference(reference) = pattern {
+                *pattern = (*reference.pat).clone();
+            }
+        }
+    }
+    let mut pattern = pattern.clone();
+    Erase.visit_pat_mut(&mut pattern);
+    pattern
+}
+
+/// The expression for the name `item` in `pattern`, which `whole` must fit unless the pattern is being tested.
+fn part_in_witness(whole: &Ident, pattern: TokenStream, item: &Ident, is_tested: bool) -> TokenStream {
+    match is_tested {
+        true => quote_spanned!(whole.span()=> match #whole.host() { #pattern => #item, _ => loop {} }),
+        false => quote_spanned!(whole.span()=> { let #pattern = #whole.host(); #item }),
+    }
 }
 
 impl Lowering {
@@ -43,6 +82,7 @@ impl Lowering {
         let (at, rt) = (pattern.span(), self.rt.clone());
         let whole = self.fresh(at);
         let compare = |marker: TokenStream, constant: &dyn ToTokens| quote_spanned!(at=> #rt::op::test(#rt::op::#marker, #whole, #rt::constant(&#constant)));
+        let equals = |constant: &dyn ToTokens| quote_spanned!(at=> #rt::op::fits(#whole, #rt::constant(&#constant)));
         // A name that is declared without a value is assigned later, each part for itself.
         let inherited = kind.filter(|&kind| kind != Local::Array);
         let mut out = quote!(let #whole = #value;);
@@ -53,7 +93,7 @@ impl Lowering {
             (Pat::Ident(name), Some(tests)) if is_constant(name) => {
                 // `const` keeps a variable of this name from standing in, where the pattern would bind it anew.
                 let name = &name.ident;
-                tests.push(compare(quote!(Eq), &quote_spanned!(at=> const { #name })))
+                tests.push(equals(&quote_spanned!(at=> const { #name })))
             }
             (Pat::Ident(name), _) => {
                 if let Some(token) = name.by_ref {
@@ -70,7 +110,7 @@ impl Lowering {
                 let method = match kind {
                     Local::Variable | Local::SharedVariable => quote!(local),
                     Local::Alias => quote!(alias),
-                    Local::Value | Local::Shared | Local::Input | Local::Array => quote!(value),
+                    _ => quote!(value),
                 };
                 let ident = variable(&name.ident);
                 out.extend(quote_spanned!(at=> let #ident = #whole.#method();));
@@ -80,43 +120,32 @@ impl Lowering {
                 }
                 self.locals.push((name.ident.clone(), kind));
             }
-            (Pat::Tuple(tuple), _) => out.extend(self.positions(
-                &whole,
-                &tuple.elems,
-                inherited,
-                tests,
-                |slots| quote_spanned!(at=> (#slots)),
-            )?),
-            (Pat::Slice(slice), _) => out.extend(self.positions(
-                &whole,
-                &slice.elems,
-                inherited,
-                tests,
-                |slots| quote_spanned!(at=> [#slots]),
-            )?),
-            (Pat::TupleStruct(record), _) => {
-                let path = &record.path;
-                out.extend(self.positions(
-                    &whole,
-                    &record.elems,
-                    inherited,
-                    tests,
-                    |slots| quote_spanned!(at=> #path(#slots)),
-                )?);
+            (Pat::Tuple(tuple), _) => {
+                let shape = |slots| quote_spanned!(at=> (#slots));
+                out.extend(self.positions([&whole; 2], &tuple.elems, inherited, tests, shape)?)
             }
-            (Pat::Struct(record), _) => {
-                for field in &record.fields {
-                    let (path, member, item) = (&record.path, &field.member, hidden("item", field.span()));
-                    let (witness, name) = (
-                        quote_spanned!(at=> { let #path { #member: #item, .. } = #whole.host(); #item }),
-                        member_name(member),
-                    );
-                    let part = self.typed(field.span(), witness, quote!(field(#whole.0, #name)));
+            (Pat::Slice(slice), _) => {
+                let shape = |slots| quote_spanned!(at=> [#slots]);
+                out.extend(self.positions([&whole; 2], &slice.elems, inherited, tests, shape)?)
+            }
+            (Pat::TupleStruct(syn::PatTupleStruct { path, elems, .. }), _) => {
+                let fields = self.variant(&whole, path, &mut out, tests.as_deref_mut());
+                let shape = |slots| quote_spanned!(at=> #path(#slots));
+                out.extend(self.positions([&whole, &fields], elems, inherited, tests, shape)?);
+            }
+            (Pat::Struct(syn::PatStruct { path, fields: patterns, .. }), _) => {
+                let fields = self.variant(&whole, path, &mut out, tests.as_deref_mut());
+                for field in patterns {
+                    let (member, item) = (&field.member, hidden("item", field.span()));
+                    let pattern = quote_spanned!(at=> #path { #member: #item, .. });
+                    let (witness, name) =
+                        (part_in_witness(&whole, pattern, &item, tests.is_some()), member_name(member));
+                    let part = self.typed(field.span(), witness, quote!(field(#fields.0, #name)));
                     out.extend(self.destructure(&field.pat, part, inherited, tests.as_deref_mut())?);
                 }
             }
-            (Pat::Lit(literal), Some(tests)) => tests.push(compare(quote!(Eq), literal)),
-            (Pat::Path(path), Some(tests)) => tests.push(compare(quote!(Eq), path)),
+            (Pat::Lit(literal), Some(tests)) => tests.push(equals(literal)),
+            (Pat::Path(path), Some(tests)) => tests.push(equals(path)),
             (Pat::Range(range), Some(tests)) => {
                 let below = if matches!(range.limits, RangeLimits::Closed(_)) { quote!(Le) } else { quote!(Lt) };
                 tests.extend(range.start.as_ref().map(|start| compare(quote!(Ge), start)));
@@ -136,7 +165,7 @@ impl Lowering {
                 if self.locals.len() > bound {
                     return refuse(
                         pattern,
-                        "in a device closure, a `|` pattern cannot bind names; write `name @ (a | b)`, or one arm for each",
+                        "in a device closure, a `|` that binds names must be the whole pattern of an arm; write one arm for each",
                     );
                 }
                 tests.push(any);
@@ -144,56 +173,64 @@ impl Lowering {
             _ => {
                 return refuse(
                     pattern,
-                    "this pattern cannot be used here in a device closure; use names, `_`, tuples, arrays and structs, and in a `match` literals and ranges too",
+                    "this pattern cannot be used here in a device closure; use names, `_`, tuples, arrays, structs and variants, and where it is tested literals and ranges too",
                 );
             }
         }
         Ok(out)
     }
 
-    /// Takes a tuple, array or tuple struct apart. `shape` puts its brackets around a list of patterns.
+    /// Declares what holds the fields of the struct or the variant at `path`, and tests that `whole` is one.
+    fn variant(&mut self, whole: &Ident, path: &syn::Path, out: &mut TokenStream, tests: Tests) -> Ident {
+        let (at, [fields, fits, value]) = (path.span(), [(); 3].map(|()| self.fresh(path.span())));
+        out.extend(quote_spanned!(at=>
+            let (#fields, #fits) = #whole.variant(|#value| match #value { #path { .. } => true, _ => false });
+        ));
+        tests.into_iter().for_each(|tests| tests.push(quote!(#fits)));
+        fields
+    }
+
+    /// Takes a tuple, array or tuple struct apart, whose parts are in `fields`. `shape` puts its brackets around some patterns.
     fn positions(
         &mut self,
-        whole: &Ident,
+        [whole, fields]: [&Ident; 2],
         parts: &Punctuated<Pat, Token![,]>,
         kind: Option<Local>,
         mut tests: Tests,
         shape: impl Fn(TokenStream) -> TokenStream,
     ) -> Result<TokenStream> {
         let rest = parts.iter().position(|part| matches!(part, Pat::Rest(_)));
-        let mut out = TokenStream::new();
+        let (mut out, item) = (TokenStream::new(), hidden("item", whole.span()));
         for (k, pattern) in parts.iter().enumerate().filter(|&(k, _)| Some(k) != rest) {
-            let part = self.position(whole, k, parts.len(), rest, &shape);
+            let witness = part_in_witness(whole, shape(slots(&item, k, parts.len(), rest)), &item, tests.is_some());
+            let from_end = rest.is_some_and(|rest| k > rest);
+            let k = if from_end { parts.len() - 1 - k } else { k };
+            let part = self.typed(whole.span(), witness, quote!(position(#fields.0, #k, #from_end)));
             out.extend(self.destructure(pattern, part, kind, tests.as_deref_mut())?);
         }
         Ok(out)
     }
 
-    /// The part of `whole` that pattern `k` of `count` stands for, where pattern `rest` is `..`.
+    /// Part `k` of the `count` in `whole`.
     pub(super) fn position(
         &mut self,
         whole: &Ident,
         k: usize,
         count: usize,
-        rest: Option<usize>,
         shape: impl Fn(TokenStream) -> TokenStream,
     ) -> TokenStream {
-        let (at, item) = (whole.span(), hidden("item", whole.span()));
-        let slots = (0..count).map(|n| {
-            if n == k {
-                quote!(#item)
-            } else if Some(n) == rest {
-                quote!(..)
-            } else {
-                quote!(_)
-            }
-        });
-        let (pattern, from_end) = (shape(quote!(#(#slots,)*)), rest.is_some_and(|rest| k > rest));
-        let k = if from_end { count - 1 - k } else { k };
-        self.typed(
-            at,
-            quote_spanned!(at=> { let #pattern = #whole.host(); #item }),
-            quote!(position(#whole.0, #k, #from_end)),
-        )
+        let item = hidden("item", whole.span());
+        let witness = part_in_witness(whole, shape(slots(&item, k, count, None)), &item, false);
+        self.typed(whole.span(), witness, quote!(position(#whole.0, #k, false)))
     }
+}
+
+/// A list of `count` patterns, of which number `k` is `item` and number `rest` is `..`.
+fn slots(item: &Ident, k: usize, count: usize, rest: Option<usize>) -> TokenStream {
+    let slot = |n| match n {
+        _ if n == k => quote!(#item,),
+        _ if Some(n) == rest => quote!(..,),
+        _ => quote!(_,),
+    };
+    (0..count).map(slot).collect()
 }

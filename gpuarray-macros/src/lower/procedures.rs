@@ -5,7 +5,7 @@ use quote::{quote, quote_spanned};
 use syn::spanned::Spanned;
 use syn::{Block, Expr, ExprCall, ExprClosure, ExprPath, Pat, Result, ReturnType, Type, parse_quote_spanned};
 
-use super::flow::is_endless;
+use super::iteration::start_of_chain;
 use super::{Local, Lowering, as_expr, bare, refuse, written_type};
 
 /// What a kernel or a program may do with a parameter.
@@ -52,11 +52,6 @@ impl Lowering {
         self.after(bindings, result.or(Some(&unit)), &as_expr(block))
     }
 
-    /// Whether `path` is spelled as `std::mem::swap`, which only a program may call.
-    pub(super) fn is_swap(&self, path: &ExprPath) -> bool {
-        self.is_program && ends_with(path, &["mem", "swap"])
-    }
-
     /// The call of `path`, if it is a `par_for`.
     pub(super) fn par_for(&mut self, path: &ExprPath, call: &ExprCall) -> Result<Option<TokenStream>> {
         let args: Vec<_> = call.args.iter().map(bare).collect();
@@ -71,18 +66,14 @@ impl Lowering {
             }
             (_, false) => return Ok(None),
         };
-        if is_endless(indices) {
+        if matches!(start_of_chain(indices), Expr::Range(range) if range.end.is_none()) {
             return refuse(indices, "the range of a `par_for` needs an end");
         }
         let (rt, at) = (self.rt.clone(), path.span());
-        let is_range = |expr: &Expr| {
-            matches!(expr, Expr::Range(_))
-                || matches!(expr, Expr::MethodCall(call) if call.method == "rev" || call.method == "step_by")
-        };
-        let (over, indices) = match is_range(indices) {
-            true => (quote!(over_range), self.range(indices)?),
-            false => (quote!(over_shape), self.value(indices)?),
-        };
+        let (over, indices) = (
+            if matches!(start_of_chain(indices), Expr::Range(_)) { quote!(over_range) } else { quote!(over_shape) },
+            self.value(indices)?,
+        );
         let [given, parallel, item] = [(); 3].map(|()| self.fresh(call.args[0].span()));
         let (here, body) = (self.here(at), self.round(closure, quote!(#item))?);
         Ok(Some(quote_spanned!(at=> {

@@ -1,7 +1,8 @@
 //! Tells which expressions are references. Tracing erases those, but they decide which item rustc resolves.
 
 use proc_macro2::TokenStream;
-use quote::quote;
+use quote::{ToTokens, quote, quote_spanned};
+use syn::spanned::Spanned;
 use syn::visit::{self, Visit};
 use syn::{Block, Expr, Ident, PatIdent, Stmt};
 
@@ -58,11 +59,12 @@ impl Lowering {
         }
     }
 
-    /// An expression whose type says what sort of pointer `expr` is, unless it is known to be none.
-    pub(super) fn pointer_form(&self, expr: &Expr) -> Option<TokenStream> {
-        let rt = &self.rt;
+    /// An expression whose type says what sort of pointer `expr` is, whose `Val` is `val`, unless it is known to be none.
+    pub(super) fn pointer_form(&mut self, expr: &Expr, val: &dyn ToTokens) -> Option<TokenStream> {
+        let (rt, at) = (self.rt.clone(), expr.span());
         if self.is_capture(expr) {
-            return Some(quote!(#rt::form_of(&#expr)));
+            let form = self.ahead_of_closures(at, quote_spanned!(at=> ::gpuarray::__macros::form_of(&#expr)));
+            return Some(quote_spanned!(at=> #val.written_as(#form)));
         }
         let form = Local::form(Some(self.reference(expr)?));
         Some(quote!(#rt::resolution::form::<#form>()))

@@ -78,7 +78,7 @@ impl Lowering {
                 let (operand, a, op) = (self.value(&unary.expr)?, self.fresh(at), unary.op);
                 let marker = if matches!(op, UnOp::Neg(_)) { quote!(Neg) } else { quote!(Not) };
                 let applied = self.apply(at, marker, (quote!(#a), Some(&unary.expr)), (quote!(#rt::unit()), None));
-                let result = self.typed(at, quote_spanned!(at=> #op #a.host()), quote_spanned!(at=> val(#applied)));
+                let result = self.typed(at, quote_spanned!(at=> #op #a.host()), quote_spanned!(at=> val(#applied.0)));
                 quote!({ let #a = #operand; #result })
             }
             Expr::Binary(binary) if matches!(binary.op, BinOp::And(_) | BinOp::Or(_)) => self.short_circuit(binary)?,
@@ -108,24 +108,9 @@ impl Lowering {
             Expr::Lit(_) => {
                 return refuse(expr, "a device has no strings or `char`s; use a number, or a byte such as `b'a'`");
             }
-            Expr::Closure(_) => {
-                return refuse(
-                    expr,
-                    "a device closure cannot hold another closure; write a `#[device]` function, or a `for` loop",
-                );
-            }
-            Expr::Range(_) => {
-                return refuse(
-                    expr,
-                    "in a device closure, a range can only follow `for .. in`; compare with `<`, and index one element at a time",
-                );
-            }
-            Expr::Try(tried) => {
-                return refuse(
-                    tried.question_token,
-                    "`?` cannot be used in a device closure; use `assert!` to fail, or move this before the closure",
-                );
-            }
+            Expr::Closure(closure) => self.closure(closure)?,
+            Expr::Range(range) => self.range(range)?,
+            Expr::Try(tried) => self.tried(tried)?,
             Expr::Unsafe(block) => {
                 return refuse(
                     block.unsafe_token,
@@ -135,7 +120,7 @@ impl Lowering {
             Expr::Let(_) => {
                 return refuse(
                     expr,
-                    "in a device closure, `let` can only be the whole condition of an `if`; use `match`",
+                    "in a device closure, `let` can only be a condition of an `if` or a `while`; use `matches!`",
                 );
             }
             _ => self.flow_value(expr)?,
@@ -151,7 +136,7 @@ impl Lowering {
         }
         Ok(match expr {
             // A path of several segments cannot be a variable, and a function can see none outside itself.
-            Expr::Path(path) if path.path.get_ident().is_none() || !self.captures => {
+            Expr::Path(path) if path.path.get_ident().is_none_or(|name| name == "None") || !self.captures => {
                 let rt = &self.rt;
                 quote_spanned!(at=> #rt::constant(&#expr))
             }
@@ -169,6 +154,12 @@ impl Lowering {
                     }
                     #of.field(#whole.0, #name)
                 })
+            }
+            Expr::Index(indexing) if matches!(bare(&indexing.index), Expr::Range(_)) => {
+                return refuse(
+                    &indexing.index,
+                    "a device has no slices; iterate with `skip` and `take`, or over the indices",
+                );
             }
             Expr::Index(indexing) => {
                 let (base, index) = (self.place(&indexing.expr)?, self.value(&indexing.index)?);
@@ -214,7 +205,10 @@ impl Lowering {
                 None => Some(
                     "a device closure cannot change what it captures; copy it with `let mut`, or pass an array to `mapidx!` as `&mut`",
                 ),
-                Some(Local::Value | Local::Shared) => Some("this is not mutable; declare it with `let mut`"),
+                Some(Local::Moved) => Some("on a device, a `move` closure cannot change its own copy; remove `move`"),
+                Some(Local::Value | Local::Shared | Local::Function(_)) => {
+                    Some("this is not mutable; declare it with `let mut`")
+                }
                 Some(Local::Input) => Some("this parameter can only be read; take it as `&mut` to write to it"),
                 Some(Local::Alias) if !inside => Some("write `*` before this `&mut` to assign to what it points to"),
                 Some(Local::Array) if !inside => Some("assign to one element of this array at a time"),
@@ -240,18 +234,18 @@ impl Lowering {
     }
 
     /// The call that traces an operator. Each `Val` comes with the expression that it is written as.
-    fn apply(&self, at: Span, marker: TokenStream, left: Operand, right: Operand) -> TokenStream {
-        let (rt, by_value) = (&self.rt, Local::form(None));
-        let forms = match [left.1, right.1].map(|expr| self.pointer_form(expr?)) {
-            [None, None] => quote!(::core::marker::PhantomData::<(#by_value, #by_value)>),
+    fn apply(&mut self, at: Span, marker: TokenStream, left: Operand, right: Operand) -> TokenStream {
+        let (rt, by_value) = (quote_spanned!(at=> ::gpuarray::__macros), Local::form(None));
+        let forms = match [&left, &right].map(|(val, expr)| self.pointer_form((*expr)?, val)) {
+            [None, None] => quote_spanned!(at=> ::core::marker::PhantomData::<(#by_value, #by_value)>),
             forms => {
                 let [f, g] = forms.map(|form| form.unwrap_or(quote!(#rt::resolution::form::<#by_value>())));
                 let (a, b) = (&left.0, &right.0);
-                quote!(#rt::resolution::Operands::new(#rt::op::#marker, (#a, #f), (#b, #g)).forms())
+                quote_spanned!(at=> #rt::resolution::Operands::new(#rt::op::#marker, (#a, #f), (#b, #g)).forms())
             }
         };
         let (a, b) = (left.0, right.0);
-        quote_spanned!(at=> ::gpuarray::__macros::op::apply(#rt::op::#marker, #forms, #a, #b))
+        quote_spanned!(at=> ::gpuarray::__macros::op::apply(#rt::op::#marker, #forms, (#a).operand(), (#b).operand()))
     }
 
     /// Applies a binary operator to the `Val`s `a` and `b`. `left` stands for `a` in the witness.
@@ -265,7 +259,12 @@ impl Lowering {
         );
         let applied =
             self.apply(at, quote!(#marker), (quote!(#a), Some(&binary.left)), (quote!(#b), Some(&binary.right)));
-        Ok(self.typed(at, quote_spanned!(at=> #left #op #b.host()), quote_spanned!(at=> val({ #here #applied }))))
+        // Here a witness would infer nothing more, and would only report a mistake a second time.
+        let is_array = matches!(self.local(&binary.right), Some((_, Local::Input | Local::Array)));
+        if is_literal(&binary.left) || is_literal(&binary.right) || self.is_capture(&binary.right) || is_array {
+            return Ok(quote_spanned!(at=> { #here #applied }));
+        }
+        Ok(self.typed(at, quote_spanned!(at=> #left #op #b.host()), quote_spanned!(at=> val({ #here #applied.0 }))))
     }
 
     /// `place += value` and its kin. Rust computes the right side first for primitives, and otherwise the place.
@@ -301,7 +300,7 @@ impl Lowering {
             shape @ (Expr::Tuple(syn::ExprTuple { elems, .. }) | Expr::Array(syn::ExprArray { elems, .. })) => {
                 let mut writes = TokenStream::new();
                 for (k, target) in elems.iter().enumerate() {
-                    let part = self.position(&whole, k, elems.len(), None, |slots| match shape {
+                    let part = self.position(&whole, k, elems.len(), |slots| match shape {
                         Expr::Tuple(_) => quote!((#slots)),
                         _ => quote!([#slots]),
                     });
@@ -347,12 +346,14 @@ impl Lowering {
             self.named_values(literal.fields.iter().map(|field| &field.expr).chain(literal.rest.as_deref()))?;
         let members: Vec<_> = literal.fields.iter().map(|field| &field.member).collect();
         let (texts, fields) = (members.iter().map(|member| member_name(member)), &names[..members.len()]);
+        let rt = &self.rt;
         let (rest, base) = match names.get(members.len()) {
-            Some(base) => (quote!(..#base.host()), quote!(::core::option::Option::Some(#base))),
+            Some(base) => (quote!(..#base.sample()), quote!(::core::option::Option::Some(#base))),
             None => (quote!(), quote!(::core::option::Option::None)),
         };
-        let witness = quote_spanned!(at=> #path { #(#members: #fields.host(),)* #rest });
-        let made = self.typed(at, witness, quote_spanned!(at=> record(&[#((#texts, #fields.0)),*], #base)));
+        // This witness runs for an enum, to tell which variant the path is.
+        let witness = quote_spanned!(at=> || #path { #(#members: #fields.sample(),)* #rest });
+        let made = quote_spanned!(at=> #rt::record(#witness, &[#((#texts, #fields.0)),*], #base));
         Ok(quote!({ #(let #names = #values;)* #made }))
     }
 }

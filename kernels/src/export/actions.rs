@@ -28,6 +28,7 @@ impl Writer<'_> {
                 self.set_name(value, name.clone());
                 format!("read_element(state, {array}, {}, sizeof {name}, &{name})", operands[0])
             }
+            Action::Print(_) | Action::Position => unreachable!("no program that is exported has it"),
             Action::Launch(kernel) => {
                 let arrays = self.procedure.kernels[kernel as usize]
                     .arrays

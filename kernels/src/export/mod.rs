@@ -35,6 +35,9 @@ pub fn export(procedure: &Procedure, name: &str) -> Result<[String; 3]> {
         let rule = "give `export_as` a name of ASCII letters, digits and `_` that starts with a letter";
         return Err(Error::unsupported(format!("cannot export a program as {name:?}: {rule}")));
     }
+    if procedure.host.summary.prints || procedure.kernels.iter().any(|kernel| kernel.function.summary.prints) {
+        return Err(Error::unsupported(format!("cannot export {name}: it prints, and C cannot format as Rust does")));
+    }
     let mut exporter = Exporter { procedure, name, types: Types::new(name) };
     let interface = procedure.parameters.iter().map(|parameter| parameter.ty).chain(procedure.result);
     interface.for_each(|ty| _ = exporter.types.name(ty));
@@ -103,7 +106,10 @@ impl Exporter<'_> {
         emit!(out, "typedef struct {{\n    const char *place, *message;\n}} Site;\n");
         emit!(out, "static const Site sites[] = {{\n    {{\"unknown\", \"a check failed\"}},");
         for (site, number) in self.procedure.sites.iter().zip(1..) {
-            let message = if let Cause::Panic(message) = site.cause { literal(message) } else { "NULL".to_owned() };
+            let message = match site.cause {
+                Cause::Panic(text) | Cause::Assertion { text, .. } => literal(text),
+                Cause::Index { .. } => "NULL".to_owned(),
+            };
             emit!(
                 out,
                 "    [{number}] = {{{}, {message}}},",

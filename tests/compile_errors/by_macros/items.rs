@@ -1,12 +1,12 @@
 use gpuarray::prelude::*;
 
 #[derive(Clone, Copy, Element)]
-enum Choice {
-    Yes,
-}
+enum Never {}
 
 #[derive(Clone, Copy, Element)]
-struct Nothing;
+union Either {
+    bits: u32,
+}
 
 #[device]
 struct NotAFunction;

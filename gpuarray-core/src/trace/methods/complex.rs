@@ -1,6 +1,7 @@
 //! Complex arithmetic and methods. Arithmetic uses the textbook formulas, as `num-complex` does, and so agrees with it
 //! bit for bit.
 
+use super::Method as M;
 use super::complex_functions::{acos, acosh, asin, atanh, cosh, exp, ln, over_i, powf, sinh, sqrt, tanh, times_i};
 use super::exponent::{format, scale, split_complex};
 use super::float::{is_finite, is_infinite};
@@ -92,13 +93,13 @@ fn from_polar(radius: Sym, angle: Sym) -> Parts {
     [radius * angle.math(Math::Cos), radius * angle.math(Math::Sin)]
 }
 
-pub(super) fn method(name: &str, args: &[Sym], result: Type) -> Option<Sym> {
+pub(super) fn method(method: M, args: &[Sym], result: Type) -> Option<Sym> {
     let (x, y) = (args[0], args[args.len() - 1]);
     let make = |parts: Parts| Sym::make(result, parts);
-    match name {
-        "new" => return Some(make([x, y])),
-        "from_polar" => return Some(make(from_polar(x, y))),
-        "cis" => return Some(make(from_polar(x.like(1.0), x))),
+    match method {
+        M::new => return Some(make([x, y])),
+        M::from_polar => return Some(make(from_polar(x, y))),
+        M::cis => return Some(make(from_polar(x.like(1.0), x))),
         _ => {}
     }
     let z @ [re, im] = x.parts();
@@ -108,46 +109,46 @@ pub(super) fn method(name: &str, args: &[Sym], result: Type) -> Option<Sym> {
     let through =
         |function: &dyn Fn(Parts) -> Parts| make(function(z.map(Sym::widen)).map(|part| part.cast(re.scalar())));
     let is_nan = || re.is_nan() | im.is_nan();
-    Some(match name {
-        "conj" => make([re, -im]),
-        "norm" => norm(z),
-        "norm_sqr" => norm_sqr(z),
-        "l1_norm" => re.math(Math::Abs) + im.math(Math::Abs),
-        "arg" => arg(z),
-        "to_polar" => Sym::tuple([norm(z), arg(z)]),
-        "scale" => arithmetic(Binary::Mul, x, y),
-        "unscale" => arithmetic(Binary::Div, x, y),
-        "inv" => make(inverse(z)),
-        "is_zero" => re.eq(0) & im.eq(0),
-        "is_nan" => is_nan(),
-        "is_finite" => is_finite(re) & is_finite(im),
-        "is_infinite" => !is_nan() & (is_infinite(re) | is_infinite(im)),
-        "powu" => raise(y),
-        "powi" => {
+    Some(match method {
+        M::conj => make([re, -im]),
+        M::norm => norm(z),
+        M::norm_sqr => norm_sqr(z),
+        M::l1_norm => re.math(Math::Abs) + im.math(Math::Abs),
+        M::arg => arg(z),
+        M::to_polar => Sym::tuple([norm(z), arg(z)]),
+        M::scale => arithmetic(Binary::Mul, x, y),
+        M::unscale => arithmetic(Binary::Div, x, y),
+        M::inv => make(inverse(z)),
+        M::is_zero => re.eq(0) & im.eq(0),
+        M::is_nan => is_nan(),
+        M::is_finite => is_finite(re) & is_finite(im),
+        M::is_infinite => !is_nan() & (is_infinite(re) | is_infinite(im)),
+        M::powu => raise(y),
+        M::powi => {
             let magnitude = y
                 .known()
                 .map_or_else(|| y.lt(0).select(-y, y).unsigned(), |n| Sym::bits(Scalar::U32, n.unsigned_abs() as u64));
             let base = y.lt(0).select(rescue_quotient(make(inverse(z)), one().parts(), z), x);
             power(one(), base, magnitude, |a, b| arithmetic(Binary::Mul, a, b))
         }
-        "powf" => y.eq(0).select(one(), through(&|z| powf(z, y.widen()))),
-        "powc" => (y.part(0).eq(0) & y.part(1).eq(0))
+        M::powf => y.eq(0).select(one(), through(&|z| powf(z, y.widen()))),
+        M::powc => (y.part(0).eq(0) & y.part(1).eq(0))
             .select(one(), through(&|z| exp(multiply(y.parts().map(Sym::widen), ln(z))))),
-        "exp" => through(&exp),
-        "ln" => through(&ln),
-        "sqrt" => through(&sqrt),
-        "sinh" => through(&sinh),
-        "cosh" => through(&cosh),
-        "tanh" => through(&tanh),
-        "sin" => through(&|z| over_i(sinh(times_i(z)))),
-        "cos" => through(&|z| cosh(times_i(z))),
-        "tan" => through(&|z| over_i(tanh(times_i(z)))),
-        "asin" => through(&asin),
-        "acos" => through(&acos),
-        "atan" => through(&|z| over_i(atanh(times_i(z)))),
-        "asinh" => through(&|z| over_i(asin(times_i(z)))),
-        "acosh" => through(&acosh),
-        "atanh" => through(&atanh),
+        M::exp => through(&exp),
+        M::ln => through(&ln),
+        M::sqrt => through(&sqrt),
+        M::sinh => through(&sinh),
+        M::cosh => through(&cosh),
+        M::tanh => through(&tanh),
+        M::sin => through(&|z| over_i(sinh(times_i(z)))),
+        M::cos => through(&|z| cosh(times_i(z))),
+        M::tan => through(&|z| over_i(tanh(times_i(z)))),
+        M::asin => through(&asin),
+        M::acos => through(&acos),
+        M::atan => through(&|z| over_i(atanh(times_i(z)))),
+        M::asinh => through(&|z| over_i(asin(times_i(z)))),
+        M::acosh => through(&acosh),
+        M::atanh => through(&atanh),
         _ => return None,
     })
 }

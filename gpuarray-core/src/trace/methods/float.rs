@@ -1,5 +1,6 @@
 //! The methods of the floating-point types.
 
+use super::Method as M;
 use super::integer::power;
 use crate::element::Scalar;
 use crate::ir::{Binary, Math};
@@ -67,52 +68,52 @@ fn gamma(x: Sym) -> Sym {
     result.eq(0).select((half - half.math(Math::Floor)).gt(0.5).select(x.like(-0.0), 0), result)
 }
 
-pub(super) fn method(name: &str, args: &[Sym]) -> Option<Sym> {
+pub(super) fn method(method: M, args: &[Sym]) -> Option<Sym> {
     let x = args[0];
     let scalar = x.scalar();
     let magnitude = || x.unsigned() & (u64::MAX >> (65 - scalar.bits()));
     // These depend on the type's own bits. The rest compute a half in `f32` and round once.
-    Some(match name {
-        "is_sign_negative" => sign_bit(x),
-        "is_sign_positive" => !sign_bit(x),
-        "is_normal" => is_finite(x) & magnitude().ge(least_normal(scalar)),
-        "is_subnormal" => x.ne(0) & magnitude().lt(least_normal(scalar)),
-        "is_nan" => x.is_nan(),
-        "is_finite" => is_finite(x),
-        "is_infinite" => is_infinite(x),
-        "next_up" => next_up(x),
-        "next_down" => -next_up(-x),
-        "sin_cos" => Sym::tuple([x.math(Math::Sin), x.math(Math::Cos)]),
-        _ => widened(name, &args.iter().map(|arg| arg.widen()).collect::<Vec<_>>())?.cast(scalar),
+    Some(match method {
+        M::is_sign_negative => sign_bit(x),
+        M::is_sign_positive => !sign_bit(x),
+        M::is_normal => is_finite(x) & magnitude().ge(least_normal(scalar)),
+        M::is_subnormal => x.ne(0) & magnitude().lt(least_normal(scalar)),
+        M::is_nan => x.is_nan(),
+        M::is_finite => is_finite(x),
+        M::is_infinite => is_infinite(x),
+        M::next_up => next_up(x),
+        M::next_down => -next_up(-x),
+        M::sin_cos => Sym::tuple([x.math(Math::Sin), x.math(Math::Cos)]),
+        _ => widened(method, &args.iter().map(|arg| arg.widen()).collect::<Vec<_>>())?.cast(scalar),
     })
 }
 
-fn widened(name: &str, args: &[Sym]) -> Option<Sym> {
+fn widened(method: M, args: &[Sym]) -> Option<Sym> {
     let (x, y) = (args[0], args[args.len() - 1]);
-    Some(match name {
-        "powf" => x.binary(Binary::Pow, y),
-        "powi" => powi(x, y),
-        "atan2" => x.binary(Binary::Atan2, y),
-        "hypot" => x.binary(Binary::Hypot, y),
-        "copysign" => x.binary(Binary::CopySign, y),
-        "mul_add" => x.fma(args[1], y),
-        "log" => x.math(Math::Ln) / y.math(Math::Ln),
-        "recip" => x.like(1.0) / x,
-        "fract" => x - x.math(Math::Trunc),
-        "signum" => x.is_nan().select(x, x.like(1.0).binary(Binary::CopySign, x)),
-        "midpoint" => midpoint(x, y),
-        "to_degrees" => x * 1f64.to_degrees(),
-        "to_radians" => x * 1f64.to_radians(),
-        "div_euclid" => {
+    Some(match method {
+        M::powf => x.binary(Binary::Pow, y),
+        M::powi => powi(x, y),
+        M::atan2 => x.binary(Binary::Atan2, y),
+        M::hypot => x.binary(Binary::Hypot, y),
+        M::copysign => x.binary(Binary::CopySign, y),
+        M::mul_add => x.fma(args[1], y),
+        M::log => x.math(Math::Ln) / y.math(Math::Ln),
+        M::recip => x.like(1.0) / x,
+        M::fract => x - x.math(Math::Trunc),
+        M::signum => x.is_nan().select(x, x.like(1.0).binary(Binary::CopySign, x)),
+        M::midpoint => midpoint(x, y),
+        M::to_degrees => x * 1f64.to_degrees(),
+        M::to_radians => x * 1f64.to_radians(),
+        M::div_euclid => {
             let quotient = (x / y).math(Math::Trunc);
             (x % y).lt(0).select(y.gt(0).select(quotient - 1, quotient + 1), quotient)
         }
-        "rem_euclid" => {
+        M::rem_euclid => {
             let left = x % y;
             left.lt(0).select(left + y.math(Math::Abs), left)
         }
-        "tanh" => tanh(x),
-        "gamma" => gamma(x),
-        _ => x.math(Math::named(name)?),
+        M::tanh => tanh(x),
+        M::gamma => gamma(x),
+        _ => x.math(Math::named(method.name())?),
     })
 }

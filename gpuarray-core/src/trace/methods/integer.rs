@@ -1,5 +1,6 @@
 //! The methods of the integer types.
 
+use super::Method as M;
 use crate::element::Scalar;
 use crate::ir::{Binary, Unary};
 use crate::trace::Sym;
@@ -14,7 +15,7 @@ pub(in crate::trace) fn divide(op: Binary, a: Sym, b: Sym) -> Sym {
     divide_where(division_fits(a, b).or_fault(message), op, a, b)
 }
 
-fn division_fits(a: Sym, b: Sym) -> Sym {
+pub(super) fn division_fits(a: Sym, b: Sym) -> Sym {
     if a.scalar().is_signed() { b.ne(u64::MAX) | a.ne(a.limits().0) } else { Sym::boolean(true) }
 }
 
@@ -32,7 +33,7 @@ pub(in crate::trace) fn shift(op: Binary, a: Sym, count: Sym) -> Sym {
     a.binary(op, count.cast(a.scalar()) & u64::from(a.scalar().bits() - 1))
 }
 
-fn negative(x: Sym) -> Sym {
+pub(super) fn negative(x: Sym) -> Sym {
     if x.scalar().is_signed() { x.lt(0) } else { Sym::boolean(false) }
 }
 
@@ -41,7 +42,7 @@ fn abs(x: Sym) -> Sym {
 }
 
 /// The wrapped result of `+`, `-` or `*`, and whether it overflowed.
-fn overflowing(op: Binary, a: Sym, b: Sym) -> [Sym; 2] {
+pub(super) fn overflowing(op: Binary, a: Sym, b: Sym) -> [Sym; 2] {
     let (scalar, result) = (a.scalar(), a.binary(op, b));
     let overflowed = match (op, scalar.is_signed()) {
         (Binary::Add, false) => result.lt(a),
@@ -123,82 +124,82 @@ fn square_root(x: Sym) -> Sym {
     iterate([square.like(0.0), top], |[_, bit]| bit.ne(0), step)[0].bitcast(x.scalar())
 }
 
-pub(super) fn method(name: &str, args: &[Sym]) -> Option<Sym> {
+pub(super) fn method(method: M, args: &[Sym]) -> Option<Sym> {
     use Binary::{Add, Div, Mul, Rem, Shl, Shr, Sub};
     let (x, y) = (args[0], args[args.len() - 1]);
     let (scalar, bits) = (x.scalar(), u64::from(x.scalar().bits()));
-    Some(match name {
-        "abs" | "wrapping_abs" => abs(x),
-        "unsigned_abs" => abs(x).unsigned(),
-        "abs_diff" => x.lt(y).select(y - x, x - y).unsigned(),
-        "signum" => x.gt(0).cast(scalar) - negative(x).cast(scalar),
-        "is_positive" => x.gt(0),
-        "is_negative" => negative(x),
-        "pow" | "wrapping_pow" => power(x.like(1.0), x, y, |a, b| a * b),
-        "isqrt" => square_root(x),
-        "ilog" => logarithm(x, y),
-        "ilog10" => logarithm(x, x.like(10.0)),
-        "ilog2" => {
+    Some(match method {
+        M::abs | M::wrapping_abs => abs(x),
+        M::unsigned_abs => abs(x).unsigned(),
+        M::abs_diff => x.lt(y).select(y - x, x - y).unsigned(),
+        M::signum => x.gt(0).cast(scalar) - negative(x).cast(scalar),
+        M::is_positive => x.gt(0),
+        M::is_negative => negative(x),
+        M::pow | M::wrapping_pow => power(x.like(1.0), x, y, |a, b| a * b),
+        M::isqrt => square_root(x),
+        M::ilog => logarithm(x, y),
+        M::ilog10 => logarithm(x, x.like(10.0)),
+        M::ilog2 => {
             x.gt(0).or_fault("argument of integer logarithm must be positive");
             Sym::bits(Scalar::U32, bits - 1) - count(Unary::LeadingZeros, x)
         }
-        "midpoint" => {
+        M::midpoint => {
             let down = ((x ^ y) >> 1) + (x & y);
             down + (negative(down).cast(scalar) & (x ^ y))
         }
 
-        "div_euclid" => {
+        M::div_euclid => {
             let quotient = divide(Div, x, y);
             negative(x - quotient * y).select(y.gt(0).select(quotient - 1, quotient + 1), quotient)
         }
-        "rem_euclid" => {
+        M::rem_euclid => {
             let left = divide(Rem, x, y);
             negative(left).select(left + abs(y), left)
         }
-        "div_ceil" => {
+        M::div_ceil => {
             let quotient = divide(Div, x, y);
             quotient + (quotient * y).ne(x).cast(scalar)
         }
-        "next_multiple_of" => {
+        M::next_multiple_of => {
             let left = divide(Rem, x, y);
             left.eq(0).select(x, x + y - left)
         }
-        "is_multiple_of" => y.eq(0).select(x, x % y.eq(0).select(y.like(1.0), y)).eq(0),
+        M::is_multiple_of => y.eq(0).select(x, x % y.eq(0).select(y.like(1.0), y)).eq(0),
 
-        "wrapping_add" | "wrapping_add_signed" | "wrapping_add_unsigned" => x + y.cast(scalar),
-        "wrapping_sub" | "wrapping_sub_signed" | "wrapping_sub_unsigned" => x - y.cast(scalar),
-        "wrapping_mul" => x * y,
-        "wrapping_div" => divide_where(division_fits(x, y), Div, x, y),
-        "wrapping_rem" => divide_where(division_fits(x, y), Rem, x, y),
-        "wrapping_neg" => -x,
-        "wrapping_shl" => shift(Shl, x, y),
-        "wrapping_shr" => shift(Shr, x, y),
-        "overflowing_add" => Sym::tuple(overflowing(Add, x, y)),
-        "overflowing_sub" => Sym::tuple(overflowing(Sub, x, y)),
-        "overflowing_mul" => Sym::tuple(overflowing(Mul, x, y)),
-        "overflowing_neg" => Sym::tuple(overflowing(Sub, x.like(0.0), x)),
-        "saturating_add" => saturating(Add, x, y),
-        "saturating_sub" => saturating(Sub, x, y),
-        "saturating_mul" => saturating(Mul, x, y),
-        "saturating_neg" => saturating(Sub, x.like(0.0), x),
-        "saturating_abs" => negative(x).select(saturating(Sub, x.like(0.0), x), x),
-        "saturating_add_signed" => {
+        M::wrapping_add | M::wrapping_add_signed | M::wrapping_add_unsigned => x + y.cast(scalar),
+        M::wrapping_sub | M::wrapping_sub_signed | M::wrapping_sub_unsigned => x - y.cast(scalar),
+        M::wrapping_mul => x * y,
+        M::wrapping_div => divide_where(division_fits(x, y), Div, x, y),
+        M::wrapping_rem => divide_where(division_fits(x, y), Rem, x, y),
+        M::wrapping_neg => -x,
+        M::wrapping_shl => shift(Shl, x, y),
+        M::wrapping_shr => shift(Shr, x, y),
+        M::overflowing_add => Sym::tuple(overflowing(Add, x, y)),
+        M::overflowing_sub => Sym::tuple(overflowing(Sub, x, y)),
+        M::overflowing_mul => Sym::tuple(overflowing(Mul, x, y)),
+        M::overflowing_neg => Sym::tuple(overflowing(Sub, x.like(0.0), x)),
+        M::saturating_add => saturating(Add, x, y),
+        M::saturating_sub => saturating(Sub, x, y),
+        M::saturating_mul => saturating(Mul, x, y),
+        M::saturating_neg => saturating(Sub, x.like(0.0), x),
+        M::saturating_abs => negative(x).select(saturating(Sub, x.like(0.0), x), x),
+        M::saturating_add_signed => {
             negative(y).select(saturating(Sub, x, (-y).unsigned()), saturating(Add, x, y.unsigned()))
         }
 
-        "count_ones" => count(Unary::CountOnes, x),
-        "count_zeros" => count(Unary::CountOnes, !x),
-        "leading_zeros" => count(Unary::LeadingZeros, x),
-        "leading_ones" => count(Unary::LeadingZeros, !x),
-        "trailing_zeros" => trailing_zeros(x),
-        "trailing_ones" => trailing_zeros(!x),
-        "rotate_left" => rotate_left(x, y),
-        "rotate_right" => rotate_left(x, -y),
-        "reverse_bits" => reverse(x, 1),
-        "swap_bytes" | "to_be" | "from_be" => reverse(x, 8),
-        "to_le" | "from_le" => x,
-        "is_power_of_two" => count(Unary::CountOnes, x).eq(1),
-        "next_power_of_two" => {
+        M::count_ones => count(Unary::CountOnes, x),
+        M::count_zeros => count(Unary::CountOnes, !x),
+        M::leading_zeros => count(Unary::LeadingZeros, x),
+        M::leading_ones => count(Unary::LeadingZeros, !x),
+        M::trailing_zeros => trailing_zeros(x),
+        M::trailing_ones => trailing_zeros(!x),
+        M::rotate_left => rotate_left(x, y),
+        M::rotate_right => rotate_left(x, -y),
+        M::reverse_bits => reverse(x, 1),
+        M::swap_bytes | M::to_be | M::from_be => reverse(x, 8),
+        M::to_le | M::from_le => x,
+        M::is_power_of_two => count(Unary::CountOnes, x).eq(1),
+        M::next_power_of_two => {
             x.le(1).select(x.like(1.0), shift(Shr, x.limits().1, count(Unary::LeadingZeros, x - 1)) + 1)
         }
         _ => return None,

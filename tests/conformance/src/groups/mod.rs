@@ -38,7 +38,6 @@ mod chains;
 mod complex;
 mod constructors;
 mod control_flow;
-
 mod counting;
 mod device_functions;
 mod device_indices;
@@ -48,6 +47,7 @@ mod faults;
 mod fixed_counts;
 mod floats;
 mod fourier;
+mod function_values;
 mod fusion;
 mod gathers;
 mod generics;
@@ -55,6 +55,7 @@ mod graphs;
 mod growth;
 mod huge;
 mod integers;
+mod iterators;
 mod kernel_faults;
 mod kernel_sharing;
 mod kernels;
@@ -70,6 +71,7 @@ mod memory;
 mod names;
 mod normalising;
 mod pending;
+mod printing;
 mod profiles;
 mod programs;
 mod random;
@@ -87,8 +89,11 @@ mod sorts;
 mod source_kernels;
 mod stencils;
 mod streams;
+mod sum_types;
 mod tilings;
+mod traits;
 mod transfers;
+mod vectors;
 mod views;
 mod writes;
 
@@ -108,6 +113,11 @@ pub fn all() -> Vec<crate::Case> {
         control_flow::cases,
         fixed_counts::cases,
         device_functions::cases,
+        sum_types::cases,
+        iterators::cases,
+        function_values::cases,
+        traits::cases,
+        vectors::cases,
         names::cases,
         broadcasting::cases,
         writes::cases,
@@ -152,6 +162,7 @@ pub fn all() -> Vec<crate::Case> {
         loop_plans::cases,
         random_loops::cases,
         explain::cases,
+        printing::cases,
         profiles::cases,
         safety::cases,
         streams::cases,
