@@ -14,7 +14,7 @@ pub enum Exit {
 }
 
 impl Writer {
-    fn inside<T>(&mut self, exit: Exit, inner: impl FnOnce(&mut Writer) -> T) -> T {
+    pub fn inside<T>(&mut self, exit: Exit, inner: impl FnOnce(&mut Writer) -> T) -> T {
         self.exits.push(exit);
         let result = self.scoped(inner);
         self.exits.pop();
@@ -85,6 +85,9 @@ impl Writer {
         if self.one_in(3) {
             return self.counted(label, None);
         }
+        if self.one_in(3) {
+            return self.for_each_item(label);
+        }
         let ty = self.integer_type();
         if self.one_in(8) {
             let (start, step, count) = (self.value(&ty), self.word("1 1 3 100 300"), self.fresh("n"));
@@ -99,7 +102,7 @@ impl Writer {
         })
     }
 
-    fn loop_body(&mut self) -> String {
+    pub fn loop_body(&mut self) -> String {
         let mut body: String = (0..1 + self.below(2)).map(|_| self.statement()).collect();
         if self.one_in(2) {
             body += &format!("if {} {{ {}; }}\n{}", self.condition(), self.jump(), self.statement());

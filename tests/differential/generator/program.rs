@@ -81,7 +81,9 @@ impl Writer {
             (false, _) => (String::new(), text),
             (true, false) => (String::new(), format!("impl {} {{\n{text}}}\n", params[0].0)),
             (true, true) => {
-                let owner = format!("trait Has{name} {{ {}; }}\n", declaration(&name, &params, self.result.as_ref()));
+                let mark = self.pick(&["", "#[device]\n"]);
+                let owner =
+                    format!("{mark}trait Has{name} {{ {}; }}\n", declaration(&name, &params, self.result.as_ref()));
                 (owner, format!("impl Has{name} for {} {{\n{text}}}\n", params[0].0))
             }
         };

@@ -9,7 +9,10 @@ impl Writer {
             return self.leaf(ty);
         }
         self.fuel -= 1;
-        match self.below(24) {
+        match self.below(30) {
+            24..=26 => self.through_a_sum(ty),
+            27.. => self.through_a_closure(ty),
+            0..=6 if self.is_sealed => self.operation(ty),
             0 | 1 => format!("({})", self.branch(Some(ty))),
             2 => format!("({})", self.choice(Some(ty))),
             3..=5 => format!("({})", self.block(Some(ty))),
@@ -95,7 +98,7 @@ impl Writer {
         match if self.fuel > 0 { self.below(16) } else { 15 } {
             0..=3 => format!("({} {} {})", self.condition(), self.word("&& || && || & | ^"), self.value(&BOOL)),
             4 => format!("(!{})", self.value(&BOOL)),
-            5 => self.pattern_test(),
+            5 if !self.is_sealed => self.pattern_test(),
             6 => self.scoped(|this| {
                 let (ty, comparison) = match this.below(3) {
                     0 => (PAIR, this.word("== !=")),

@@ -57,6 +57,8 @@ pub struct Writer {
     pub is_entry: bool,
     /// Whether this is the closure itself, which sees the captures.
     pub captures: bool,
+    /// Whether this is an inner closure, which holds only expressions that do not jump or use the log.
+    pub is_sealed: bool,
     /// How many more operations the current statement may have.
     pub fuel: i32,
     names: usize,
@@ -80,6 +82,7 @@ impl Writer {
             result: None,
             is_entry: false,
             captures: false,
+            is_sealed: false,
             fuel: 0,
             names: 0,
         }

@@ -32,6 +32,18 @@ pub struct Bag {
 #[derive(Clone, Copy, Element)]
 pub struct Id(pub u64, pub i8);
 
+#[derive(Clone, Copy, Element)]
+pub enum Token {
+    Small { value: Option<u8> },
+    End,
+    Both(Pair, i64),
+}
+
+#[device]
+pub fn twice<T: Element>(start: T, step: impl Fn(T) -> T) -> T {
+    step(step(start))
+}
+
 #[device]
 impl Pair {
     pub fn note(&self, log: &mut u64) {
