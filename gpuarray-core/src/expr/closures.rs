@@ -76,7 +76,12 @@ fn mapped(
     device: &Device,
     at: Caller,
 ) -> Result<Arc<Node>> {
-    let (operands, closure) = (operands?, check_captures(closure, device, at)?);
+    let operands = operands?;
+    applied(check_captures(closure, device, at)?, operands, device, at)
+}
+
+/// The same for one whose captures are known to be on `device`. Any that may hold a user's code must come this way.
+pub(super) fn applied(closure: Closure, operands: Few<Arc<Node>>, device: &Device, at: Caller) -> Result<Arc<Node>> {
     if closure.function.summary.prints {
         return exec::after_printing(device, closure, &|closure| Node::map(closure, operands.clone(), at), at);
     }

@@ -33,10 +33,15 @@ impl<T: Element, const N: usize, C: Context> Expr<T, N, C> {
         body: impl FnOnce(&[Sym]) -> Sym,
     ) -> Expr<U, R, C> {
         let at = Location::caller();
-        let operands: Result<Vec<_>> = [Ok(self.node.clone())].iter().chain(others).cloned().collect();
+        let operands: Result<crate::Few<_>> = [Ok(self.node.clone())].iter().chain(others).cloned().collect();
         self.derive(operands.and_then(|operands| {
             let params: Vec<_> = operands.iter().map(|operand| operand.ty).collect();
-            Node::map(Closure::builtin::<(T, U)>(name, &params, at, body)?, operands, at)
+            super::closures::applied(
+                Closure::builtin::<(T, U)>(name, &params, at, body)?,
+                operands,
+                self.context.device(),
+                at,
+            )
         }))
     }
 

@@ -7,33 +7,41 @@ use std::sync::Arc;
 use half::{bf16, f16};
 use num_complex::Complex;
 
+use super::closures::applied;
 use super::operand::{Taken, for_arrays, node_on};
 use super::{JoinRank, Operand, Rank};
 use crate::error::Caller;
 use crate::graph::{Call, Node};
 use crate::trace::op::{self, DeviceOp};
 use crate::trace::{Closure, Val, unit};
-use crate::{Buffer, Context, Element, Expr, GpuArray, Result};
+use crate::{Buffer, Context, Device, Element, Expr, GpuArray, Result};
 
 fn binary<O: 'static, L: Element + DeviceOp<O, R>, R: Element>(
     left: Arc<Node>,
     right: Arc<Node>,
+    device: &Device,
     at: Caller,
 ) -> Result<Arc<Node>> {
     let closure = Closure::builtin::<(O, L, R)>("", &[L::TYPE, R::TYPE], at, |args| {
         L::trace_for_arrays(Val::new(args[0]), Val::new(args[1])).0.sym()
     })?;
     match closure {
-        Closure { function, captures, arrays } if arrays.is_empty() => {
+        Closure { function, captures, arrays }
+            if arrays.is_empty() && !function.summary.prints && !function.summary.asks_position =>
+        {
             Node::operate(Call { function, captures }, [left, right], at)
         }
-        closure => Node::map(closure, [left, right], at),
+        closure => applied(closure, smallvec::smallvec![left, right], device, at),
     }
 }
 
-fn unary<O: 'static, T: Element + DeviceOp<O, ()>>(operand: Arc<Node>, at: Caller) -> Result<Arc<Node>> {
+fn unary<O: 'static, T: Element + DeviceOp<O, ()>>(
+    operand: Arc<Node>,
+    device: &Device,
+    at: Caller,
+) -> Result<Arc<Node>> {
     let closure = Closure::builtin::<(O, T)>("", &[T::TYPE], at, |args| T::trace(Val::new(args[0]), unit()).0.sym())?;
-    Node::map(closure, [operand], at)
+    applied(closure, smallvec::smallvec![operand], device, at)
 }
 
 impl<T: Element + DeviceOp<op::Sub, T, Gives = T>, const N: usize, C: Context> Expr<T, N, C> {
@@ -44,7 +52,7 @@ impl<T: Element + DeviceOp<op::Sub, T, Gives = T>, const N: usize, C: Context> E
         self.derive(self.node.check().and_then(|()| shape.check_axis(axis, "diff", at)).and_then(|()| {
             let [later, earlier] =
                 [1, 0].map(|start| Node::stretch(&self.node, axis, start, 1, shape[axis].saturating_sub(1)));
-            binary::<op::Sub, T, T>(later, earlier, at)
+            binary::<op::Sub, T, T>(later, earlier, self.context.device(), at)
         }))
     }
 }
@@ -64,7 +72,8 @@ macro_rules! array_on_the_left {
             fn $method(self, other: O) -> Expr<U, R, C> {
                 let (at, (node, context)) = (Location::caller(), self.taken());
                 let other = node_on(context.device(), other, at);
-                Expr::new(context, other.and_then(|other| binary::<op::$operator, T, O::Element>(node, other, at)))
+                let node = other.and_then(|other| binary::<op::$operator, T, O::Element>(node, other, context.device(), at));
+                Expr::new(context, node)
             }
         }
     };
@@ -85,7 +94,8 @@ macro_rules! scalar_on_the_left {
             #[track_caller]
             fn $method(self, array: $array) -> Expr<U, N, C> {
                 let (scalar, (node, context)) = (Operand::<C>::into_parts(self).0, array.taken());
-                Expr::new(context, binary::<op::$operator, $scalar, T>(scalar, node, Location::caller()))
+                let node = binary::<op::$operator, $scalar, T>(scalar, node, context.device(), Location::caller());
+                Expr::new(context, node)
             }
         }
     };
@@ -121,7 +131,7 @@ macro_rules! unary_operator {
 
             #[track_caller]
             fn $method(self) -> Expr<U, N, C> {
-                self.derive(unary::<op::$operator, T>(self.node.clone(), Location::caller()))
+                self.derive(unary::<op::$operator, T>(self.node.clone(), self.context.device(), Location::caller()))
             }
         }
     };

@@ -31,7 +31,10 @@ fn names_in(format: &str) -> Vec<String> {
         let counts = spec.rsplit('$').skip(1).filter_map(|before| before.rsplit(|c| !is_in_name(c)).next());
         // A zero before a width is a flag.
         for name in [argument.trim()].into_iter().chain(counts.map(|name| name.trim_start_matches('0'))) {
-            if syn::parse_str::<Ident>(name).is_ok() && !names.iter().any(|known| known == name) {
+            if name.starts_with(|c: char| c.is_alphabetic() || c == '_')
+                && name.chars().all(is_in_name)
+                && !names.iter().any(|known| known == name)
+            {
                 names.push(name.to_owned());
             }
         }

@@ -14,6 +14,7 @@ cases! {
     each_element_prints_once;
     a_format_takes_what_rusts_does;
     lines_before_a_fault_are_shown;
+    operators_on_whole_arrays_print_and_assert;
     kernels_and_programs_print;
     lines_past_the_limit_are_dropped;
     printing_is_refused_where_it_has_no_meaning;
@@ -105,6 +106,43 @@ fn a_format_takes_what_rusts_does(dev: &Device) -> Check {
 fn lines_before_a_fault_are_shown(dev: &Device) -> Check {
     fails_here(broadcast!(|x| noted(6 / noted(x)), vector(dev, &[0])?).to_vec(), &["divide by zero"])?;
     has_printed(["0"])
+}
+
+#[derive(Clone, Copy, Debug, Element)]
+struct Count(u8);
+
+#[device]
+impl std::ops::Sub for Count {
+    type Output = u8;
+
+    fn sub(self, other: Count) -> u8 {
+        assert!(self.0 >= other.0, "{self:?} is too few");
+        self.0 - other.0
+    }
+}
+
+#[device]
+impl std::ops::Not for Count {
+    type Output = u8;
+
+    fn not(self) -> u8 {
+        noted(!self.0)
+    }
+}
+
+#[device]
+impl PartialEq for Count {
+    fn eq(&self, other: &Count) -> bool {
+        noted(self.0 == other.0)
+    }
+}
+
+fn operators_on_whole_arrays_print_and_assert(dev: &Device) -> Check {
+    let counts = vector(dev, &[Count(5), Count(1)])?;
+    fails((&counts - Count(2)).to_vec(), &["Count(1) is too few, at element 1"])?;
+    holds(&!&counts, [250, 254])?;
+    holds(&counts.equal(Count(1)), [false, true])?;
+    has_printed(["250", "254", "false", "true"])
 }
 
 #[kernel]
