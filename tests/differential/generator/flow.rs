@@ -89,7 +89,8 @@ impl Writer {
             return self.for_each_item(label);
         }
         let ty = self.integer_type();
-        if self.one_in(8) {
+        // For `usize`, a debug build reuses the library's copy of `step_by`, which has overflow checks.
+        if self.one_in(8) && ty != USIZE {
             let (start, step, count) = (self.value(&ty), self.word("1 1 3 100 300"), self.fresh("n"));
             let body = format!("note(i as u64, log);\n{count} += 1;\nif {count} == 4 {{ break; }}\n");
             return format!("{{\nlet mut {count} = 0;\nfor i in ({start}..).step_by({step}) {{\n{body}}}\n}}");
