@@ -48,11 +48,11 @@ impl Unit<'_> {
                 });
                 for (k, tap) in taps {
                     let first = i32::from(tap.column) - runs[number].start;
-                    // As a loop, these would take the compiler a tenth of its time.
-                    let copy = |lane| {
-                        format!(" in[{band_row}].m{k}.lane[{lane}] = run{anchor}_{number}.lane[{}];", first + lane)
-                    };
-                    emit!(*out, "   {}", String::from_iter((0..self.variant.tiling.width as i32).map(copy)));
+                    // Written out lane by lane, these make a seven-point stencil 8% slower.
+                    emit!(
+                        *out,
+                        "    EACH(lane, WIDTH) in[{band_row}].m{k}.lane[lane] = run{anchor}_{number}.lane[{first} + lane];"
+                    );
                 }
             }
         }
