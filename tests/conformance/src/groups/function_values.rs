@@ -1,5 +1,7 @@
 //! Inner closures, functions that take closures or arrays, and captured `Func`s.
 
+#![allow(clippy::redundant_closure_call, reason = "these forms are under test")]
+
 use gpuarray::Func;
 use gpuarray::kernel::*;
 

@@ -1,5 +1,13 @@
 //! Enums and `Option`: as elements, in patterns, and through their methods.
 
+#![allow(
+    clippy::manual_is_multiple_of,
+    clippy::map_flatten,
+    clippy::redundant_pattern_matching,
+    clippy::unnecessary_lazy_evaluations,
+    reason = "these forms are under test"
+)]
+
 use std::cmp::Ordering;
 
 use gpuarray::kernel::*;

@@ -1,5 +1,7 @@
 //! glam's types as elements, held to glam itself.
 
+#![allow(clippy::eq_op, reason = "these forms are under test")]
+
 use std::fmt::Debug;
 
 use gpuarray::glam::*;
