@@ -18,7 +18,7 @@ pub enum Cause {
     },
     /// Rust's panic message.
     Panic(&'static str),
-    /// The fault's two words hold the arguments and the element's position, as [`Packing`] says.
+    /// The fault's two words hold the arguments and the element's position, as `Packing` says.
     Assertion { text: &'static str, arguments: Option<(Type, Format)> },
 }
 
