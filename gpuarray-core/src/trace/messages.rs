@@ -1,5 +1,6 @@
 //! Assertions and prints: the values that a closure hands to the host to be shown.
 
+use super::methods::scalars;
 use super::tracer::with;
 use super::{Handle, Sym, Val, branch, end};
 use crate::Element;
@@ -32,13 +33,6 @@ pub fn assert_showing<A: Element>(
     pack(arguments().0.sym(), &packing, words);
     end();
     check(holds, text, Some((A::TYPE, Format::of(format))), words.map(Handle::sym));
-}
-
-fn scalars(value: Sym) -> Vec<Sym> {
-    match value.ty().part_count() {
-        0 => vec![value],
-        parts => (0..parts).flat_map(|k| scalars(value.part(k))).collect(),
-    }
 }
 
 fn shifted(word: Sym, bytes: usize) -> Sym {

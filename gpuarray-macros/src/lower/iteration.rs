@@ -92,7 +92,11 @@ impl Lowering {
 
     /// `(start..end).contains(&x)` as comparisons, if that is what the call is. It serves floats too.
     pub(super) fn containment(&mut self, call: &ExprMethodCall) -> Option<Result<TokenStream>> {
-        let (Expr::Range(range), Some(tested)) = (bare(&call.receiver), call.args.first()) else { return None };
+        let (Expr::Range(range), Some(tested), true) =
+            (bare(&call.receiver), call.args.first(), call.method == "contains")
+        else {
+            return None;
+        };
         let (at, tested) = (call.method.span(), if let Expr::Reference(it) = bare(tested) { &it.expr } else { tested });
         let [start, end, x] = ["start", "end", "tested"].map(|name| hidden(name, at));
         let below = if let RangeLimits::Closed(_) = range.limits { quote!(<=) } else { quote!(<) };
@@ -100,6 +104,6 @@ impl Lowering {
         let above = range.start.as_ref().map(|_| quote_spanned!(at=> & (#start <= #x)));
         let under = range.end.as_ref().map(|_| quote_spanned!(at=> & (#x #below #end)));
         let tests = parse_quote_spanned!(at=> { #(let #start = #first;)* #(let #end = #last;)* let #x = #tested; true #above #under });
-        (call.method == "contains").then(|| self.value(&tests))
+        Some(self.value(&tests))
     }
 }

@@ -5,7 +5,7 @@ use crate::element::Type;
 use crate::trace::{Handle, Sym};
 
 /// The scalars of a value, in order.
-pub(super) fn scalars(value: Sym) -> Vec<Sym> {
+pub(in crate::trace) fn scalars(value: Sym) -> Vec<Sym> {
     match value.ty().part_count() {
         0 => vec![value],
         count => (0..count).flat_map(|k| scalars(value.part(k))).collect(),

@@ -23,6 +23,7 @@ mod ordering;
 use std::any::TypeId;
 
 pub use builtin::{Builtin, BuiltinConversion, Half, Method, traits};
+pub(super) use conversions::scalars;
 pub use library::InLibrary;
 
 use super::functions::Callable;
