@@ -5,6 +5,7 @@
 //! overwrites. The pieces then need no order, unless one reads what another writes; that buffer's new values go to a fresh one.
 
 use super::boxes::cut;
+use super::shared_launch::SmallMaps;
 use super::{Body, Buffer};
 use crate::Few;
 use crate::device::Abilities;
@@ -177,13 +178,12 @@ impl Run {
     }
 
     /// Whether a piece goes into the launch that the small ones share.
-    fn shares(&self, piece: &Pass, abilities: &Abilities) -> bool {
-        let is_small = |piece: &Pass| piece.shape.count() <= MAX_SHARING;
-        !abilities.runs_on_host && is_small(piece) && self.all().filter(|it| is_small(it)).count() > 1
+    fn shares(piece: &Pass, abilities: &Abilities) -> bool {
+        !abilities.runs_on_host && piece.shape.count() <= MAX_SHARING
     }
 
     fn cost(&self, abilities: &Abilities) -> f64 {
-        let (costs, sharing) = (abilities.costs, self.all().filter(|it| self.shares(it, abilities)).count());
+        let (costs, sharing) = (abilities.costs, self.all().filter(|it| Run::shares(it, abilities)).count());
         let work = |piece: &Pass| {
             let trips = if piece.kernel.summary().has_loops { USUAL_TRIPS } else { 1 };
             let moves = piece.operands.len() + piece.arrays.len() + piece.outputs.len();
@@ -209,6 +209,13 @@ impl Run {
 impl Body {
     /// Gives the cost of the runs that it makes, or infinity if some action is left as it was.
     pub(super) fn merge(&mut self, abilities: &Abilities) -> f64 {
+        let (cost, last) = self.merge_leaving_last(abilities);
+        self.share_launch(last);
+        cost
+    }
+
+    /// The same, but the small maps that end the round are given back, and are not among the actions.
+    pub(super) fn merge_leaving_last(&mut self, abilities: &Abilities) -> (f64, SmallMaps) {
         // The buffer that has taken the place of each one that was recorded.
         let (mut latest, (dead_after, _)) = (Vec::from_iter(0..self.buffers.len()), self.liveness());
         let (mut run, mut at, mut cost) = (Run::default(), self.at, 0.0);
@@ -232,7 +239,8 @@ impl Body {
                 continue;
             }
             cost += run.cost(abilities);
-            self.emit(std::mem::take(&mut run), at, &mut latest, abilities);
+            let small = self.emit(std::mem::take(&mut run), at, &mut latest, abilities);
+            self.share_launch(small);
             let (action, dead) = renamed(&latest);
             match alone(&action, &dead, &self.buffers).filter(|alone| alone.contested.is_empty()) {
                 Some(alone) => (run, at) = (alone, action.at),
@@ -243,12 +251,13 @@ impl Body {
             }
         }
         cost += run.cost(abilities);
-        self.emit(run, at, &mut latest, abilities);
+        let last = self.emit(run, at, &mut latest, abilities);
         self.state.iter_mut().map(|it| &mut it.end).chain(&mut self.condition).for_each(|it| *it = latest[*it]);
-        cost
+        (cost, last)
     }
 
-    fn emit(&mut self, run: Run, at: Caller, latest: &mut [usize], abilities: &Abilities) {
+    /// Adds the large pieces to the round, and gives the small ones.
+    fn emit(&mut self, run: Run, at: Caller, latest: &mut [usize], abilities: &Abilities) -> SmallMaps {
         let fresh: Vec<(usize, usize)> = run.contested.iter().map(|&old| (old, self.add_like(old))).collect();
         let renamed = |buffer: usize| fresh.iter().find(|it| it.0 == buffer).map_or(buffer, |it| it.1);
         if !fresh.is_empty() {
@@ -261,14 +270,11 @@ impl Body {
                 output.is_partial = piece.shape.count() * written(piece, k).size < self.buffers[output.buffer].bytes();
                 output.buffer = renamed(output.buffer);
             }
-            match run.shares(piece, abilities) {
+            match Run::shares(piece, abilities) {
                 true => shared.push(pass),
                 false => self.actions.push(Action::step(pass.into(), at)),
             }
         }
-        if !shared.is_empty() {
-            let step = self.share_launch(&shared);
-            self.actions.push(Action::step(step, at));
-        }
+        SmallMaps { passes: shared, at }
     }
 }

@@ -93,9 +93,8 @@ impl Body {
         let rounds = match self.run_in_kernel(rounds, &mut before, abilities) {
             Some(chunk) => rounds.div_ceil(chunk),
             None if self.condition.is_some() || self.actions.iter().any(Action::may_fault) => {
-                self.merge(abilities);
-                let control = self.control(self.condition, 1);
-                self.actions.push(control);
+                let (_, last) = self.merge_leaving_last(abilities);
+                self.end_round(last);
                 rounds
             }
             None => {

@@ -3,36 +3,67 @@
 use super::Body;
 use super::assembly::Assembly;
 use crate::element::Scalar;
+use crate::error::Caller;
 use crate::ir::{Binary, Compare, Opening, Stmt, Value};
 use crate::layout::{Axes, Layout, Shape};
-use crate::step::{Pass, Step};
+use crate::step::{Action, Pass};
 
 /// Each map starts at a multiple of this many threads, so that a subgroup takes only one.
 const ALIGNMENT: usize = 32;
 
+/// Maps that need no order, and the line of the first.
+pub(super) struct SmallMaps {
+    pub passes: Vec<Pass>,
+    pub at: Caller,
+}
+
+fn own_threads(pass: &Pass) -> usize {
+    pass.shape.count().next_multiple_of(ALIGNMENT)
+}
+
+pub(super) fn threads_for(passes: &[Pass]) -> Shape {
+    Shape::of(&[passes.iter().map(own_threads).sum()])
+}
+
 impl Body {
-    pub(super) fn share_launch(&mut self, passes: &[Pass]) -> Step {
-        let (mut assembly, mut first) = (Assembly::new(&mut self.arguments), 0);
-        let thread = assembly.position(Layout::dense(&Shape::of(&[1])));
-        let thread = assembly.cast(thread, Scalar::U32);
-        let end = assembly.builder.label();
-        assembly.builder.open(Opening::Scope(end));
-        for pass in passes {
-            let [start, count] = [first, pass.shape.count()].map(|it| assembly.number(Scalar::U32, it));
-            let element = assembly.binary(Binary::Sub, thread, start);
-            let is_own = assembly.compare(Compare::Lt, element, count);
-            assembly.when(is_own, |assembly| {
-                assembly.map_one(pass, element);
-                assembly.builder.push(Stmt::Break(end));
-            });
-            first += pass.shape.count().next_multiple_of(ALIGNMENT);
-        }
-        assembly.builder.close();
-        assembly.finish(Shape::of(&[first]))
+    /// Adds the launch to the round, if there are any maps.
+    pub(super) fn share_launch(&mut self, SmallMaps { mut passes, at }: SmallMaps) {
+        let step = match passes.len() {
+            0 => return,
+            1 => passes.remove(0).into(),
+            _ => {
+                let mut assembly = Assembly::new(&mut self.arguments);
+                let thread = assembly.thread();
+                assembly.map_all(&passes, thread);
+                assembly.finish(threads_for(&passes))
+            }
+        };
+        self.actions.push(Action::step(step, at));
     }
 }
 
 impl Assembly<'_> {
+    pub(super) fn thread(&mut self) -> Value {
+        let thread = self.position(Layout::dense(&Shape::of(&[1])));
+        self.cast(thread, Scalar::U32)
+    }
+
+    pub(super) fn map_all(&mut self, passes: &[Pass], thread: Value) {
+        let (end, mut first) = (self.builder.label(), 0);
+        self.builder.open(Opening::Scope(end));
+        for pass in passes {
+            let [start, count] = [first, pass.shape.count()].map(|it| self.number(Scalar::U32, it));
+            let element = self.binary(Binary::Sub, thread, start);
+            let is_own = self.compare(Compare::Lt, element, count);
+            self.when(is_own, |assembly| {
+                assembly.map_one(pass, element);
+                assembly.builder.push(Stmt::Break(end));
+            });
+            first += own_threads(pass);
+        }
+        self.builder.close();
+    }
+
     fn map_one(&mut self, pass: &Pass, element: Value) {
         let layouts = pass.operands.iter().map(|it| &it.layout).chain(pass.outputs.iter().map(|it| &it.layout));
         let scalar = if layouts.clone().all(|it| it.last(&pass.shape) < 1 << 31) { Scalar::U32 } else { Scalar::U64 };

@@ -2,13 +2,14 @@
 
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
-use gpuarray::iterate;
+use gpuarray::{iterate, iterate_while};
 use ndarray::{Array1, Array2};
 
 use super::prelude::*;
 
 cases! {
     alone a_stencil_and_its_boundary_lines_are_one_launch;
+    alone a_condition_is_tested_by_the_last_launch;
     alone staggered_fields_share_launches;
     alone independent_elements_loop_in_one_kernel;
     alone a_sweep_loops_in_one_kernel;
@@ -65,6 +66,20 @@ fn a_stencil_and_its_boundary_lines_are_one_launch(dev: &Device) -> Check {
     let (count, ()) = launches(dev, 2 * 30 * 41 * 4, || iterate(rounds, &mut u, |_, u| relax(u)))?;
     at_most(count, rounds * if shares_launches(dev) { 1 } else { 6 })?;
     mirrors(&u, relaxed(host, rounds))
+}
+
+fn a_condition_is_tested_by_the_last_launch(dev: &Device) -> Check {
+    needs_exact_floats(dev)?;
+    // Rounds are submitted in turns, which most of these end within.
+    for rounds in [1, 2, 3, 6, unless_simulated(dev, 101, 7)] {
+        let (mut u, host) = field(dev, 1, more_on_gpus(dev, [30, 41], [500, 501]))?;
+        let run = |u: &mut _, limit| iterate_while(limit, u, |step, u| relax(u).map(|()| step.less(rounds - 1)));
+        same(run(&mut u, 1000)?, rounds)?;
+        mirrors(&u, relaxed(host, rounds))?;
+        let (count, _) = launches(dev, 4 * u.len() * 4, || run(&mut u.clone(), rounds))?;
+        at_most(count, 2 + rounds * if shares_launches(dev) { 1 } else { 8 })?;
+    }
+    Ok(())
 }
 
 fn large_stencils_with_boundaries_are_right(dev: &Device) -> Check {
