@@ -117,6 +117,14 @@ impl Writer {
         let repeat = self.scoped(|this| {
             this.declare(&count, &USIZE, Binding::Value);
             let exit = Exit::Loop(label.clone(), result.cloned());
+            if result.is_none() && this.one_in(4) {
+                let (name, ty) = (this.fresh("v"), this.scalar_type());
+                let option = this.inside(Exit::Condition, |this| this.option(&ty));
+                this.declare(&name, &ty, Binding::Value);
+                let (subject, body) =
+                    (format!("{option}.filter(|_| {count} < {rounds})"), this.inside(exit, Writer::loop_body));
+                return format!("while let Some({name}) = {subject} {{\n{count} += 1;\n{body}}}");
+            }
             if result.is_none() && this.one_in(2) {
                 let condition = this.inside(Exit::Condition, Writer::noted_condition);
                 let body = this.inside(exit, Writer::loop_body);

@@ -17,6 +17,7 @@ mod statements;
 mod sums;
 mod types;
 mod values;
+mod vectors;
 mod writer;
 
 use std::path::Path;
@@ -35,18 +36,21 @@ fn setting(name: &str, default: u64) -> u64 {
 /// A function that gives the `Group` of these seeds.
 fn group(seeds: &[u64]) -> String {
     let (mut items, mut arms, mut sources) = (String::new(), String::new(), String::new());
+    let (mut traced_funcs, mut plain_funcs) = (String::new(), String::new());
     for (k, &seed) in seeds.iter().enumerate() {
-        let Program { functions, entry } = program::draw(seed);
+        let Program { functions, entry, func: (name, func) } = program::draw(seed);
+        traced_funcs += &format!("let {name} = func!({func});\n");
+        plain_funcs += &format!("let {name} = PlainFunc({func});\n");
         items += &functions;
         arms += &format!("{k} => {entry},\n");
-        sources += &format!("({seed}, {:?}),\n", format!("{functions}|x: Row| {entry}"));
+        sources += &format!("({seed}, {:?}),\n", format!("{functions}let {name} = func!({func});\n|x: Row| {entry}"));
     }
     let closure = format!("|(which, x): (usize, Row)| -> u64 {{ match which {{\n{arms}_ => 0 }} }}");
     format!(
         "{items}fn group_{}(dev: &Device, c: Row) -> Group {{ let (wrapped, boxed) = (Wrapped(c), Box::new(c)); Group {{\n\
          programs: &[{sources}],\n\
-         traced: {{ let (line, grid) = c.arrays_on(dev); func!({closure}) }},\n\
-         plain: {{ let (line, grid) = c.arrays(); Box::new(move {closure}) }},\n}} }}\n",
+         traced: {{ use traced::*; let (line, grid) = c.arrays_on(dev); {traced_funcs} func!({closure}) }},\n\
+         plain: {{ use plain::*; let (line, grid) = c.arrays(); {plain_funcs} Box::new(move {closure}) }},\n}} }}\n",
         seeds[0]
     )
 }

@@ -1,6 +1,6 @@
 //! Variables and their parts, to read, write or borrow.
 
-use crate::types::{Ty, USIZE};
+use crate::types::{Ty, U64, USIZE};
 use crate::writer::{Access, Binding, Writer};
 
 pub struct Place {
@@ -74,7 +74,15 @@ impl Writer {
 
     /// An element, or the length, of one of the captured arrays.
     pub fn captured_element(&mut self, ty: &Ty) -> String {
-        match self.below(5) {
+        match self.below(9) {
+            5 | 6 => format!(
+                "({}.call({}, {}) as {ty})",
+                self.func.clone(),
+                self.value(&U64),
+                self.value(&Ty::Scalar("i16"))
+            ),
+            7 => format!("(product_of(&line, {}, {}) as {ty})", self.index(6), self.index(6)),
+            8 => format!("(corner_of(&grid, {}).b as {ty})", self.index(2)),
             0 => format!("({}.len() as {ty})", self.word("line grid")),
             1 | 2 => format!("(line[{}] as {ty})", self.index(6)),
             _ => format!("(grid[[{}, {}]].{} as {ty})", self.index(2), self.index(3), self.word("a b")),

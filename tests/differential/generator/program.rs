@@ -8,15 +8,18 @@ pub struct Program {
     /// `#[device]` items.
     pub functions: String,
     /// A `u64`, from the element `x` and the captured `c`. Each is a `Row`. It may also capture that row as `wrapped`
-    /// and `boxed`, and the arrays `line` and `grid`.
+    /// and `boxed`, and the arrays `line` and `grid`, and call the `Func`.
     pub entry: String,
+    /// The name of a `Func` from a `u64` and an `i16` to a `u64`, and its closure.
+    pub func: (String, String),
 }
 
 pub fn draw(seed: u64) -> Program {
     let mut writer = Writer::new(seed);
+    let func = (writer.func.clone(), writer.fuelled(5, |this| this.closure(&[&U64, &Ty::Scalar("i16")], &U64)));
     if seed % 4 == 3 {
         writer.captures = true;
-        return Program { functions: String::new(), entry: indented(&writer.entry(true)) };
+        return Program { functions: String::new(), entry: indented(&writer.entry(true)), func };
     }
     let mut functions: String = (0..1 + writer.below(3)).map(|k| writer.item(seed, k)).collect();
     writer.captures = writer.one_in(2);
@@ -25,7 +28,7 @@ pub fn draw(seed: u64) -> Program {
         functions += &format!("#[device]\nfn entry{seed}(x: Row, c: &Row) -> u64 {entry}\n");
         entry = format!("entry{seed}(x, &c)");
     }
-    Program { functions: indented(&functions), entry: indented(&entry) }
+    Program { functions: indented(&functions), entry: indented(&entry), func }
 }
 
 /// A method as its trait declares it.

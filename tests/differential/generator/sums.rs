@@ -69,7 +69,7 @@ impl Writer {
         }
     }
 
-    fn token(&mut self) -> String {
+    pub fn token(&mut self) -> String {
         let mut variant = || match self.below(4) {
             0 => "Token::End".to_owned(),
             1 => format!("Token::Both({}, {})", self.value(&PAIR), self.value(&Ty::Scalar("i64"))),

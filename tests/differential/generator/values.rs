@@ -52,6 +52,7 @@ impl Writer {
     fn operation(&mut self, ty: &Ty) -> String {
         match ty {
             _ if (ty.is_integer() || ty.is_float()) && self.one_in(8) => self.through_a_half(ty),
+            Ty::Scalar(_) if self.one_in(12) => self.through_a_vector(ty),
             _ if ty.is_integer() && self.captures && self.one_in(4) => self.captured_element(ty),
             _ if ty.is_integer() && self.one_in(12) => self.look_alike_method(ty),
             _ if ty.is_integer() => self.integer_operation(ty),
@@ -107,6 +108,7 @@ impl Writer {
                 };
                 format!("({} {comparison} {})", this.borrowed(&ty, Access::Read, Access::Read), this.value(&ty))
             }),
+            9 if self.one_in(2) => format!("({} {} {})", self.token(), self.word("== !="), self.token()),
             7 | 8 if ty != BOOL => self.number_test(&ty),
             _ => format!("({} {comparison} {})", self.value(&ty), self.inferred(&ty)),
         }

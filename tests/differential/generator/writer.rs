@@ -57,6 +57,8 @@ pub struct Writer {
     pub is_entry: bool,
     /// Whether this is the closure itself, which sees the captures.
     pub captures: bool,
+    /// The name of the `Func` among those.
+    pub func: String,
     /// Whether this is an inner closure, which holds only expressions that do not jump or use the log.
     pub is_sealed: bool,
     /// How many more operations the current statement may have.
@@ -82,6 +84,7 @@ impl Writer {
             result: None,
             is_entry: false,
             captures: false,
+            func: format!("func{seed}"),
             is_sealed: false,
             fuel: 0,
             names: 0,

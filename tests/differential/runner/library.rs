@@ -32,7 +32,8 @@ pub struct Bag {
 #[derive(Clone, Copy, Element)]
 pub struct Id(pub u64, pub i8);
 
-#[derive(Clone, Copy, Element)]
+#[device]
+#[derive(Clone, Copy, PartialEq, Element)]
 pub enum Token {
     Small { value: Option<u8> },
     End,
@@ -42,6 +43,42 @@ pub enum Token {
 #[device]
 pub fn twice<T: Element>(start: T, step: impl Fn(T) -> T) -> T {
     step(step(start))
+}
+
+/// Functions that take arrays, which only a device can run, so each is declared for the host's arrays too.
+macro_rules! taking_arrays {
+    ($(#[$mark:meta])? $line:ty, $grid:ty) => {
+        $(#[$mark])?
+        pub fn product_of(line: $line, i: usize, j: usize) -> i16 {
+            line[i] * line[j] + line.iter().skip(i).fold(0, |sum: i16, x| sum ^ *x)
+        }
+
+        $(#[$mark])?
+        pub fn corner_of(grid: $grid, i: usize) -> Pair {
+            grid[[i, 2]] - grid[[1 - i, 0]]
+        }
+    };
+}
+
+pub mod traced {
+    use super::*;
+
+    taking_arrays!(#[device] &GpuArray<i16, 1>, &Expr<Pair, 2>);
+}
+
+pub mod plain {
+    use super::Pair;
+
+    taking_arrays!(&[i16], &crate::inputs::Grid);
+
+    /// Stands for a `Func`.
+    pub struct PlainFunc<F>(pub F);
+
+    impl<F: Fn(u64, i16) -> u64> PlainFunc<F> {
+        pub fn call(&self, a: u64, b: i16) -> u64 {
+            self.0(a, b)
+        }
+    }
 }
 
 #[device]

@@ -11,6 +11,7 @@ mod oracle;
 
 #[allow(warnings, unused, arithmetic_overflow, overflowing_literals, unconditional_panic, clippy::all)]
 mod generated {
+    use gpuarray::glam;
     use gpuarray::prelude::*;
     use num_traits::Float as _;
 
