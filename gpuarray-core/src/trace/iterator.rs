@@ -1,7 +1,7 @@
 //! Iterators. A chain of adaptors is only a description until something consumes it, and then becomes one loop.
 //!
-//! Ranges and arrays, and any `zip`, `enumerate`, `rev`, `skip` or `step_by` of them, share one counter, as the loop that one
-//! would write does. Otherwise each adaptor asks the one before it for an item, as Rust's do, so closures run in Rust's order.
+//! A range or an array has one counter, through any `rev`, `skip` or `step_by`. `zip` and `enumerate` share it if it counts up
+//! from zero. Otherwise each adaptor asks the one before it for an item, as Rust's do, so closures run in Rust's order.
 
 use std::rc::Rc;
 

@@ -7,6 +7,7 @@ use gpuarray::program::*;
 use super::prelude::*;
 
 cases! {
+    a_chain_has_the_source_of_its_loop;
     chains_are_consumed_as_in_rust;
     adaptors_combine_in_any_order;
     chains_run_backwards;
@@ -236,4 +237,47 @@ fn a_program_iterates_over_its_slices(dev: &Device) -> Check {
     let mut out = [-1.0; 3];
     weighted(dev, &mut out, &[1.0, 2.0, 3.0, 4.0, 5.0], [1.0, 10.0, 100.0])?;
     same(out, [-1.0, 433.0, 546.0])
+}
+
+fn a_chain_has_the_source_of_its_loop(dev: &Device) -> Check {
+    let (x, w) = (vector(dev, &[0.5f32, 2.5, 9.0])?, vector(dev, &[1.0f32, 3.0, 2.0, 4.0])?);
+    let filtered = (
+        broadcast!(|x| w.iter().enumerate().filter(|&(_, &w)| w > x).map(|(k, w)| (w - x) * k as f32).sum::<f32>(), &x),
+        broadcast!(
+            |x| {
+                let mut sum = -0.0;
+                for k in 0..w.len() {
+                    let w = w[k];
+                    let is_above = w > x;
+                    if !is_above {
+                        continue;
+                    }
+                    sum += (w - x) * k as f32;
+                }
+                sum
+            },
+            &x
+        ),
+    );
+    let v = vector(dev, &[2.0f32, 0.5, 7.0])?;
+    let zipped = (
+        broadcast!(|x| w.iter().zip(v.iter()).map(|(a, b)| a * x - b).fold(0.0, f32::max), &x),
+        broadcast!(
+            |x| {
+                let mut most = 0.0f32;
+                for k in 0..w.len().min(v.len()) {
+                    most = most.max(w[k] * x - v[k]);
+                }
+                most
+            },
+            &x
+        ),
+    );
+    for (chain, by_hand) in [filtered, zipped] {
+        holds(&chain, by_hand.to_vec()?)?;
+        // Generated source has a statement to a line.
+        let (found, wanted) = (chain.explain()?.lines().count(), by_hand.explain()?.lines().count());
+        ensure(found <= wanted, || format!("{found} lines, and the loop has {wanted}"))?;
+    }
+    Ok(())
 }
