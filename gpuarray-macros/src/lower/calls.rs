@@ -179,7 +179,7 @@ impl Lowering {
             false => self.place(&call.receiver)?,
         };
         let host = match self.read_only(&call.receiver, true) {
-            _ if entry.has(Property::Restated) => quote_spanned!(at=> #this.restated()),
+            _ if entry.has(Property::Restated) => quote_spanned!(at=> ::core::convert::identity(#this.restated())),
             Some(_) => quote_spanned!(at=> (*#this.host_ref())),
             None => quote_spanned!(at=> #this.host()),
         };
