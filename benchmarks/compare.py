@@ -25,7 +25,9 @@ TARGETS = {
 PROGRAMS = {
     "heat": 2.0, "shallow_water": 3.0, "lorenz": 10.0, "conjugate_gradient": 1.3,
     "heat_iterate": 0.6, "shallow_water_iterate": 0.5, "lorenz_iterate": 0.2, "conjugate_gradient_iterate": 0.6,
-    "wave_3d": 0.6, "lattice_boltzmann": 0.95, "gaussian_blur": 0.7, "matmul_4x4": 0.65,
+    "wave_3d": 0.6, "lattice_boltzmann": 0.95, "gaussian_blur": 0.7, "gaussian_blur_correlate": 0.7, "kmeans": 0.4,
+    "matmul_4x4": 0.65, "median_filter": 0.6, "pagerank": 1.0, "group_mean_few": 0.03, "group_mean_many": 1.3,
+    "median": 0.2, "top_100": 0.2, "top_16_rows": 0.25,
 }
 # The most milliseconds that a program's first run, with empty caches, may take beyond a later one.
 FIRST_RUN = 300
@@ -62,14 +64,14 @@ with tempfile.TemporaryDirectory() as folder:
 
 programs = {}
 for peer in ("torch", "cupy", "jax"):
-    programs |= report(sys.executable, PEERS / "programs.py", peer, *(row for row in PROGRAMS if "iterate" not in row))
+    programs |= report(sys.executable, PEERS / "programs.py", peer, *PROGRAMS)
 
 print(f"{ours['cuda']['model']}; {ours['cuda']['driver']}; copy {cuda['copy']['microseconds']:.0f} us\n")
 print("| Program | CUDA | OpenCL | PyTorch | CuPy | JAX | CUDA / best | Target | First run |\n|---" + "|--:" * 8 + "|")
 missed = []
 for row, target in PROGRAMS.items():
     times = [run[row]["microseconds"] / 1000 for run in (cuda, opencl)]
-    times += [theirs[row.removesuffix("_iterate")] for theirs in programs.values()]
+    times += [theirs.get(row.removesuffix("_iterate").removesuffix("_correlate")) for theirs in programs.values()]
     ratio, first = times[0] / min(filter(None, times[2:])), first_run(row)
     print(f"| `{row}` | {' | '.join(f'{ms:.3g}' if ms else '' for ms in times)} | {ratio:.2f} | {target:.2f} | {first:.0f} |")
     missed += [row] * (ratio > target) + [f"the first run of {row}"] * (first > FIRST_RUN)

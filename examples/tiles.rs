@@ -90,7 +90,7 @@ mod tests {
         let expected = |i: usize, j: usize| (0..19).map(|k| ((i + 2 * k) * (j + 2 * k)) as f32).sum::<f32>();
         let c = product(&a, &a.t())?;
         assert_eq!(c.to_vec()?, (0..37 * 37).map(|k| expected(k / 37, k % 37)).collect::<Vec<_>>());
-        assert_eq!(trace(&c)?, (0..37).map(|i| expected(i, i)).sum());
+        assert_eq!(trace(&c)?, (0..37).map(|i| expected(i, i)).sum::<f32>());
         Ok(())
     }
 }

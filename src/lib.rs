@@ -14,17 +14,20 @@ pub use gpuarray_core::__macros;
 pub use gpuarray_core::dlpack;
 #[cfg(feature = "glam")]
 pub use gpuarray_core::glam;
+#[cfg(feature = "npy")]
+pub use gpuarray_core::{ArrayHeader, NpzReader, NpzWriter, npy_header, npz_names};
 pub use gpuarray_core::{
-    AssignAll, AxisRange, BackendKind, Buffer, Capability, Complex, Context, Device, DeviceBuffer, DeviceInfo, Element,
-    Error, EvalAll, Event, Expr, Float, Func, GpuArray, Integer, Join, JoinRank, LoopState, Lower, Matmul, NewAxis,
-    Number, Operand, Pending, Philox, PhiloxKey, PinnedVec, Profile, Raise, Rank, Result, ScalarExpr, Signature,
-    SignatureField, SliceIndices, Slices, Stats, Stream, Usage, assign, bf16, broadcast, concatenate, device, eval,
-    f16, from_fn, func, iterate, iterate_while, kernel, mapidx, mapreduce, math, s,
+    AssignAll, AxisRange, BackendKind, Buffer, Capability, Complex, Context, Csr, Device, DeviceBuffer, DeviceInfo,
+    Edge, Element, Error, EvalAll, Event, Expr, Float, Func, GpuArray, Inexact, Integer, Join, JoinRank, LoopState,
+    Lower, Matmul, Minus, NewAxis, Number, Numeric, Operand, Pending, Philox, PhiloxKey, PinnedVec, Plus, Profile,
+    Raise, Rank, Result, ScalarExpr, Signature, SignatureField, SliceIndices, Slices, Sortable, Stats, Stream, Usage,
+    assign, bf16, broadcast, concatenate, device, eval, f16, from_fn, func, iterate, iterate_while, kernel, mapidx,
+    mapreduce, math, s, stack,
 };
 #[cfg(feature = "ndarray")]
 pub use gpuarray_core::{HasRank, ndarray};
-#[cfg(feature = "npy")]
-pub use gpuarray_core::{NpzWriter, npz_names};
+#[cfg(feature = "safetensors")]
+pub use gpuarray_core::{SafetensorsReader, SafetensorsWriter};
 #[cfg(feature = "cuda")]
 pub use gpuarray_cuda::{CudaBuffer, CudaContext};
 #[cfg(feature = "gl")]
@@ -53,6 +56,8 @@ mod manual {
     struct Closures;
     #[doc = include_str!("../docs/files.md")]
     struct Files;
+    #[doc = include_str!("../docs/filters.md")]
+    struct Filters;
     #[doc = include_str!("../docs/guide.md")]
     struct Guide;
     #[doc = include_str!("../docs/kernels.md")]
@@ -74,6 +79,8 @@ mod manual {
     struct Random;
     #[doc = include_str!("../docs/source-kernels.md")]
     struct SourceKernels;
+    #[doc = include_str!("../docs/sparse.md")]
+    struct Sparse;
     #[doc = include_str!("../docs/streams.md")]
     struct Streams;
 }

@@ -47,19 +47,18 @@ fn quantise(picture: &Picture, k: usize, mut report: impl FnMut(usize, f32)) -> 
     let channels = picture.reshape([picture.len(), 1]).reinterpret::<f32>();
     let (colours, opacity) = (channels.slice(s![.., ..3]), channels.slice(s![.., 3]));
     let total = opacity.sum().maximum(f32::MIN_POSITIVE);
-    let clusters = GpuArray::<u8, 1>::arange(picture.context(), k)?;
+    let axes = GpuArray::<u16, 1>::arange(picture.context(), 3)?;
     let mut centres = seed(&colours, &opacity, k)?;
 
     let (mut iteration, mut previous) = (1, f32::INFINITY);
     let (nearest, sizes) = loop {
-        // Neither the `[n, k]` table here nor the `[k, n, 3]` one below is stored: each fuses into its reduction.
+        // The `[n, k]` table is not stored: it fuses into its reductions.
         let table = distances(&colours, &centres);
         let (nearest, gap) = gpuarray::eval((table.argmin_axis(1).cast::<u8>(), table.min_axis(1)))?;
 
-        // Masked sums give the same bits on every run, which adding atomically would not.
-        let weights = clusters.insert_axis(1).equal(&nearest).select(&opacity, 0.0);
-        let sizes = weights.sum_keep(1).eval()?;
-        let means = (weights.insert_axis(2) * &colours).sum_axis(1) / &sizes;
+        let sizes = nearest.bincount_weighted(k, &opacity).insert_axis(1).eval()?;
+        let bins = nearest.cast::<u16>().insert_axis(1) * 3 + &axes;
+        let means = bins.bincount_weighted(3 * k, opacity.insert_axis(1) * &colours).reshape([k, 3]) / &sizes;
         // A centre that no pixel chose stays where it is.
         centres = sizes.greater(0.0).select(means, &centres).eval()?;
 

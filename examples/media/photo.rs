@@ -83,14 +83,10 @@ fn develop(picture: &Picture) -> gpuarray::Result<Developed> {
         broadcast!(|p| (p.luma() + 0.01).ln(), &light).mean(),
     ))?;
 
-    // Sharpening, Reinhard's tone curve and encoding fuse into one kernel.
-    let sharp = from_fn!(dev, [h, w], |[i, j]| {
-        let around = light[[i.saturating_sub(1), j]]
-            + light[[(i + 1).min(h - 1), j]]
-            + light[[i, j.saturating_sub(1)]]
-            + light[[i, (j + 1).min(w - 1)]];
-        light[[i, j]] * 2.0 + around * -0.25
-    });
+    // Sharpening, Reinhard's tone curve and encoding fuse.
+    let padded = light.pad([(1, 1); 2], gpuarray::Edge::Nearest);
+    let [up, down, left, right] = [(0, 1), (2, 1), (1, 0), (1, 2)].map(|(i, j)| padded.slice(s![i..i + h, j..j + w]));
+    let sharp = broadcast!(|p, a, b, c, d| p * 2.0 + (a + b + c + d) * -0.25, &light, up, down, left, right);
     let exposure = (0.18 / log_key.exp()).clamp(1.0, 4.0);
     let pixels = broadcast!(
         |p, gain, [.., opacity]| {

@@ -133,6 +133,14 @@ impl Shape {
         Ok(())
     }
 
+    /// The same for several, of which no two may be equal.
+    pub(crate) fn check_axes(&self, axes: &[usize], operation: &str, at: Caller) -> Result<()> {
+        axes.iter().try_for_each(|&axis| self.check_axis(axis, operation, at))?;
+        let Some(again) = (0..axes.len()).find(|&k| axes[..k].contains(&axes[k])) else { return Ok(()) };
+        let what = format!("`{operation}` along axes {axes:?} ({})", place(at));
+        Err(Error::shape(format!("cannot take {what}: axis {} is named twice", axes[again])))
+    }
+
     /// The shape that two operands broadcast to, by NumPy's rule.
     pub(crate) fn broadcast(&self, other: &Shape, at: Caller) -> Result<Shape> {
         let rank = self.len().max(other.len());

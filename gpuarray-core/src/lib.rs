@@ -25,6 +25,8 @@ mod element;
 mod error;
 mod exec;
 mod expr;
+#[cfg(feature = "npy")]
+mod files;
 mod fork;
 mod graph;
 #[allow(missing_docs, reason = "public only to our own crates")]
@@ -34,16 +36,14 @@ pub mod kernel;
 mod layout;
 mod made_arrays;
 pub mod math;
-#[cfg(feature = "npy")]
-mod npy;
 mod plan;
 #[allow(missing_docs, reason = "what has no comment is public only to our own crates")]
 mod program;
 mod random;
-#[cfg(any(feature = "ndarray", feature = "npy"))]
 mod slab;
 #[allow(missing_docs, reason = "what has no comment is public only to `s!`")]
 mod slice;
+mod sparse;
 #[allow(missing_docs, reason = "public only to our own crates")]
 mod step;
 #[allow(missing_docs, reason = "public only to our own crates")]
@@ -54,19 +54,25 @@ pub use self::device::{
     Usage,
 };
 pub use array::{AssignAll, GpuArray, LoopState, assign, iterate, iterate_while};
-pub use element::{Element, Float, Integer, Number, Signature, SignatureField};
+pub use element::{Element, Float, Inexact, Integer, Number, Numeric, Signature, SignatureField};
 pub use error::{Capability, Error, Result};
-pub use expr::{EvalAll, Expr, Join, JoinRank, Lower, Matmul, Operand, Raise, Rank, ScalarExpr, concatenate, eval};
+pub use expr::{
+    Edge, EvalAll, Expr, Join, JoinRank, Lower, Matmul, Minus, Operand, Plus, Raise, Rank, ScalarExpr, Sortable,
+    concatenate, eval, stack,
+};
+#[cfg(feature = "npy")]
+pub use files::{ArrayHeader, NpzReader, NpzWriter, npy_header, npz_names};
+#[cfg(feature = "safetensors")]
+pub use files::{SafetensorsReader, SafetensorsWriter};
 use fork::lock;
 #[cfg(feature = "glam")]
 pub use glam;
 pub use gpuarray_macros::{Element, broadcast, device, from_fn, func, kernel, mapidx, mapreduce};
 pub use half::{bf16, f16};
-#[cfg(feature = "npy")]
-pub use npy::{NpzWriter, npz_names};
 pub use num_complex::Complex;
 pub use random::{Philox, PhiloxKey};
 pub use slice::{AxisRange, NewAxis, SliceIndices, Slices};
+pub use sparse::Csr;
 pub use trace::Func;
 #[cfg(feature = "ndarray")]
 pub use {array::HasRank, ndarray};
@@ -107,8 +113,8 @@ pub mod __backend {
     pub use crate::random::block::philox;
     pub use crate::step::{
         Batch, Captures, Direction, Fold, Fused, GroupKernel, Groups, Input, Kernel, KernelStep, Language, Lines,
-        Matrix, Operand, Output, Pass, Product, ReduceKind, Routine, SourceArgument, SourceStep, SourceText, Space,
-        Step, Transform,
+        Matrix, Operand, Output, Pass, Product, ReduceKind, Routine, Segments, SourceArgument, SourceStep, SourceText,
+        Space, Step, Transform,
     };
 
     /// What the `gpuarray` crate makes its `program` module of.
@@ -125,7 +131,7 @@ pub mod __backend {
     pub mod parts {
         pub use crate::expr::parts::*;
         #[cfg(feature = "npy")]
-        pub use crate::npy::rows::*;
+        pub use crate::files::rows::*;
     }
 
     pub mod ir {

@@ -1,4 +1,4 @@
-//! Counts elements into bins.
+//! Counts elements into bins, or adds up their weights.
 //!
 //! Where the bin depends on one scalar, and its bits are a small number, as they are in `bincount` and in a histogram of
 //! an image, a chunk tallies those numbers. It then finds the bin of each that it met, once.
@@ -18,8 +18,34 @@ pub fn count(job: &Job, map: &Elementwise) -> Result<(), Fault> {
     // Each chunk ends by adding to bins that all share, so there are few. Counts are the same however they are cut.
     let threads = if count > job.least_work { rayon::current_num_threads() } else { 1 };
     let least = job.least_work.max(count / threads / 8);
-    let each = |machine: &mut Machine, range| count_chunk(job, map, machine, range);
+    let chunk = if map.program.results.len() > 1 { weigh_chunk } else { count_chunk };
+    let each = |machine: &mut Machine, range| chunk(job, map, machine, range);
     Job::in_chunks((count, least), || job.machine(&map.program, count), each).map(drop)
+}
+
+/// The sums so far are in a direct-mapped cache, and go to the bins that all share when they lose their place.
+fn weigh_chunk(job: &Job, map: &Elementwise, machine: &mut Machine, range: Range<usize>) -> Result<(), Fault> {
+    let bins = job.lines.length;
+    let mut cache = vec![(0u32, 0u64); bins.min(range.len() / 4).min(1 << 14).next_power_of_two()];
+    let add = |(bin, sum): (u32, u64)| {
+        if sum != 0 && (bin as usize) < bins {
+            job.outputs[0].update(8 * bin as usize, 8, |old| old.wrapping_add(sum));
+        }
+    };
+    job.each_block((map, machine), job.elements(range), &[], |machine, _| {
+        let mask = cache.len() - 1;
+        for &[bins, amounts] in map.program.results.as_chunks().0 {
+            for (&bin, &amount) in machine.get::<u32>(bins).iter().zip(machine.get::<u64>(amounts)) {
+                match &mut cache[bin as usize & mask] {
+                    (owner, sum) if *owner == bin => *sum = sum.wrapping_add(amount),
+                    slot => add(std::mem::replace(slot, (bin, amount))),
+                }
+            }
+        }
+        Ok(())
+    })?;
+    cache.into_iter().for_each(add);
+    Ok(())
 }
 
 fn count_chunk(job: &Job, map: &Elementwise, machine: &mut Machine, range: Range<usize>) -> Result<(), Fault> {

@@ -29,6 +29,7 @@ mod registers;
 mod rows;
 mod run;
 mod scan;
+mod segments;
 mod shortcuts;
 mod simd;
 mod sort;
@@ -232,6 +233,7 @@ impl Backend for Cpu {
                 Step::Reduce(_) => "rows",
                 Step::Scan { .. } => "scan",
                 Step::Compact(_) => "compact",
+                Step::Segments { .. } => "segments",
                 Step::Count { .. } => "count",
                 Step::Sort { .. } => "sort",
                 _ => "map",

@@ -10,14 +10,14 @@ use crate::memory::HostMemory;
 use crate::native::Engine;
 use crate::products::Terms;
 use crate::rows::{self, Stage};
-use crate::{compaction, counting, scan, sort};
+use crate::{compaction, counting, scan, segments, sort};
 
 /// Where the fields of a fault record lie, and their sizes.
 const TAG: (usize, usize) = (0, 4);
 const FAULT_FIELDS: [(usize, usize); 3] = [(4, 4), (8, 8), (16, 8)];
 
 pub fn holds_fault(status: Option<(&Storage, u32)>) -> bool {
-    status.is_some_and(|(record, tag)| record.memory::<HostMemory>().load(TAG.0, TAG.1) == tag.into())
+    status.is_some_and(|(record, tag)| record.memory::<HostMemory>().load(TAG.0, TAG.1) == u64::from(tag))
 }
 
 pub fn report(outcome: Result<(), Fault>, status: Option<(&Storage, u32)>) {
@@ -61,6 +61,10 @@ impl Programs {
                 job.lines = lines;
                 let _totals = launch.device.reserve(scan::working_bytes(&job, &self.stages[0]))?;
                 scan::scan(&job, &self.stages[0], exclusive)
+            }
+            Step::Segments { table, sizes, .. } => {
+                job.outputs[0].clear(launch.buffer(pass.outputs[0].buffer).bytes());
+                segments::reduce(&job, &self.stages[0], launch.buffer(table).memory(), sizes)
             }
             Step::Compact(_) => compaction::compact(&job, &self.map),
             Step::Count { bins, .. } => {

@@ -1,6 +1,6 @@
 //! Packs a launch's arguments as `device/indexing.cu` declares them.
 
-use gpuarray_core::__backend::Pass;
+use gpuarray_core::__backend::{Input, Pass};
 
 use crate::Target;
 use crate::algorithms::Strategy;
@@ -35,7 +35,10 @@ pub fn pack(pass: &Pass, frame: &Frame, variant: &Variant, geometry: &Geometry) 
     variant.with_own_strides().flat_map(|k| frame.layouts[k].strides.iter()).for_each(|&stride| push(stride as usize));
     bytes.resize(size(pass, variant), 0);
     let (captured, in_buffer) = (Captured::Pass(pass.captures.clone()), variant.params_in_buffer);
-    let is_movable = variant.strategy == Strategy::Map && !variant.wide && variant.outputs_apart.is_empty();
+    // A run has an alignment of its own.
+    let has_runs = pass.kernel.inputs.iter().any(|input| matches!(input, Input::Run(_)));
+    let is_movable =
+        variant.strategy == Strategy::Map && !variant.wide && variant.outputs_apart.is_empty() && !has_runs;
     let movable = is_movable.then(|| (captures_size(pass) + 4 * before_offsets(variant), variant.tiling.width));
     Params { bytes, captured, tags: [Some(captures_size(pass)), None], in_buffer, movable }
 }

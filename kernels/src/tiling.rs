@@ -1,5 +1,7 @@
 //! How much of a pass one thread and one group take. The figures were tuned on `gpuarray bench`.
 
+use std::ops::RangeInclusive;
+
 use gpuarray_core::__backend::{Input, Layout, Pass, Type};
 
 use crate::Target;
@@ -18,6 +20,9 @@ pub const MAX_GROUPS: usize = 1 << 22;
 pub const ROWS_GROUP: usize = 512;
 /// A body with more instructions than this is bound by arithmetic, and copies of it only cost compile time.
 pub const LONG_BODY: usize = 400;
+/// The bytes of a row, and of a column, that [`table_width`] serves.
+const PAIRED_BYTES: RangeInclusive<usize> = 20..=160;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Tiling {
     /// The elements in a vector.
@@ -32,6 +37,8 @@ pub struct Tiling {
     pub resident: bool,
     /// Whether a row is too short for a warp.
     pub narrow: bool,
+    /// Whether a thread keeps large elements of its columns in registers, and so should take as many rows as it may.
+    pub keeps_columns: bool,
     /// The widest load that a vector at an odd address is made from.
     pub shifted_bytes: usize,
     /// The registers that a thread may spend, or 0 to leave that to the compiler.
@@ -111,6 +118,17 @@ impl Sizes {
     }
 }
 
+/// The width for a table that pairs large elements of its rows with those of its columns, as one of distances does. Loading them
+/// would be most of the work, so a thread keeps several columns' in registers, and takes many rows.
+pub fn table_width(pass: &Pass, frame: &Frame, sizes: &Sizes) -> Option<usize> {
+    let moves = |layout: &Layout| layout.strides[frame.last()] != 0;
+    let [of_rows, of_columns, of_both] = [(true, false), (false, true), (true, true)]
+        .map(|wanted| total(&inputs(pass, frame, |layout, _| (!frame.repeats_rows(layout), moves(layout)) == wanted)));
+    let is_table = PAIRED_BYTES.contains(&of_rows) && PAIRED_BYTES.contains(&of_columns) && of_both == 0;
+    let is_plain = !sizes.solitary && pass.arrays.is_empty() && pass.kernel.instructions() <= LONG_BODY / 2;
+    (is_table && is_plain && sizes.stored <= 16).then(|| floor_power(320 / of_columns).min(4))
+}
+
 impl Tiling {
     /// Turns the frame into a plain map if it cannot be tiled, and settles a map's lead axes.
     pub fn of(pass: &Pass, frame: &mut Frame, target: &Target) -> Tiling {
@@ -171,6 +189,7 @@ impl Tiling {
             tile: 0,
             resident: false,
             narrow: false,
+            keeps_columns: false,
             shifted_bytes: CHUNK_BYTES,
             registers: 0,
         }

@@ -69,8 +69,12 @@ pub struct Variant {
     pub is_segmented: bool,
     /// Whether a scan's prefixes end before their elements.
     pub is_exclusive: bool,
-    /// The counters that a group keeps in local memory, if it counts there.
+    /// The counters, or the accumulators of a tile of segments, that a group keeps in local memory.
     pub cells: usize,
+    /// Whether those counters are a cache of some bins, and not copies of them all.
+    pub caches_bins: bool,
+    /// Whether the rows that make up segments have more than one element.
+    pub has_columns: bool,
 }
 
 impl Variant {
@@ -133,6 +137,8 @@ impl Variant {
             is_segmented: false,
             is_exclusive: false,
             cells: 0,
+            caches_bins: false,
+            has_columns: false,
         };
         if frame.strategy == Strategy::Stencil {
             stencil::taps(pass, &frame, &tiling).for_each(|(k, tap)| variant.access[k].route = Route::Window(tap));

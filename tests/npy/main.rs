@@ -1,16 +1,22 @@
-//! `.npy` and `.npz` files, with no Python: public files, and ones that are built here byte by byte.
+//! Files: public ones, ones that are built here byte by byte, and those of SciPy and safetensors.
 
 mod archives;
+mod casts;
 mod files;
 mod formats;
 mod public;
 mod records;
 mod refusals;
+mod safetensors;
 mod saving;
+mod sparse;
 
 fn main() {
     let modules = [
         archives::trials,
+        casts::trials,
+        safetensors::trials,
+        sparse::trials,
         formats::trials,
         public::trials,
         records::trials,

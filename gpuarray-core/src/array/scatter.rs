@@ -12,12 +12,19 @@ use crate::device::Storage;
 use crate::element::{Scalar, Type};
 use crate::error::Caller;
 use crate::exec::{self, Destination};
-use crate::expr::node_on;
-use crate::graph::{Node, line};
+use crate::expr::weighted::{MAX_WEIGHTS, sums_by_bin};
+use crate::expr::{SKIPPED, mapping, node_on};
+use crate::graph::{Node, gather, line};
 use crate::ir::Atomic;
 use crate::layout::{Layout, Shape};
 use crate::trace::{Closure, Handle, Sym, atomic, element, recalled};
 use crate::{Buffer, Context, Device, Element, Float, Integer, JoinRank, Number, Operand, Rank, Result};
+
+/// Fewer values than this cannot wait long for each other, so each is added by itself.
+const LEAST_SUMMED: usize = 1 << 17;
+/// The size of the table of common places, which is a prime, and the number of values that it is made from.
+const SLOTS: usize = 4093;
+const SAMPLES: usize = 1 << 14;
 
 struct Scatter {
     device: Device,
@@ -136,17 +143,68 @@ impl Scatter {
         })
     }
 
+    /// Atomic additions to one place wait for each other, so the values for common places are summed first.
     fn add(&self, storage: &Arc<Storage>) -> Result<()> {
         storage.check_readable()?;
-        let part = self.values.ty.complex_part().map_or(self.values.ty, Scalar::ty);
-        self.each(&[self.places().0, self.values.clone()], &[(storage, part)], |index, args, arrays, stride| {
-            let (place, value) = (args[0] + index * stride, args[1]);
-            let parts = if value.ty().scalar().is_some() { vec![value] } else { value.parts::<2>().into() };
-            for (k, &part) in (0..).zip(&parts) {
-                atomic(Atomic::Add, arrays[0], place * parts.len() as u64 + k, part);
+        let (len, ty, at) = (self.values.shape.count(), self.values.ty, self.at);
+        let (part, starts) = (ty.complex_part().map_or(ty, Scalar::ty), self.places().0);
+        let mut slots = Node::uniform(Shape::default(), &(SKIPPED as u32));
+        if (LEAST_SUMMED..MAX_WEIGHTS).contains(&len) {
+            let offsets = self.offsets()?;
+            let common = self.common(&offsets)?;
+            slots = mapping([&offsets], at, |[offset]| {
+                let found = element(common.capture(&self.device), slot_of(offset).into()).sym();
+                found.eq(offset).select(slot_of(offset).cast(Scalar::U32), SKIPPED)
+            })?;
+            for k in 0..ty.size() / part.size() {
+                let weights = mapping([&self.values], at, |[value]| parts_of(value)[k])?;
+                let sums = sums_by_bin([&slots, &weights], SLOTS, part, &self.device, at)?;
+                let add = Closure::trace_effects(&[Type::U64, part], at, |args| {
+                    let (all, place) =
+                        (self.vector(storage, part), args[0] * (ty.size() / part.size()) as u64 + k as u64);
+                    args[1].ne(0).when(|| _ = atomic(Atomic::Add, all, place, args[1]));
+                })?;
+                exec::update(&self.device, &Node::map(add, [common.clone(), sums], at)?, &[storage], at)?;
             }
+        }
+        self.each(&[starts, self.values.clone(), slots], &[(storage, part)], |index, args, arrays, stride| {
+            let (place, parts) = (args[0] + index * stride, parts_of(args[1]));
+            args[2].eq(SKIPPED).when(|| {
+                for (k, &part) in (0..).zip(&parts) {
+                    atomic(Atomic::Add, arrays[0], place * parts.len() as u64 + k, part);
+                }
+            });
         })
     }
+
+    /// A hash table of some of `offsets`. Each slot goes to the last sample that falls in it, which is likely its commonest.
+    fn common(&self, offsets: &Arc<Node>) -> Result<Arc<Node>> {
+        let (len, at) = (offsets.shape.count(), self.at);
+        let all = Node::reshape(offsets, Shape::of(&[len]), at)?;
+        let sampled = |numbers: &Arc<Node>| {
+            let scattered =
+                |[k]: [Sym; 1]| (k.cast(Scalar::U64) * 0x9E37_79B9_7F4A_7C15u64 >> 32) * Sym::capture(&len, None) >> 32;
+            gather(&all, 0, mapping([numbers], at, scattered)?, at)
+        };
+        let (numbers, last) =
+            (Node::flat_index(Shape::of(&[SAMPLES])), Arc::new(Storage::new(&self.device, Type::U32, SLOTS)?));
+        last.clear()?;
+        let claim = Closure::trace_effects(&[Type::U64; 2], at, |args| {
+            atomic(Atomic::Max, self.vector(&last, Type::U32), slot_of(args[1]), args[0].cast(Scalar::U32));
+        })?;
+        exec::update(&self.device, &Node::map(claim, [numbers.clone(), sampled(&numbers)?], at)?, &[&last], at)?;
+        let table = exec::store(&self.device, &[&sampled(&Node::vector(Type::U32, &last))?], Some(at))?;
+        Ok(Node::vector(Type::U64, &table[0]))
+    }
+}
+
+fn slot_of(offset: Sym) -> Sym {
+    (offset.cast(Scalar::U32) % SLOTS as u64).cast(Scalar::U64)
+}
+
+/// A real number, or the two parts of a complex one.
+fn parts_of(value: Sym) -> Vec<Sym> {
+    if value.ty().scalar().is_some() { vec![value] } else { value.parts::<2>().into() }
 }
 
 impl<T: Element, const N: usize, B: Buffer, C: Context> GpuArray<T, N, B, C> {
@@ -181,7 +239,7 @@ macro_rules! scatter_add {
         impl<T: $bound, const N: usize, B: Buffer, C: Context> GpuArray<$element, N, B, C> {
             /// As [`scatter`](GpuArray::scatter), but adds each value to its place, for equal indices too.
             ///
-            /// The additions are atomic and come in no set order, so floats may round differently from run to run.
+            /// The additions may come in any order, so floats may round differently from run to run.
             #[track_caller]
             pub fn scatter_add<I>(
                 &mut self,

@@ -16,7 +16,7 @@ use half::{bf16, f16};
 use num_complex::Complex;
 
 pub use enums::Variant;
-pub use number::{Float, Integer, Number};
+pub use number::{Float, Inexact, Integer, Number, Numeric};
 pub(crate) use number::{cast_bits, float_bits, odd_f32};
 pub use scalar::Scalar;
 pub use signature::{Signature, SignatureField};

@@ -5,6 +5,7 @@ use std::fmt::{Debug, Display};
 use std::ops::{BitAndAssign, BitOrAssign, BitXorAssign};
 
 use half::{bf16, f16};
+use num_complex::Complex;
 use num_traits::{FloatConst, NumAssign, NumCast, PrimInt};
 
 use super::{Element, Scalar, pack};
@@ -30,6 +31,27 @@ pub trait Integer: Number + PrimInt + BitAndAssign + BitOrAssign + BitXorAssign 
 
 /// `f16`, `bf16`, `f32` and `f64`. Sealed.
 pub trait Float: Number<Sum = Self> + num_traits::Float + FloatConst {}
+
+/// The numbers, and complex numbers of floats. Sealed.
+pub trait Numeric: Element + Sealed {}
+
+impl<T: Number> Numeric for T {}
+impl<T: Float> Sealed for Complex<T> {}
+impl<T: Float> Numeric for Complex<T> {}
+
+/// The floats, and complex numbers of them. Sealed.
+pub trait Inexact: Numeric {
+    /// The float itself, or the type of a complex number's parts.
+    type Real: Float;
+}
+
+impl<T: Float> Inexact for T {
+    type Real = T;
+}
+
+impl<T: Float> Inexact for Complex<T> {
+    type Real = T;
+}
 
 macro_rules! integers {
     ($($ty:ty),* => $sum:ty) => {$(

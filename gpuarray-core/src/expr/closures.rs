@@ -88,6 +88,17 @@ pub(super) fn applied(closure: Closure, operands: Few<Arc<Node>>, device: &Devic
     Node::map(closure, operands, at)
 }
 
+/// The node that applies a function of the library's own to operands that broadcast together.
+pub(crate) fn mapping<const K: usize>(
+    operands: [&Arc<Node>; K],
+    at: Caller,
+    body: impl FnOnce([Sym; K]) -> Sym,
+) -> Result<Arc<Node>> {
+    operands.iter().try_for_each(|operand| operand.check())?;
+    let closure = Closure::trace(&operands.map(|it| it.ty), at, |args| body(std::array::from_fn(|k| args[k])))?;
+    Node::map(closure, operands.map(Arc::clone), at)
+}
+
 impl<C: Context> Operands<(), Unranked, C> {
     pub fn none() -> Self {
         Operands { nodes: Ok(Few::new()), context: None, types: PhantomData }

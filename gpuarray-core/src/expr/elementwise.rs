@@ -6,13 +6,15 @@ use std::sync::Arc;
 use num_complex::Complex;
 
 use super::operand::node_on;
+use super::recipes::convert;
 use super::{JoinRank, Operand, Rank};
 use crate::element::for_tuples;
 use crate::graph::Node;
+use crate::ir::Math;
 use crate::trace::methods::Method;
 use crate::trace::op::{self, DeviceOp};
 use crate::trace::{Closure, Sym, Val, methods};
-use crate::{Context, Element, Expr, Float, Number, Result};
+use crate::{Context, Element, Expr, Float, Inexact, Number, Numeric, Result};
 
 /// The greater of two scalars, or a NaN if either is one.
 pub(super) fn maximum(a: Sym, b: Sym) -> Sym {
@@ -21,6 +23,13 @@ pub(super) fn maximum(a: Sym, b: Sym) -> Sym {
 
 pub(super) fn minimum(a: Sym, b: Sym) -> Sym {
     (a.le(b) | a.is_nan()).select(a, b)
+}
+
+fn log_of_sum(a: Sym, b: Sym) -> Sym {
+    let (scalar, a, b) = (a.scalar(), a.widen(), b.widen());
+    // Two equal infinities have no difference.
+    let gap = a.eq(b).select(a.like(0.0), (a - b).math(Math::Abs));
+    (maximum(a, b) + (-gap).math(Math::Exp).math(Math::Ln1p)).cast(scalar)
 }
 
 impl<T: Element, const N: usize, C: Context> Expr<T, N, C> {
@@ -49,6 +58,11 @@ impl<T: Element, const N: usize, C: Context> Expr<T, N, C> {
     #[track_caller]
     fn method<U: Element, const R: usize>(&self, method: Method, others: &[Result<Arc<Node>>]) -> Expr<U, R, C> {
         self.apply(method.name(), others, |args| methods::apply(method, args, U::TYPE))
+    }
+
+    #[track_caller]
+    fn converted<U: Element>(&self) -> Expr<U, N, C> {
+        self.apply("cast", &[], |args| convert(args[0], U::TYPE))
     }
 
     #[track_caller]
@@ -104,6 +118,15 @@ macro_rules! ternary {
     };
 }
 
+/// What a complex array can be cast to.
+#[diagnostic::on_unimplemented(
+    message = "cannot cast complex numbers to `{Self}`",
+    note = "cast to a `Complex`, or take `re()`, `im()` or `norm()` first"
+)]
+pub trait ComplexNumber: Numeric {}
+
+impl<T: Float> ComplexNumber for Complex<T> {}
+
 fn compare<O, T: DeviceOp<O, T>>(a: Sym, b: Sym) -> Sym {
     T::trace(Val::new(a), Val::new(b)).0.sym()
 }
@@ -133,16 +156,15 @@ impl<T: Number, const N: usize, C: Context> Expr<T, N, C> {
     }
     ternary!(clamp(min, max), "Each element held between `min` and `max`. It is a fault unless `min <= max`.");
 
-    /// Each element `as U`: floats saturate into integers, NaN gives 0, and integers wrap.
+    /// Each element `as U`: floats saturate into integers, NaN gives 0, and integers wrap. It is the real part of a complex `U`.
     #[track_caller]
-    pub fn cast<U: Number>(&self) -> Expr<U, N, C> {
-        self.method(Method::cast, &[])
+    pub fn cast<U: Numeric>(&self) -> Expr<U, N, C> {
+        self.converted()
     }
 }
 
 impl<T: Float, const N: usize, C: Context> Expr<T, N, C> {
     unary! {
-        sqrt -> T, "The square root.";
         cbrt -> T, "The cube root.";
         recip -> T, "`1 / x`.";
         floor -> T, "Rounded down.";
@@ -151,17 +173,40 @@ impl<T: Float, const N: usize, C: Context> Expr<T, N, C> {
         round -> T, "Rounded to the nearest integer, with ties away from zero.";
         round_ties_even -> T, "Rounded to the nearest integer, with ties to the even one.";
         fract -> T, "`x - x.trunc()`.";
-        exp -> T, "`e^x`.";
         exp2 -> T, "`2^x`.";
         exp_m1 -> T, "`e^x - 1`, accurate near zero.";
-        ln -> T, "The natural logarithm.";
         log2 -> T, "The logarithm to base 2.";
         log10 -> T, "The logarithm to base 10.";
         ln_1p -> T, "`ln(1 + x)`, accurate near zero.";
+        sin_cos -> (T, T), "The sine and the cosine.";
+        to_degrees -> T, "Radians as degrees.";
+        to_radians -> T, "Degrees as radians.";
+        next_up -> T, "The least value that is greater.";
+        next_down -> T, "The greatest value that is less.";
+        is_normal -> bool, "Where the element is not zero, subnormal, infinite or NaN.";
+        is_subnormal -> bool, "Where the element is subnormal.";
+        is_sign_positive -> bool, "Where the sign bit is clear.";
+        is_sign_negative -> bool, "Where the sign bit is set.";
+    }
+    binary! {
+        log(T) -> T, "The logarithm to the base `other`.";
+        atan2(T) -> T, "The angle of the point `(other, self)`.";
+        hypot(T) -> T, "The length of `(self, other)`, without overflow.";
+        copysign(T) -> T, "The magnitude of `self` with the sign of `other`.";
+        logaddexp(T) -> T, "`ln(e^self + e^other)`, without overflow.", log_of_sum;
+    }
+    ternary!(mul_add(factor, addend), "`self * factor + addend`, rounded once.");
+}
+
+/// Of a complex number, each function gives the principal value.
+impl<T: Inexact, const N: usize, C: Context> Expr<T, N, C> {
+    unary! {
+        sqrt -> T, "The square root.";
+        exp -> T, "`e^x`.";
+        ln -> T, "The natural logarithm.";
         sin -> T, "The sine, of radians.";
         cos -> T, "The cosine, of radians.";
         tan -> T, "The tangent, of radians.";
-        sin_cos -> (T, T), "The sine and the cosine.";
         asin -> T, "The inverse sine.";
         acos -> T, "The inverse cosine.";
         atan -> T, "The inverse tangent.";
@@ -171,26 +216,13 @@ impl<T: Float, const N: usize, C: Context> Expr<T, N, C> {
         asinh -> T, "The inverse hyperbolic sine.";
         acosh -> T, "The inverse hyperbolic cosine.";
         atanh -> T, "The inverse hyperbolic tangent.";
-        to_degrees -> T, "Radians as degrees.";
-        to_radians -> T, "Degrees as radians.";
-        next_up -> T, "The least value that is greater.";
-        next_down -> T, "The greatest value that is less.";
-        is_nan -> bool, "Where the element is NaN.";
+        is_nan -> bool, "Where the element, or a part of it, is NaN.";
         is_finite -> bool, "Where the element is neither infinite nor NaN.";
         is_infinite -> bool, "Where the element is infinite.";
-        is_normal -> bool, "Where the element is not zero, subnormal, infinite or NaN.";
-        is_subnormal -> bool, "Where the element is subnormal.";
-        is_sign_positive -> bool, "Where the sign bit is clear.";
-        is_sign_negative -> bool, "Where the sign bit is set.";
     }
     binary! {
-        powf(T) -> T, "`self` to the power `other`.";
-        log(T) -> T, "The logarithm to the base `other`.";
-        atan2(T) -> T, "The angle of the point `(other, self)`.";
-        hypot(T) -> T, "The length of `(self, other)`, without overflow.";
-        copysign(T) -> T, "The magnitude of `self` with the sign of `other`.";
+        powf(T::Real) -> T, "`self` to the real power `other`.";
     }
-    ternary!(mul_add(factor, addend), "`self * factor + addend`, rounded once.");
 
     /// Each element to an integer power.
     #[track_caller]
@@ -224,15 +256,30 @@ impl<T: Float, const N: usize, C: Context> Expr<Complex<T>, N, C> {
         conj -> Complex<T>, "The conjugate.";
         norm -> T, "The magnitude.";
         norm_sqr -> T, "The square of the magnitude.";
+        l1_norm -> T, "The sum of the magnitudes of the two parts.";
         arg -> T, "The angle, from -π to π.";
+        to_polar -> (T, T), "The magnitude and the angle.";
+        inv -> Complex<T>, "`1 / z`.";
+    }
+    binary! {
+        scale(T) -> Complex<T>, "Both parts times a real number.";
+        unscale(T) -> Complex<T>, "Both parts over a real number.";
+        powu(u32) -> Complex<T>, "`self` to an unsigned integer power.";
+        powc(Complex<T>) -> Complex<T>, "`self` to a complex power.";
+    }
+
+    /// Both parts as another float: `z.cast::<Complex<f64>>()`.
+    #[track_caller]
+    pub fn cast<U: ComplexNumber>(&self) -> Expr<U, N, C> {
+        self.converted()
     }
 }
 
 impl<const N: usize, C: Context> Expr<bool, N, C> {
     /// 1 where true and 0 where false.
     #[track_caller]
-    pub fn cast<U: Number>(&self) -> Expr<U, N, C> {
-        self.method(Method::cast, &[])
+    pub fn cast<U: Numeric>(&self) -> Expr<U, N, C> {
+        self.converted()
     }
 
     /// `then` where this mask is true, and `otherwise` where it is false. All three broadcast. A

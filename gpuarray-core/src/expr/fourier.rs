@@ -18,7 +18,7 @@ use crate::{Context, Element, Error, Expr, Float, Result};
 const MAX_LENGTH: usize = 1 << 32;
 
 /// The transform of `length` points along `axis`, whose elements are of type `ty`.
-fn transform(
+pub(super) fn transform(
     input: &Arc<Node>,
     axis: usize,
     direction: Direction,
@@ -58,7 +58,7 @@ fn transform(
     let source = turned(match direction {
         Direction::ToReal => symmetric_half(input, axis, length, at)?,
         Direction::FromReal => converted(input, scalar.ty(), at)?,
-        _ => as_complex(input, complex, at)?,
+        _ => converted(input, complex, at)?,
     })?;
     let mut placed = Placed::of(&source);
     let is_aligned = direction != Direction::FromReal || placed.layout.offset.is_multiple_of(2);
@@ -77,18 +77,6 @@ fn transform(
 fn divided(value: Sym, length: usize) -> Sym {
     let factor = Sym::argument(1.0 / length as f64, value.part(0));
     Sym::make(value.ty(), value.parts::<2>().map(|part| part * factor))
-}
-
-fn as_complex(input: &Arc<Node>, ty: Type, at: Caller) -> Result<Arc<Node>> {
-    if input.ty.scalar().is_none() {
-        return converted(input, ty, at);
-    }
-    let part = ty.part(0).0;
-    Node::map(
-        Closure::trace(&[input.ty], at, |args| Sym::make(ty, [convert(args[0], part), Sym::zero(part)]))?,
-        [input.clone()],
-        at,
-    )
 }
 
 /// The input of an `irfft`: cut or padded to its length, scaled, and real at the frequencies that are their own mirror.

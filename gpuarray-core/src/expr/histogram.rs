@@ -8,13 +8,14 @@ use std::panic::Location;
 use std::sync::Arc;
 
 use super::counting::{SKIPPED, check_bins};
-use super::sorting::count_before;
+use super::searching::count_before;
+use super::weighted::sums_by_bin;
+use super::{JoinRank, Operand, Rank, mapping, node_on};
 use crate::element::Scalar;
 use crate::error::{Caller, place};
 use crate::graph::Node;
 use crate::ir::Binary;
-use crate::layout::Shape;
-use crate::trace::{Closure, Sym, element};
+use crate::trace::{Sym, element};
 use crate::{Context, Device, Element, Error, Expr, GpuArray, Number, Result, device, from_fn};
 
 /// `np.linspace(start, end, bins + 1)`, at half the scale if that would overflow.
@@ -141,25 +142,41 @@ impl<T: Number, const N: usize, C: Context> Expr<T, N, C> {
     /// does, and with `lo..hi` it does not. It is an error if there are no bins, or if the range is empty or not finite.
     #[track_caller]
     pub fn histogram(&self, bins: usize, range: impl RangeBounds<T>) -> Expr<u64, 1, C> {
-        let (at, device) = (Location::caller(), self.context.device());
-        self.derive(self.node.check().and_then(|()| {
-            check_bins(bins, 1, at)?;
-            let (bounds, is_closed) = ends(&range, at)?;
-            if self.node.shape.count() == 0 {
-                return Ok(Node::uniform(Shape::of(&[bins]), &0u64));
-            }
-            let table = match T::TYPE.scalar().is_some_and(Scalar::is_float) {
-                true => Bins::of_floats::<T>(device, bins, bounds.map(Number::cast))?,
-                false => {
-                    Bins::of_integers(device, bins, bounds.map(|bound| bound.to_i128().expect("it is an integer")))?
-                }
-            };
-            let bin = Closure::trace(&[T::TYPE], at, |args| {
-                let (x, [low, high]) = (args[0], bounds.map(|bound| Sym::capture(&bound, None)));
-                (x.ge(low) & if is_closed { x.le(high) } else { x.lt(high) })
-                    .select(table.find(x, low, device), SKIPPED)
-            })?;
-            Ok(Node::count(Node::map(bin, [self.node.clone()], at)?, bins, at))
+        let at = Location::caller();
+        self.derive(self.bins_in(bins, range, at).map(|each| Node::count(each, bins, at)))
+    }
+
+    /// The sum of `weights` in each bin of the [`histogram`](Expr::histogram). They are broadcast to this shape, and are added
+    /// as [`bincount_weighted`](Expr::bincount_weighted) adds them.
+    #[track_caller]
+    pub fn histogram_weighted<O, W: Number>(
+        &self,
+        bins: usize,
+        range: impl RangeBounds<T>,
+        weights: O,
+    ) -> Expr<W::Sum, 1, C>
+    where
+        O: Operand<C, Element = W> + JoinRank<Rank<N>, Out = Rank<N>>,
+    {
+        let (at, device) = (Location::caller(), self.device());
+        self.derive(self.bins_in(bins, range, at).and_then(|each| {
+            let weights = Node::broadcast_to(&node_on(device, weights, at)?, each.shape, at)?;
+            sums_by_bin([&each, &weights], bins, W::Sum::TYPE, device, at)
         }))
+    }
+
+    /// Each element's bin, as a `u32`.
+    fn bins_in(&self, bins: usize, range: impl RangeBounds<T>, at: Caller) -> Result<Arc<Node>> {
+        self.node.check()?;
+        check_bins(bins, 1, at)?;
+        let (device, (bounds, is_closed)) = (self.device(), ends(&range, at)?);
+        let table = match T::TYPE.scalar().is_some_and(Scalar::is_float) {
+            true => Bins::of_floats::<T>(device, bins, bounds.map(Number::cast))?,
+            false => Bins::of_integers(device, bins, bounds.map(|bound| bound.to_i128().expect("it is an integer")))?,
+        };
+        mapping([&self.node], at, |[x]| {
+            let [low, high] = bounds.map(|bound| Sym::capture(&bound, None));
+            (x.ge(low) & if is_closed { x.le(high) } else { x.lt(high) }).select(table.find(x, low, device), SKIPPED)
+        })
     }
 }

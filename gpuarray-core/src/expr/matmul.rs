@@ -6,16 +6,16 @@ use std::sync::Arc;
 use num_complex::Complex;
 
 use super::recipes::{Along, Reducing, accumulator, converted};
-use super::{Join, JoinRank, Lower, Operand, Rank, node_on};
-use crate::element::pack;
+use super::{Join, JoinRank, Lower, Operand, Rank, mapping, node_on};
+use crate::element::{Scalar, Type, pack};
 use crate::error::{Caller, place};
 use crate::graph::{Node, Placed};
 use crate::ir::Binary;
 use crate::layout::{Axes, Layout, MAX_RANK, Shape, merge_axes};
 use crate::sealed::Sealed;
 use crate::step::{Batch, Matrix, Product, Routine, parts_of};
-use crate::trace::Closure;
 use crate::trace::op::arithmetic;
+use crate::trace::{Closure, recalled};
 use crate::{Context, Device, Element, Error, Expr, Float, Number, Result};
 
 /// `Rank<N>: Matmul<M, Out = Rank<R>>` says that [`matmul`](Expr::matmul) of ranks `N` and `M` has rank `R`. Sealed.
@@ -55,6 +55,11 @@ ranks!([2 3 4 5 6 7 8]);
 /// A batch of thin products stays a reduction unless it would make a matrix with at least this many rows and columns.
 const LEAST_MERGED: usize = 8;
 
+/// The bounds of [`Factors::is_table`].
+const LEAST_TABLE_ROWS: usize = 1 << 16;
+const MAX_TABLE_COLUMNS: usize = 256;
+const MAX_TABLE_ROW_BYTES: usize = 64;
+
 /// Two stacks of matrices that can be multiplied, none of whose lengths is 0.
 struct Factors {
     a: Arc<Node>,
@@ -74,7 +79,7 @@ fn stack_of(node: &Node) -> &[usize] {
     &node.shape[..node.shape.len() - 2]
 }
 
-fn product<T: Element>(a: &Arc<Node>, b: &Arc<Node>, device: &Device, at: Caller) -> Result<Arc<Node>> {
+pub(super) fn product<T: Element>(a: &Arc<Node>, b: &Arc<Node>, device: &Device, at: Caller) -> Result<Arc<Node>> {
     a.check()?;
     b.check()?;
     let refusal = |why: String| {
@@ -101,6 +106,7 @@ fn product<T: Element>(a: &Arc<Node>, b: &Arc<Node>, device: &Device, at: Caller
     // A vector makes it thin, so only a reduction may have an axis to lose.
     let result = match factors.piece() {
         _ if factors.is_thin() => factors.reduced::<T>(),
+        _ if factors.is_table(device) => factors.tabulated(),
         Some(piece) => factors.in_pieces::<T>(piece, device),
         None => factors.called(device),
     }?;
@@ -132,6 +138,32 @@ impl Factors {
         let has_room = self.batch.len() + 3 <= MAX_RANK
             && (self.batch.count() * self.m * self.n).checked_mul(self.k).is_some_and(|all| all <= isize::MAX as usize);
         self.m == 1 || self.n == 1 || has_room && (self.k <= 4 || self.m * self.n <= 16)
+    }
+
+    /// Whether it scores very many short rows against a few, which stay in a GPU's cache. Writing the result is then most of
+    /// the work, and a map that fuses need not write it.
+    fn is_table(&self, device: &Device) -> bool {
+        let (ty, is_tall) =
+            (self.a.ty, self.batch.is_empty() && self.m >= LEAST_TABLE_ROWS && self.n <= MAX_TABLE_COLUMNS);
+        let is_short =
+            self.k * ty.size() <= MAX_TABLE_ROW_BYTES && matches!(ty.scalar(), Some(Scalar::F32 | Scalar::F64));
+        is_tall && is_short && !device.abilities().runs_on_host
+    }
+
+    /// A map of the rows of `a` and the columns of `b`, each of which is one element.
+    fn tabulated(&self) -> Result<Arc<Node>> {
+        let (&Factors { n, k, at, .. }, ty) = (self, self.a.ty);
+        let [rows, columns] = [&self.a, &Node::swap_axes(&self.b, 0, 1, at)?].map(|side| {
+            let dense = if side.in_memory().is_some_and(|(_, it)| it.is_dense(&side.shape)) {
+                side
+            } else {
+                &Node::stored(side)
+            };
+            Node::reinterpret(dense, Type::array(ty, k), at)
+        });
+        mapping([&rows?, &Node::reshape(&columns?, Shape::of(&[n]), at)?], at, |[a, b]| {
+            recalled(|| {}, None, || (1..k).fold(a.part(0) * b.part(0), |sum, i| a.part(i).fma(b.part(i), sum)))
+        })
     }
 
     fn reduced<T: Element>(&self) -> Result<Arc<Node>> {

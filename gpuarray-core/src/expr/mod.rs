@@ -3,36 +3,51 @@
 pub(crate) mod advice;
 #[allow(missing_docs, reason = "public only to our own crates")]
 mod closures;
+mod contractions;
 mod counting;
 mod display;
 mod elementwise;
+mod filters;
 mod fourier;
 mod histogram;
 mod matmul;
+mod missing;
 mod operand;
 mod operators;
+mod padding;
 pub mod parts;
 mod products;
-mod recipes;
+mod quantiles;
+pub(crate) mod recipes;
 mod reduce;
 mod run;
 mod scans;
+mod searching;
+pub(crate) mod segments;
 mod selection;
+mod shapes;
 mod sorting;
+mod spectra;
 mod views;
+pub(crate) mod weighted;
 
 use std::fmt;
 use std::marker::PhantomData;
 use std::sync::Arc;
 
 pub use closures::{Operands, from_fn};
-pub(crate) use closures::{check_captures, check_combining, index_argument, index_types};
+pub(crate) use closures::{check_captures, check_combining, index_argument, index_types, mapping};
+pub(crate) use counting::SKIPPED;
 pub use matmul::Matmul;
-pub use operand::{Join, JoinRank, Lower, Operand, Raise, Rank, ScalarExpr};
+pub use operand::{Join, JoinRank, Lower, Minus, Operand, Plus, Raise, Rank, ScalarExpr};
 pub(crate) use operand::{for_arrays, node_on};
+pub use padding::Edge;
 pub use run::{EvalAll, eval};
+pub use shapes::stack;
+pub use sorting::Sortable;
 pub use views::concatenate;
 
+use crate::error::Caller;
 use crate::graph::Node;
 use crate::{Context, Device, Element, Result};
 
@@ -72,8 +87,13 @@ impl<T: Element, const N: usize, C: Context> Expr<T, N, C> {
     }
 
     /// Another expression on the same device.
-    fn derive<U: Element, const M: usize>(&self, node: Result<Arc<Node>>) -> Expr<U, M, C> {
+    pub(crate) fn derive<U: Element, const M: usize>(&self, node: Result<Arc<Node>>) -> Expr<U, M, C> {
         Expr::new(self.context.clone(), node)
+    }
+
+    /// Fails if the expression has, or if it lacks an axis that `operation` is to run along.
+    fn check_axis(&self, operation: &str, axis: usize, at: Caller) -> Result<()> {
+        self.node.check().and_then(|()| self.node.shape.check_axis(axis, operation, at))
     }
 
     /// The device that the expression will run on.

@@ -39,6 +39,26 @@ pub trait Raise: Sealed {
     type Out;
 }
 
+/// `Rank<N>: Minus<K, Out = Rank<R>>` says that `R` is `N - K`. Sealed.
+#[diagnostic::on_unimplemented(
+    message = "cannot take {K} axes from `{Self}`",
+    note = "in generic code add the bound `{Self}: Minus<{K}, Out = Rank<R>>`"
+)]
+pub trait Minus<const K: usize>: Sealed {
+    /// The rank with `K` axes fewer.
+    type Out;
+}
+
+/// `Rank<N>: Plus<K, Out = Rank<R>>` says that `R` is `N + K`. Sealed.
+#[diagnostic::on_unimplemented(
+    message = "cannot add {K} axes to `{Self}`",
+    note = "ranks go up to 8; in generic code add the bound `{Self}: Plus<{K}, Out = Rank<R>>`"
+)]
+pub trait Plus<const K: usize>: Sealed {
+    /// The rank with `K` axes more.
+    type Out;
+}
+
 impl<const N: usize> Sealed for Rank<N> {}
 
 impl<const N: usize> Join<N> for Rank<N> {
@@ -54,8 +74,18 @@ macro_rules! ranks {
             type Out = Rank<$high>;
         }
         ranks!(@join $high: $next $($lower)*);
+        ranks!(@sum $high: $high $next $($lower)*);
         ranks!($next $($lower)*);
     };
+    (@sum $sum:literal: $($part:literal)*) => {$(
+        impl Minus<$part> for Rank<$sum> {
+            type Out = Rank<{ $sum - $part }>;
+        }
+
+        impl Plus<$part> for Rank<{ $sum - $part }> {
+            type Out = Rank<$sum>;
+        }
+    )*};
     (@join $high:literal: $($low:literal)*) => {$(
         impl Join<$low> for Rank<$high> {
             type Out = Rank<$high>;
@@ -65,7 +95,9 @@ macro_rules! ranks {
             type Out = Rank<$high>;
         }
     )*};
-    ($zero:literal) => {};
+    ($zero:literal) => {
+        ranks!(@sum $zero: $zero);
+    };
 }
 
 ranks!(8 7 6 5 4 3 2 1 0);

@@ -12,22 +12,23 @@ use crate::element::{Scalar, Type, pack};
 use crate::error::{Caller, place};
 use crate::graph::{Node, Reduction};
 use crate::ir::Binary;
-use crate::layout::Shape;
+use crate::layout::{Axes, Layout, Shape};
 use crate::step::ReduceKind;
 use crate::trace::op::arithmetic;
 use crate::trace::{Closure, Sym, recalled};
 use crate::{Element, Error, Few, Result};
 
-/// Converts a number, or both parts of a complex one, to the type `to`.
-pub(super) fn convert(x: Sym, to: Type) -> Sym {
+/// Converts a number, or both parts of a complex one, to the type `to`, which is complex if it is.
+pub(crate) fn convert(x: Sym, to: Type) -> Sym {
     match to.scalar() {
         Some(scalar) => x.cast(scalar),
+        None if x.ty().scalar().is_some() => Sym::make(to, [convert(x, to.part(0).0), Sym::zero(to.part(0).0)]),
         None => Sym::make(to, x.parts::<2>().map(|part| convert(part, to.part(0).0))),
     }
 }
 
 /// The same for the elements of a node.
-pub(super) fn converted(node: &Arc<Node>, to: Type, at: Caller) -> Result<Arc<Node>> {
+pub(crate) fn converted(node: &Arc<Node>, to: Type, at: Caller) -> Result<Arc<Node>> {
     match node.ty == to {
         true => Ok(node.clone()),
         false => {
@@ -38,7 +39,7 @@ pub(super) fn converted(node: &Arc<Node>, to: Type, at: Caller) -> Result<Arc<No
 }
 
 /// What values of type `ty` are accumulated in: halves in `f32`, and anything else as it is.
-pub(super) fn accumulator(ty: Type) -> Type {
+pub(crate) fn accumulator(ty: Type) -> Type {
     let of_halves = ty.contains(Scalar::F16) || ty.contains(Scalar::BF16);
     match ty.scalar() {
         _ if !of_halves => ty,
@@ -57,7 +58,7 @@ fn in_a_word(x: Sym) -> Sym {
 
 /// Variance: merges partial results of (count, pivot, mean minus pivot, sum of squared deviations). Keeping the
 /// mean as an offset from one of the values is what stops a large mean from swamping a small spread.
-fn merge_moments(a: Sym, b: Sym) -> Sym {
+pub(super) fn merge_moments(a: Sym, b: Sym) -> Sym {
     let ([count_a, pivot, offset_a, squares_a], [count_b, pivot_b, offset_b, squares_b]) = (a.parts(), b.parts());
     let count = count_a + count_b;
     let gap = (pivot_b - pivot) + (offset_b - offset_a);
@@ -105,31 +106,55 @@ pub(super) enum Along {
     Axis(usize),
     /// An axis, which the result keeps at length 1.
     Kept(usize),
+    /// Several, which the result drops.
+    Axes(Axes<usize>),
 }
 
-/// A reduction in the making, whose input has not failed and whose axis exists.
+/// A reduction in the making, whose input has not failed and whose axes exist.
 pub(super) struct Reducing<'a> {
-    input: &'a Arc<Node>,
+    pub input: &'a Arc<Node>,
     name: &'static str,
-    axis: Option<usize>,
-    shape: Shape,
+    /// Those that it runs along, in order.
+    pub axes: Axes<usize>,
+    pub shape: Shape,
     /// The elements that go into each result.
-    len: usize,
-    at: Caller,
+    pub len: usize,
+    pub at: Caller,
 }
 
 impl<'a> Reducing<'a> {
     pub fn new(input: &'a Arc<Node>, name: &'static str, along: Along, at: Caller) -> Result<Self> {
         input.check()?;
-        let all = Reducing { input, name, axis: None, shape: Shape::default(), len: input.shape.count(), at };
-        let (Along::Axis(axis) | Along::Kept(axis)) = along else { return Ok(all) };
-        input.shape.check_axis(axis, name, at)?;
-        let shape = if let Along::Kept(_) = along { input.shape.with(axis, 1) } else { input.shape.without(axis) };
-        Ok(Reducing { axis: Some(axis).filter(|_| !shape.is_empty()), shape, len: input.shape[axis], ..all })
+        let mut axes = match along {
+            Along::All => (0..input.shape.len()).collect(),
+            Along::Axis(axis) | Along::Kept(axis) => Axes::of(&[axis]),
+            Along::Axes(axes) if axes.is_empty() => {
+                return Err(Error::shape(format!("cannot take `{name}` along no axes ({}): name one", place(at))));
+            }
+            Along::Axes(axes) => axes,
+        };
+        input.shape.check_axes(&axes, name, at)?;
+        axes.sort_unstable();
+        let shape = match along {
+            Along::Kept(axis) => input.shape.with(axis, 1),
+            _ => axes.iter().rfold(input.shape, |shape, &axis| shape.without(axis)),
+        };
+        Ok(Reducing { input, name, axes, shape, len: input.shape.picked(&axes).count(), at })
+    }
+
+    /// The node that reduces accumulators as `how` says. Several axes are taken in turn from the last, which keeps the order.
+    fn reduce(&self, mut input: Arc<Node>, how: Reduction<Closure>, ty: Type) -> Arc<Node> {
+        let axes = if self.shape.is_empty() { &[] } else { &self.axes[..] };
+        for &axis in axes.iter().skip(1).rev() {
+            let (combine, results) = (how.combine.clone(), (input.shape.without(axis), input.ty));
+            let partly = Reduction { axis: Some(axis), combine, kind: how.kind, init: None, finish: None };
+            input = Node::reduce(input, partly, results, self.at);
+        }
+        Node::reduce(input, Reduction { axis: axes.first().copied(), ..how }, (self.shape, ty), self.at)
     }
 
     /// The reduction that `build` makes, or `empty` everywhere if there is nothing to reduce.
-    fn unless_empty<U: Element>(
+    pub fn unless_empty<U: Element>(
         &self,
         empty: Option<U>,
         build: impl FnOnce() -> Result<Arc<Node>>,
@@ -141,27 +166,31 @@ impl<'a> Reducing<'a> {
     }
 
     fn refuse_empty(&self) -> Error {
-        let (along, it) = self.axis.map_or((String::new(), "it"), |axis| (format!("along axis {axis} "), "that axis"));
+        let (along, it) = match self.axes[..] {
+            _ if self.shape.is_empty() => (String::new(), "it"),
+            [axis] => (format!("along axis {axis} "), "that axis"),
+            _ => (format!("along axes {:?} ", self.axes), "one of those"),
+        };
         let what = format!("`{}` {along}of shape {:?} ({})", self.name, self.input.shape, place(self.at));
         Error::shape(format!("cannot take {what}: {it} has no elements"))
     }
 
-    fn follow<K: 'static>(&self, recipe: &Recipe, other: Option<&Arc<Node>>) -> Result<Arc<Node>> {
+    pub fn follow<K: 'static>(&self, recipe: &Recipe, other: Option<&Arc<Node>>) -> Result<Arc<Node>> {
         self.follow_erased(TypeId::of::<K>(), recipe, other)
     }
 
     fn follow_erased(&self, key: TypeId, recipe: &Recipe, other: Option<&Arc<Node>>) -> Result<Arc<Node>> {
         let operands: Few<_> = [self.input].into_iter().chain(other).collect();
         let (input, reduction, ty) = recipe.trace((self.name, key), &operands, self.at)?;
-        Ok(Node::reduce(input, Reduction { axis: self.axis, ..reduction }, (self.shape, ty), self.at))
+        Ok(self.reduce(input, reduction, ty))
     }
 
     /// Folds any `init` and the elements with the user's own operator.
     pub fn custom<T: Element>(&self, init: Option<T>, combine: Closure) -> Result<Arc<Node>> {
         self.unless_empty(init, || {
-            let (axis, init) = (self.axis, init.as_ref().map(pack::words));
-            let reduction = Reduction { axis, combine, kind: ReduceKind::Unknown, init, finish: None };
-            Ok(Node::reduce(self.input.clone(), reduction, (self.shape, T::TYPE), self.at))
+            let init = init.as_ref().map(pack::words);
+            let reduction = Reduction { axis: None, combine, kind: ReduceKind::Unknown, init, finish: None };
+            Ok(self.reduce(self.input.clone(), reduction, T::TYPE))
         })
     }
 
@@ -248,7 +277,9 @@ impl<'a> Reducing<'a> {
     /// The position of the element that `pick`, which is `Min` or `Max`, prefers.
     pub fn position_of<T: Element>(&self, pick: Binary) -> Result<Arc<Node>> {
         let shape = self.input.shape;
-        let index = &self.axis.map_or_else(|| Node::flat_index(shape), |axis| Node::index_along(shape, axis));
+        let within = Layout::dense(&shape.picked(&self.axes)).strides;
+        let stride = |axis| self.axes.iter().position(|&own| own == axis).map_or(0, |k| within[k]);
+        let index = &Node::position(shape, Layout { offset: 0, strides: (0..shape.len()).map(stride).collect() });
         self.unless_empty(None::<usize>, || match self.small_integer::<T>() {
             Some(scalar) => self.position_by_key::<T>(pick, scalar, index),
             None => self.position_by_pair::<T>(pick, index),

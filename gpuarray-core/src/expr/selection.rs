@@ -4,8 +4,8 @@ use std::panic::Location;
 use std::sync::Arc;
 
 use super::operand::node_on;
-use super::sorting::precedes;
-use super::{JoinRank, Operand, Rank};
+use super::sorting::{Sortable, precedes};
+use super::{Edge, JoinRank, Operand, Rank};
 use crate::device::Storage;
 use crate::error::Caller;
 use crate::graph::Node;
@@ -80,15 +80,44 @@ impl<T: Number, const N: usize, C: Context> Expr<T, N, C> {
     pub fn nonzero(&self) -> Result<Vector<usize, C>> {
         self.positions(Location::caller())
     }
+}
 
+impl<T: Sortable, const N: usize, C: Context> Expr<T, N, C> {
     /// The distinct elements, in ascending order. The two zeros count as one, and so do all NaNs, which come last.
     #[track_caller]
     pub fn unique(&self) -> Result<Vector<T, C>> {
-        let (at, sorted) = (Location::caller(), self.flatten().sort(0).eval()?);
+        let sorted = self.flatten().sort(0).eval()?;
+        sorted.compress(sorted.starts_of_runs())
+    }
+
+    /// The [`unique`](Expr::unique) elements, and how often each comes.
+    #[track_caller]
+    pub fn unique_counts(&self) -> Result<(Vector<T, C>, Vector<u64, C>)> {
+        let sorted = self.flatten().sort(0).eval()?;
+        let offsets = sorted.starts_of_runs().nonzero()?;
+        let counts = offsets.pad([(0, 1)], Edge::Constant(sorted.len())).diff(0).cast::<u64>();
+        super::eval((sorted.take(0, &offsets), counts))
+    }
+
+    /// The [`unique`](Expr::unique) elements, and the place of each element of this array among them.
+    #[track_caller]
+    #[allow(clippy::type_complexity)]
+    pub fn unique_inverse(&self) -> Result<(Vector<T, C>, GpuArray<usize, N, C::Buffer, C>)> {
+        let (values, shape) = (self.unique()?, self.try_shape()?);
+        let places = values.searchsorted(self.flatten()).reshape(shape).eval()?;
+        Ok((values, places))
+    }
+}
+
+impl<T: Sortable, C: Context> Expr<T, 1, C> {
+    /// Where an element of a sorted vector differs from the one before it, or is the first.
+    #[track_caller]
+    pub(crate) fn starts_of_runs(&self) -> Expr<bool, 1, C> {
+        let at = Location::caller();
         let is_new = Closure::builtin::<T>("unique", &[T::TYPE, T::TYPE, usize::TYPE], at, |args| {
             precedes(args[0], args[1]) | args[2].eq(0)
-        })?;
-        let operands = [sorted.roll(0, 1).node, sorted.node.clone(), Node::flat_index(sorted.node.shape)];
-        compact(&self.context, sorted.node.clone(), Node::map(is_new, operands, at)?, at)
+        });
+        let operands = [self.roll(0, 1).node, self.node.clone(), Node::flat_index(self.node.shape)];
+        self.derive(is_new.and_then(|is_new| Node::map(is_new, operands, at)))
     }
 }

@@ -17,6 +17,9 @@ pub(crate) fn line(rank: usize, axis: usize, len: usize) -> Shape {
 /// The elements of `source` at the places along `axis` that `index`, which is in bounds, gives.
 pub(crate) fn gather(source: &Arc<Node>, axis: usize, index: Arc<Node>, at: Caller) -> Result<Arc<Node>> {
     let shape = Shape::new(&source.shape.with(axis, index.shape[axis]), at)?;
+    if shape.count() == 0 {
+        return Ok(Node::zeros(shape, source.ty));
+    }
     Ok(Node::new(shape, source.ty, NodeKind::Gather(axis), [source.clone(), index].into(), Some(at)))
 }
 
@@ -24,7 +27,13 @@ impl Node {
     pub(crate) fn take(source: &Arc<Node>, axis: usize, index: &Arc<Node>, at: Caller) -> Result<Arc<Node>> {
         source.check().and(index.check())?;
         source.shape.check_axis(axis, "take", at)?;
-        let (rank, len, count) = (source.shape.len(), source.shape[axis], index.shape.count());
+        let index = Node::reshape(index, line(source.shape.len(), axis, index.shape.count()), at)?;
+        Node::take_along(source, axis, index, at)
+    }
+
+    /// The same for an index of the source's rank, which broadcasts to it along the other axes.
+    pub(crate) fn take_along(source: &Arc<Node>, axis: usize, index: Arc<Node>, at: Caller) -> Result<Arc<Node>> {
+        let (rank, len, count) = (source.shape.len(), source.shape[axis], index.shape[axis]);
         let checked = Closure::trace(&[index.ty], at, |args| {
             let (named, bound) = ((rank > 1).then_some(axis), Sym::capture(&len, None));
             if len == 0 {
@@ -34,7 +43,7 @@ impl Node {
             }
             recalled(|| {}, named, || args[0].check_below(bound, named).select(args[0].cast(Scalar::U64), 0))
         })?;
-        let index = Node::map(checked, [Node::reshape(index, line(rank, axis, count), at)?], at)?;
+        let index = Node::map(checked, [index], at)?;
         match len {
             0 => Node::broadcast_to(&index, Shape::new(&source.shape.with(axis, count), at)?, at),
             _ => gather(source, axis, index, at),

@@ -58,8 +58,8 @@ pub(crate) enum NodeKind {
     Reshape,
     /// A strided view of what is not an array, with a walk for each of the operand's axes.
     View(Box<Axes<Walk>>),
-    /// The bytes of its operand, stored densely, read as this node's type and shape.
-    Reinterpret,
+    /// The bytes of its operand, stored densely, and read as this node's type under a layout.
+    Stored(Layout),
     /// Of a source, and the `u64` index along this axis of it for each element. That is always in bounds.
     Gather(usize),
     /// The source's elements from `ahead` places further on along `axis`, wrapping around. That is under its length.
@@ -76,7 +76,9 @@ pub(crate) enum NodeKind {
     Scan(Box<Reduction>),
     /// Room for all its first operand's elements, which starts with those for which the second is true.
     Compact,
-    /// How many of its operand's `u32`s are each index of the node.
+    /// The totals of the pieces of segments, which have this many ends. Its last operand is their table.
+    Segments(Box<Reduction>, usize),
+    /// How many of its operand's `u32`s are each index of the node, or the sums of their weights.
     Count,
     /// Each row of its operand in order, or the indices that would put it so.
     Sort {
@@ -189,7 +191,19 @@ impl Node {
 
     /// The same elements, read back from memory after they have all been computed.
     pub(crate) fn stored(operand: &Arc<Node>) -> Arc<Node> {
-        Node::rearranging(operand, operand.shape, NodeKind::Reinterpret)
+        Node::stored_as(operand, operand.shape, operand.ty, Layout::dense(&operand.shape))
+    }
+
+    /// A view of the memory that `operand` is stored in.
+    pub(crate) fn stored_as(operand: &Arc<Node>, shape: Shape, ty: Type, layout: Layout) -> Arc<Node> {
+        if shape.count() == 0 {
+            return Node::zeros(shape, ty);
+        }
+        // These may lie in memory already, and in any way.
+        let is_placed =
+            operand.in_memory().is_some() || matches!(operand.kind, NodeKind::Stored(_) | NodeKind::Remembered(_));
+        let operand = if is_placed { Node::copy(operand) } else { operand.clone() };
+        Node::new(shape, ty, NodeKind::Stored(layout), smallvec::smallvec![operand], None)
     }
 
     /// `closure` applied to operands that broadcast together. One that gives nothing is run for its writes.
@@ -265,7 +279,7 @@ impl Node {
     /// Whether it always has a step to itself, which stores it whole.
     pub(crate) fn stands_alone(&self) -> bool {
         use NodeKind::*;
-        matches!(self.kind, Scan(_) | Compact | Count | Sort { .. } | Library(_))
+        matches!(self.kind, Scan(_) | Segments(..) | Compact | Count | Sort { .. } | Library(_))
     }
 
     /// Wraps a rank-0 node that takes work to compute, so that its result can take its place.
@@ -306,6 +320,7 @@ impl Node {
             trace::fail_with(error);
         }
         let layout = match &self.kind {
+            NodeKind::Stored(layout) if !layout.is_dense(&self.shape) => return Node::copy(self).capture(device),
             NodeKind::Strided(layout) if !layout.is_dense(&self.shape) => Some(layout),
             _ => None,
         };

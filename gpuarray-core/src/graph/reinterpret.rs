@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{Node, NodeKind};
+use super::Node;
 use crate::element::{Kind, Scalar, Type, check_element};
 use crate::error::{Caller, place};
 use crate::layout::{Axes, Layout, MAX_RANK, Shape};
@@ -79,8 +79,7 @@ fn regrouped(source: &Arc<Node>, shape: Shape, ty: Type, at: Caller) -> Result<A
     let taken = (1..=to).find(|taken| taken * from % to == 0).expect("`to` of them make `from`");
     let given = taken * from / to;
     if taken.max(given) > MAX_REGROUPED || (given > 1 && rank == MAX_RANK) {
-        let stored = if source.in_memory().is_some() { Node::copy(source) } else { source.clone() };
-        return Ok(Node::new(shape, ty, NodeKind::Reinterpret, smallvec::smallvec![stored], Some(at)));
+        return Ok(Node::stored_as(source, shape, ty, Layout::dense(&shape)));
     }
     let (mut operands, mut grouped) = (vec![source.clone()], shape);
     if from != to {

@@ -1,4 +1,4 @@
-//! Scans, compaction, counting and sorts: work in which an element's result, or its place, depends on other elements.
+//! Scans, segments, compaction, counting and sorts: work in which an element's result, or its place, depends on other elements.
 
 use std::sync::Arc;
 
@@ -7,6 +7,7 @@ use crate::Result;
 use crate::element::Type;
 use crate::error::Caller;
 use crate::layout::Shape;
+use crate::step::{ReduceKind, Segments};
 use crate::trace::Closure;
 
 impl Node {
@@ -25,7 +26,22 @@ impl Node {
         Node::new(Shape::of(&[values.shape.count()]), values.ty, NodeKind::Compact, [values, keep].into(), Some(at))
     }
 
-    /// How many of `bins`, which are `u32`, are each number under `count`.
+    /// What a [`Step::Segments`](crate::step::Step::Segments) gives for an input that is not empty.
+    pub(crate) fn segments(
+        input: Arc<Node>,
+        table: Arc<Node>,
+        sizes: Segments,
+        combine: Closure,
+        at: Caller,
+    ) -> Result<Arc<Node>> {
+        let (shape, ty) = (Shape::new(&input.shape.with(0, sizes.ends + sizes.tiles()), at)?, input.ty);
+        let how = Reduction { axis: Some(0), combine, kind: ReduceKind::Unknown, init: None, finish: None };
+        let (reduction, mut operands) = how.of(input, at);
+        operands.push(table);
+        Ok(Node::new(shape, ty, NodeKind::Segments(reduction, sizes.ends), operands, Some(at)))
+    }
+
+    /// What a [`Step::Count`](crate::step::Step::Count) gives for `count` bins.
     pub(crate) fn count(bins: Arc<Node>, count: usize, at: Caller) -> Arc<Node> {
         let shape = Shape::of(&[count]);
         if bins.shape.count() == 0 || count == 0 {

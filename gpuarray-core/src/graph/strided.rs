@@ -55,6 +55,20 @@ impl Node {
         Node::view(operand, operand.shape.with(axis, len), &walks.with(axis, Walk { start, step, with: axis }))
     }
 
+    pub(crate) fn flipped(operand: &Arc<Node>, axis: usize) -> Arc<Node> {
+        Node::stretch(operand, axis, operand.shape[axis].saturating_sub(1), -1, operand.shape[axis])
+    }
+
+    /// The view of `shape` whose last axis, which is new, runs along `axis` too.
+    pub(crate) fn windows(operand: &Arc<Node>, axis: usize, shape: Shape) -> Arc<Node> {
+        let Placed { holder, mut layout } = Placed::of(operand);
+        layout.strides.push(layout.strides[axis]);
+        match holder.kind {
+            NodeKind::Array(_) if shape.count() > 0 => Node::laid_out(operand.ty, &holder, shape, layout),
+            _ => Node::stored_as(&holder, shape, operand.ty, layout),
+        }
+    }
+
     /// The view whose axis `k` is the operand's axis `order[k]`.
     pub(crate) fn permute(operand: &Arc<Node>, order: &[usize], at: Caller) -> Result<Arc<Node>> {
         operand.check()?;
@@ -120,11 +134,15 @@ pub(crate) struct Placed {
 impl Placed {
     /// A view of an array, or of a result that is stored in any case, is not copied.
     pub fn of(node: &Arc<Node>) -> Placed {
-        Placed::uncopied(node).unwrap_or_else(|| Placed { holder: node.clone(), layout: Layout::dense(&node.shape) })
+        Placed::uncopied(node).unwrap_or_else(|| Placed::copy_of(node))
     }
 
     pub fn copy_of(node: &Arc<Node>) -> Placed {
-        let holder = if node.in_memory().is_some() { Node::copy(node) } else { node.clone() };
+        let holder = if node.in_memory().is_some() || matches!(node.kind, NodeKind::Stored(_)) {
+            Node::copy(node)
+        } else {
+            node.clone()
+        };
         Placed { holder, layout: Layout::dense(&node.shape) }
     }
 
@@ -135,7 +153,11 @@ impl Placed {
         let below = std::iter::successors(Some(node), |&node| is_view(node).then(|| &node.operands[0]));
         let chain: Vec<&Arc<Node>> = below.take(MAX_VIEWS).collect();
         let (&holder, views) = chain.split_last()?;
-        let mut layout = if holder.stands_alone() { Layout::dense(&holder.shape) } else { holder.in_memory()?.1 };
+        let (holder, mut layout) = match holder.kind {
+            _ if holder.stands_alone() => (holder, Layout::dense(&holder.shape)),
+            NodeKind::Stored(layout) => (&holder.operands[0], layout),
+            _ => holder.in_memory()?,
+        };
         for view in views.iter().rev() {
             layout = match &view.kind {
                 NodeKind::View(walks) => layout.walk(walks, view.shape.len()),

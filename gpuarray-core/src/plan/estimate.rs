@@ -115,7 +115,11 @@ impl Estimator<'_> {
                 Estimate { work: 1.0, is_contiguous: strides.is_contiguous, ..Estimate::default() }
             }
             Op::Uniform { .. } => Estimate { words: entry.ty.words(), is_contiguous: true, ..Estimate::default() },
-            op if op.stands_alone() || op == Op::Reinterpret => self.stored(number),
+            Op::Stored(strides) => Estimate {
+                is_contiguous: strides.is_contiguous,
+                ..self.in_memory(number, strides.moving, strides.fastest, 1)
+            },
+            op if op.stands_alone() => self.stored(number),
             op => {
                 let (values, mut estimate) = (outline.split_operands(number).0, self.alone(number));
                 values.iter().for_each(|&operand| self.add_operand(&mut estimate, number, operand));

@@ -92,7 +92,7 @@ impl Statement {
         let mut entry = self.visit(root, true);
         // Of what needs no computing, only a whole array is in the form of a result already.
         let is_result = || root.is_whole_array() || matches!(root.kind, NodeKind::Remembered(_));
-        if matches!(self.outline.entries[entry].op, Op::Input { .. } | Op::Reinterpret) && !is_result() {
+        if matches!(self.outline.entries[entry].op, Op::Input { .. } | Op::Stored(_)) && !is_result() {
             entry = self.push(Op::Copy, root, &[entry]);
         }
         let destination = destination.map(|storage| self.buffer(storage));
@@ -387,12 +387,15 @@ impl Statement {
                 }
                 Op::View { first_walk }
             }
-            NodeKind::Reinterpret => Op::Reinterpret,
+            NodeKind::Stored(layout) => Op::Stored(self.strides(shape, layout)),
             &NodeKind::Gather(axis) => Op::Gather { axis },
             &NodeKind::Roll { axis, ahead } => Op::Roll { axis, number: self.dimensions.numbers.number(&ahead) },
             &NodeKind::Concatenate(axis) => Op::Concatenate { axis },
             NodeKind::Reduce(reduction) => Op::Reduce { operator: self.operator(reduction) },
             NodeKind::Scan(reduction) => Op::Scan { operator: self.operator(reduction) },
+            NodeKind::Segments(reduction, ends) => {
+                Op::Segments { operator: self.operator(reduction), ends: self.dimensions.numbers.number(ends) }
+            }
             NodeKind::Compact => Op::Compact,
             NodeKind::Count => Op::Count,
             &NodeKind::Sort { indices, descending } => Op::Sort { indices, descending },

@@ -72,7 +72,7 @@ pub(super) enum Reason {
     Indexed,
     LibraryInput,
     Reinterpreted,
-    Overlaps,
+    ReadElsewhere,
     Shared(usize),
     Broadcast,
     Reduction,
@@ -90,7 +90,7 @@ impl fmt::Display for Reason {
             Reason::Indexed => "a closure indexes it",
             Reason::LibraryInput => "a matrix product or a transform reads it",
             Reason::Reinterpreted => "its bytes are read as another type",
-            Reason::Overlaps => "it reads elements that the write replaces",
+            Reason::ReadElsewhere => "its elements are read in other places, or it reads some that the write replaces",
             Reason::Shared(uses) => {
                 return write!(
                     f,

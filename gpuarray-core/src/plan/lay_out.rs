@@ -11,7 +11,7 @@ use super::places::{Places, Stretch};
 use super::{Plan, Schedule};
 use crate::Few;
 use crate::layout::{Layout, Shape};
-use crate::step::{Lines, Operand, Output, Pass, Step};
+use crate::step::{Lines, Operand, Output, Pass, Segments, Step};
 
 struct Planner<'a> {
     places: Places<'a>,
@@ -110,6 +110,16 @@ impl Planner<'_> {
                 let axis = operator.axis.expect("a scan has an axis");
                 let lines = Lines { length: shape[axis], inner: shape[axis + 1..].iter().product() };
                 Step::Scan { pass, lines, exclusive: operator.init.is_some() }
+            }
+            Op::Segments { ends, .. } => {
+                let (Places { outline, dimensions, schedule, .. }, operands) =
+                    (&self.places, self.places.outline.operands(entry));
+                let sizes = Segments::new(
+                    self.places.shape(operands[0]),
+                    dimensions.numbers[ends],
+                    outline.entries[entry].ty.size(),
+                );
+                Step::Segments { pass, table: schedule.buffer_of(outline, operands[operands.len() - 1]), sizes }
             }
             Op::Compact => Step::Compact(pass),
             Op::Count => Step::Count { pass, bins: shape[0] },

@@ -89,7 +89,9 @@ pub(super) fn lower(places: &Places, group: &Group, point: Option<&[usize]>) -> 
 impl Lowering<'_> {
     fn operator(&self, entry: usize) -> Option<Operator> {
         match self.places.outline.entries[entry].op {
-            Op::Reduce { operator } | Op::Scan { operator } => Some(self.places.outline.operators[operator]),
+            Op::Reduce { operator } | Op::Scan { operator } | Op::Segments { operator, .. } => {
+                Some(self.places.outline.operators[operator])
+            }
             _ => None,
         }
     }

@@ -40,7 +40,7 @@ fn moves(earlier: &Dimensions, statement: &Statement) -> Option<Few<Option<(usiz
     for entry in &outline.entries {
         match entry.op {
             Op::Input { buffer, strides } if !agrees(buffer, (moved(strides)?, entry.ty.size())) => return None,
-            Op::Position(strides) if moved(strides)? != 0 => return None,
+            Op::Position(strides) | Op::Stored(strides) if moved(strides)? != 0 => return None,
             _ => {}
         }
     }

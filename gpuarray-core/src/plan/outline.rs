@@ -138,12 +138,13 @@ pub(super) enum Op {
     Copy,
     Reshape,
     View { first_walk: usize },
-    Reinterpret,
+    Stored(Strides),
     Gather { axis: usize },
     Roll { axis: usize, number: usize },
     Concatenate { axis: usize },
     Reduce { operator: usize },
     Scan { operator: usize },
+    Segments { operator: usize, ends: usize },
     Compact,
     Count,
     Sort { indices: bool, descending: bool },
@@ -162,7 +163,10 @@ impl Op {
 
     /// Whether it always has a step to itself, which stores it whole.
     pub fn stands_alone(self) -> bool {
-        matches!(self, Op::Scan { .. } | Op::Compact | Op::Count | Op::Sort { .. } | Op::Library { .. })
+        matches!(
+            self,
+            Op::Scan { .. } | Op::Segments { .. } | Op::Compact | Op::Count | Op::Sort { .. } | Op::Library { .. }
+        )
     }
 }
 
@@ -201,8 +205,8 @@ impl Outline {
         let operands = self.operands(entry);
         operands.split_at(match self.entries[entry].op {
             Op::Map(call) => call.function.params.len(),
-            Op::Reduce { .. } | Op::Scan { .. } => 1,
-            Op::Reinterpret | Op::Library { .. } => 0,
+            Op::Reduce { .. } | Op::Scan { .. } | Op::Segments { .. } => 1,
+            Op::Stored(_) | Op::Library { .. } => 0,
             _ => operands.len(),
         })
     }
@@ -220,7 +224,7 @@ impl Outline {
     pub(super) fn calls(&self, entry: usize) -> impl Iterator<Item = Call> {
         let calls = match self.entries[entry].op {
             Op::Map(call) => [Some(call), None],
-            Op::Reduce { operator } | Op::Scan { operator } => {
+            Op::Reduce { operator } | Op::Scan { operator } | Op::Segments { operator, .. } => {
                 [Some(self.operators[operator].combine), self.operators[operator].finish]
             }
             _ => [None, None],

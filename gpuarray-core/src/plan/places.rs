@@ -50,7 +50,9 @@ impl<'a> Places<'a> {
     /// The layout of a leaf, or of an entry that is stored.
     pub fn layout(&self, entry: usize) -> Layout {
         match self.outline.entries[entry].op {
-            Op::Input { strides, .. } | Op::Position(strides) => self.dimensions.layouts[strides.layout],
+            Op::Input { strides, .. } | Op::Position(strides) | Op::Stored(strides) => {
+                self.dimensions.layouts[strides.layout]
+            }
             _ => Layout::dense(self.shape(entry)),
         }
     }

@@ -123,7 +123,7 @@ impl Schedule {
         loop {
             match outline.entries[entry].op {
                 Op::Input { buffer, .. } => return buffer,
-                Op::Reinterpret => entry = outline.operands(entry)[0],
+                Op::Stored(_) => entry = outline.operands(entry)[0],
                 _ => return self.homes[entry].as_ref().expect("the entry is stored").buffer,
             }
         }
@@ -267,9 +267,9 @@ impl Scheduler<'_> {
             kept.is_nested |= is_same && later.is_nested;
             is_same
         });
-        if op == Op::Reinterpret {
+        if let Op::Stored(_) = op {
             let operand = outline.operands(entry)[0];
-            let reason = if outline.entries[operand].ty == ty { Reason::Overlaps } else { Reason::Reinterpreted };
+            let reason = if outline.entries[operand].ty == ty { Reason::ReadElsewhere } else { Reason::Reinterpreted };
             in_memory.extend(uses.iter().map(|it| it.group));
             return in_memory.into_iter().for_each(|group| self.want_in_memory(operand, group, reason));
         }

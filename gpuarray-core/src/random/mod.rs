@@ -75,6 +75,12 @@ impl Philox {
         self.take(dev, shape, draws::per_block::<u64>(), "integers", with_interval, draws::integer::__device_call)
     }
 
+    /// The numbers `0..n` in a random order: the [`argsort`](Expr::argsort) of `n` [`integers`](Philox::integers) in `0..u64::MAX`.
+    #[track_caller]
+    pub fn permutation(&mut self, dev: &Device, n: usize) -> Expr<usize, 1> {
+        self.integers(dev, [n], 0..u64::MAX).argsort(0)
+    }
+
     /// A key that shares no bits with this generator's arrays or its other keys, for a closure to capture.
     pub fn split(&mut self) -> PhiloxKey {
         self.splits += 1;

@@ -10,6 +10,7 @@ mod pass;
 mod repeat;
 mod rewrite;
 mod routine;
+mod segments;
 mod traffic;
 mod user;
 
@@ -22,6 +23,7 @@ pub use pass::{Captures, Operand, Output, Pass, WordSource};
 pub(crate) use repeat::{Action, RECORD, Repeat, Role, TAG, Work};
 pub(crate) use routine::parts_of;
 pub use routine::{Batch, Direction, Matrix, Product, Routine, Transform};
+pub use segments::Segments;
 pub use user::{GroupKernel, Groups, KernelStep, Language, SourceArgument, SourceStep, SourceText, Space};
 
 use crate::Few;
@@ -49,9 +51,16 @@ pub enum Step {
     /// The result of the kernel's one reducer for each prefix of a line. If it is `exclusive`, a prefix ends before its
     /// element, and the first result is the reducer's `init`.
     Scan { pass: Pass, lines: Lines, exclusive: bool },
+    /// Reduces the pieces that tiles cut segments of rows into, by the kernel's one reducer.
+    ///
+    /// The buffer `table` has `u64`s: the offset of each end, and then how many ends lie before each tile, and in all. They may
+    /// be anything if they are marked with a fault. The output has a row for each end, with the total of its segment's entries in
+    /// its tile, and then a row for each tile, with the total of those after its last end. A piece with no entries gives zeros.
+    Segments { pass: Pass, table: usize, sizes: Segments },
     /// Keeps each first result for which the second is true. The second output gets their number, a `u64`.
     Compact(Pass),
-    /// Counts how often each `u32` under `bins` comes, in `u64`s.
+    /// Counts how often each `u32` under `bins` comes, in `u64`s. If the result is a tuple, its parts are pairs of such a bin
+    /// and an `i64` to add to it.
     Count { pass: Pass, bins: usize },
     /// Sorts each row of `length` numbers stably, with the zeros equal and NaN last. Gives them, or their `u64` indices.
     Sort { pass: Pass, length: usize, indices: bool, descending: bool },
@@ -77,6 +86,7 @@ impl Step {
             Step::Reduce(pass) | Step::Compact(pass) => std::slice::from_ref(pass),
             Step::Update { pass, .. }
             | Step::Scan { pass, .. }
+            | Step::Segments { pass, .. }
             | Step::Count { pass, .. }
             | Step::Sort { pass, .. } => std::slice::from_ref(pass),
             Step::Library { .. } | Step::Kernel(_) | Step::Source(_) => &[],
@@ -89,6 +99,7 @@ impl Step {
             Step::Reduce(pass) | Step::Compact(pass) => std::slice::from_mut(pass),
             Step::Update { pass, .. }
             | Step::Scan { pass, .. }
+            | Step::Segments { pass, .. }
             | Step::Count { pass, .. }
             | Step::Sort { pass, .. } => std::slice::from_mut(pass),
             Step::Library { .. } | Step::Kernel(_) | Step::Source(_) => &mut [],
@@ -131,6 +142,7 @@ impl Step {
     pub fn each_read(&self, mut each: impl FnMut(usize)) {
         match self {
             Step::Update { pass, written } => pass.reads().filter(|read| !written.contains(read)).for_each(each),
+            Step::Segments { pass, table, .. } => pass.reads().chain([*table]).for_each(each),
             Step::Library { inputs, .. } => inputs.iter().copied().for_each(each),
             Step::Kernel(step) => step.in_space(Space::Read).for_each(each),
             Step::Source(step) => step.buffers(false).for_each(each),

@@ -149,6 +149,7 @@ impl Step {
         match self {
             Step::Update { written, .. } => written.iter_mut().for_each(each),
             Step::Library { inputs, output, .. } => inputs.iter_mut().chain([output]).for_each(each),
+            Step::Segments { table, .. } => each(table),
             Step::Kernel(step) => step.buffers.iter_mut().for_each(each),
             Step::Source(step) => {
                 for argument in &mut step.arguments {

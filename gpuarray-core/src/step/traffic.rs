@@ -17,6 +17,9 @@ impl fmt::Display for Step {
             Step::Scan { pass, lines: Lines { length, inner }, .. } => {
                 write!(f, "scan of {} in lines of {length} that step by {inner}", pass.shape.count())
             }
+            Step::Segments { pass, sizes, .. } => {
+                write!(f, "reduction of {} in {} segments", pass.shape.count(), sizes.ends - 1)
+            }
             Step::Compact(pass) => write!(f, "compaction of {}", pass.shape.count()),
             Step::Count { pass, bins } => write!(f, "count of {} into {bins} bins", pass.shape.count()),
             Step::Sort { pass, length, .. } => write!(f, "sort of {} in rows of {length}", pass.shape.count()),
@@ -61,6 +64,9 @@ impl Step {
             written = outputs.fold(written, |all, (it, ty)| {
                 all.saturating_add(it.layout.places(&pass.shape).saturating_mul(ty.size()))
             });
+        }
+        if let Step::Segments { table, .. } = self {
+            read.insert(*table, usize::MAX);
         }
         if let Step::Kernel(_) | Step::Source(_) = self {
             self.each_read(|buffer| _ = read.insert(buffer, usize::MAX));

@@ -4,6 +4,7 @@ use std::marker::PhantomData;
 use std::rc::Rc;
 
 use super::arrays::Array;
+use super::func::Closure;
 use super::methods::Invocation;
 use super::object::Object;
 use super::resolution::{ByValue, any};
@@ -167,25 +168,42 @@ pub fn erased<Via, T: Erases<Via>>(_argument: T) -> T::To {
     any()
 }
 
+impl Closure {
+    /// Gives the closure that is being traced this one's captures and arrays, so that it can call it.
+    fn inlined(&self) -> Inlined {
+        with(|tracer| {
+            tracer.reads_host = true;
+            let own = &tracer.builder.function;
+            let inlined = Inlined(self.function, own.captures.len() as u32, own.arrays.len() as u32);
+            tracer.add_captures(&self.function.captures, &self.captures);
+            tracer.builder.function.arrays.extend(&self.function.arrays);
+            tracer.arrays.extend(self.arrays.iter().map(|_| Array::Inlined));
+            tracer.sources.extend(self.arrays.iter().cloned());
+            tracer.funcs.push(inlined);
+            inlined
+        })
+    }
+
+    /// Calls it from the closure that is being traced.
+    pub(crate) fn call<const K: usize>(&self, args: [Sym; K]) -> Sym {
+        Callable::Func(self.inlined()).give(args)
+    }
+}
+
 #[diagnostic::do_not_recommend]
 impl<A: Element, R: Element> Capture<Directly> for Func<A, R> {
     type Captured = Self;
     type Form = ByValue;
 
     fn capture(&self) -> Val<Self> {
-        let callable = with(|tracer| {
-            tracer.reads_host = true;
-            let closure = self.closure.as_ref().inspect_err(|&error| tracer.fail_with(error.clone())).ok()?;
-            let own = &tracer.builder.function;
-            let inlined = Inlined(closure.function, own.captures.len() as u32, own.arrays.len() as u32);
-            tracer.add_captures(&closure.function.captures, &closure.captures);
-            tracer.builder.function.arrays.extend(&closure.function.arrays);
-            tracer.arrays.extend(closure.arrays.iter().map(|_| Array::Inlined));
-            tracer.sources.extend(closure.arrays.iter().cloned());
-            tracer.funcs.push(inlined);
-            Some(Callable::Func(inlined))
-        });
-        Val::new(Object::Function(callable.unwrap_or(Callable::Failed(R::TYPE))))
+        let callable = match &self.closure {
+            Ok(closure) => Callable::Func(closure.inlined()),
+            Err(error) => {
+                with(|tracer| tracer.fail_with(error.clone()));
+                Callable::Failed(R::TYPE)
+            }
+        };
+        Val::new(Object::Function(callable))
     }
 }
 

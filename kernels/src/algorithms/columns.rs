@@ -7,12 +7,15 @@ use crate::Target;
 use crate::frame::{Frame, SMALL};
 use crate::geometry::{Geometry, evenly};
 use crate::tiling::{
-    CHUNK_BYTES, ROWS_GROUP, Sizes, TILE_BYTES, Tiling, USUAL_GROUP, floor_power, inputs, room_for_totals, total,
+    CHUNK_BYTES, ROWS_GROUP, Sizes, TILE_BYTES, Tiling, USUAL_GROUP, floor_power, inputs, room_for_totals, table_width,
+    total,
 };
 use crate::variant::{Along, Variant};
 
 /// The most rounds of a thread that goes down a column. It bounds how far a sum is from a pure tree.
 const MAX_COLUMN_ROUNDS: usize = 32;
+/// A table with fewer columns than this needs more threads than one to a vector.
+const LEAST_TABLE_COLUMNS: usize = 1 << 16;
 
 /// How many of the first axes the threads should lie along, if that is better than along the reduced ones.
 pub fn kept_axes(pass: &Pass) -> Option<usize> {
@@ -46,6 +49,9 @@ pub fn tiling(pass: &Pass, frame: &Frame, sizes: &Sizes, target: &Target) -> Til
         let halves = if bytes <= 2 && line <= 32 && group(2) == USUAL_GROUP { 2 } else { 1 };
         let unroll = sizes.unroll(1, 1024).min(8 * halves).min(512 / totals);
         return Tiling { max_group: group(2) / halves, tile, ..Tiling::new(1, unroll) };
+    }
+    if let Some(width) = table_width(pass, frame, sizes).filter(|_| line >= LEAST_TABLE_COLUMNS && totals <= 16) {
+        return Tiling { max_group: group(width), keeps_columns: true, ..Tiling::new(width, 2) };
     }
     let mut width = sizes.width.min(floor_power(line)).min(floor_power(64 / totals));
     if frame.extents().0 * sizes.loaded < 8 * sizes.stored {
@@ -114,13 +120,18 @@ impl Geometry {
             false if tiling.width >= 8 && variant.access.iter().any(|access| access.along == Along::Shifted) => 32,
             false => 16,
         };
-        let wanted_depth = floor_power(turns / 4).min(group_size.div_ceil(side_by_side));
+        let wanted_depth = if tiling.keeps_columns { turns.div_ceil(MAX_COLUMN_ROUNDS) } else { turns / 4 };
+        let wanted_depth = floor_power(wanted_depth).min(group_size.div_ceil(side_by_side));
         self.team = evenly(self.count, group_size / wanted_depth, 1);
         self.depth = group_size / self.team;
         let turns = turns.div_ceil(self.depth);
         // Fewer rounds make more groups, until there are enough to fill the device many times over.
         let enough = self.count.div_ceil(self.team) * turns / (16 * target.compute_units);
-        let least = if self.depth * tiling.unroll == 1 || turns <= 2 * MAX_ROUNDS { 2 * MAX_ROUNDS } else { 2 };
+        let least = match self.depth * tiling.unroll == 1 || turns <= 2 * MAX_ROUNDS {
+            _ if tiling.keeps_columns => MAX_COLUMN_ROUNDS,
+            true => 2 * MAX_ROUNDS,
+            false => 2,
+        };
         self.vectors = turns.div_ceil(turns.div_ceil(enough.clamp(least, MAX_COLUMN_ROUNDS))) * tiling.unroll;
     }
 }

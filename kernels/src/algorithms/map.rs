@@ -5,13 +5,15 @@ use gpuarray_core::__backend::{Layout, Pass};
 use super::Strategy;
 use crate::frame::{Frame, SMALL};
 use crate::geometry::Geometry;
-use crate::tiling::{LONG_BODY, Sizes, Tiling, USUAL_GROUP};
+use crate::tiling::{LONG_BODY, Sizes, Tiling, USUAL_GROUP, floor_power, table_width};
 use crate::variant::Variant;
 
 /// A map with more work than this many groups can hold goes round again. It keeps any device busy.
 pub(super) const MAX_GROUPS: usize = 1 << 23;
 /// The instructions of all a thread's elements, where it indexes arrays. A long body has enough loads in flight by itself.
 const MAX_GATHER_CODE: usize = 512;
+/// The same in a table of pairs.
+const MAX_TABLE_CODE: usize = 2048;
 
 pub fn tiling(pass: &Pass, frame: &mut Frame, sizes: &Sizes) -> Tiling {
     if frame.strategy != Strategy::Map {
@@ -36,6 +38,11 @@ pub fn tiling(pass: &Pass, frame: &mut Frame, sizes: &Sizes) -> Tiling {
     let reuses = frame.lead > 0
         && length >= 1 << 16
         && pass.operands.iter().any(|input| input.buffer.is_some() && repeats(&input.layout));
+    if let Some(width) = table_width(pass, frame, sizes).filter(|_| rows >= SMALL) {
+        let has_gaps = frame.target().strides[frame.last()] != 1;
+        let band = floor_power(MAX_TABLE_CODE / (width * pass.kernel.instructions())).min(8);
+        return Tiling::new(if has_gaps { 1 } else { frame.width_that_fits(width) }, band);
+    }
     if frame.is_even(frame.target(), 0) && (length < 32 * width || rows < 32 && !reuses) {
         frame.lead = 0;
         if width > 4 && 2 * length == width {

@@ -10,6 +10,7 @@ pub mod matmul;
 mod parts;
 pub mod rows;
 mod scan;
+mod segments;
 pub mod sort;
 pub mod stencil;
 pub mod transpose;
@@ -44,12 +45,13 @@ pub enum Strategy {
     Compact,
     /// A scan or a compaction, in several.
     Parts,
+    Segments,
     Count,
 }
 
 impl Strategy {
     pub fn name(self) -> &'static str {
-        ["map", "heavy_map", "stencil", "transpose", "rows", "columns", "scan", "compact", "parts", "count"]
+        ["map", "heavy_map", "stencil", "transpose", "rows", "columns", "scan", "compact", "parts", "segments", "count"]
             [self as usize]
     }
 
@@ -64,13 +66,14 @@ impl Strategy {
             Strategy::Scan => concat!(include_str!("lookback.cu"), "\n", include_str!("scan.cu")),
             Strategy::Compact => concat!(include_str!("lookback.cu"), "\n", include_str!("compact.cu")),
             Strategy::Parts => include_str!("parts.cu"),
+            Strategy::Segments => include_str!("segments.cu"),
             Strategy::Count => include_str!("count.cu"),
         }
     }
 
     /// Whether it takes a pass's elements as one run.
     pub fn is_flat(self) -> bool {
-        matches!(self, Strategy::Scan | Strategy::Compact | Strategy::Parts | Strategy::Count)
+        matches!(self, Strategy::Scan | Strategy::Compact | Strategy::Parts | Strategy::Segments | Strategy::Count)
     }
 }
 
@@ -82,6 +85,7 @@ impl Recorder<'_> {
             Step::Update { pass, .. } | Step::Reduce(pass) => self.pass(pass),
             &Step::Scan { ref pass, lines, exclusive } => self.prefixes(pass, lines, exclusive),
             Step::Compact(pass) => self.prefixes(pass, Lines { length: pass.shape.count(), inner: 1 }, false),
+            &Step::Segments { ref pass, table, sizes } => self.segments(pass, table, sizes),
             Step::Count { pass, bins } => self.count(pass, *bins),
             &Step::Sort { ref pass, length, indices, descending } => self.sort(pass, length, indices, descending),
             Step::Library { .. } => {

@@ -98,6 +98,7 @@ DEVICE f64 cosh_f64(f64 x) {
 
 #define exchange_u32 atomic_xchg
 #define compare_swap_u32 atomic_cmpxchg
+#define atomic_or_u32 atomic_or
 #define atomic_add_i32 atomic_add
 #define atomic_add_u32 atomic_add
 #define atomic_min_i32 atomic_min

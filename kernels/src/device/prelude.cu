@@ -89,6 +89,7 @@ extern "C" __device__ u16 __nv_float2half_rn(f32 x);
 #define exchange_u32 atomicExch
 #define compare_swap_u32 atomicCAS
 #define compare_swap_u64 atomicCAS
+#define atomic_or_u32 atomicOr
 #define atomic_add_i32 atomicAdd
 #define atomic_add_u32 atomicAdd
 #define atomic_add_i64(place, x) ((i64)atomicAdd((u64 *)(place), (u64)(x)))

@@ -95,7 +95,9 @@ impl Unit<'_> {
             // Told that the position is aligned, the compiler shares what neighbours have in common, as random bits do.
             Along::Aligned if input == Input::Position => format!("(at->of[{k}] & ~(index_t)(WIDTH - 1)) + lane"),
             Along::Shifted if input == Input::Position => self.value(k, " + lane"),
-            Along::Aligned => return format!("LOAD_VECTOR(in->m{k}, {}, {pointer});", self.chunk(input.ty())),
+            Along::Aligned => {
+                return format!("LOAD_VECTOR(in->m{k}, {}, {pointer});", self.chunk(input.ty()));
+            }
             Along::Shifted if shifts => return shifted(&pointer),
             Along::Shifted => format!("{pointer}[lane]"),
             Along::Reversed if shifts => {

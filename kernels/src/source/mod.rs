@@ -122,7 +122,7 @@ impl Source {
 }
 
 impl Unit<'_> {
-    /// What the kernels of scans, compaction and counting need beside the usual.
+    /// What the kernels of scans, compaction, segments and counting need beside the usual.
     fn sequence(&mut self) -> String {
         match self.variant.strategy {
             Strategy::Scan | Strategy::Parts if self.kernel.reduces() => {
@@ -143,8 +143,18 @@ impl Unit<'_> {
                     "#define COMPACTS 1\ntypedef {value} Value;\ntypedef index_t Sum;\n#define JOIN(a, b) ((a) + (b))\n"
                 )
             }
+            Strategy::Segments => definitions(&[
+                ("CELLS", self.variant.cells),
+                ("SEVERAL_COLUMNS", self.variant.has_columns.into()),
+                ("HAS_LOOPS", self.kernel.summary().has_loops.into()),
+            ]),
             Strategy::Count => {
-                definitions(&[("PRIVATISED", (self.variant.cells > 0).into()), ("CELLS", self.variant.cells)])
+                let terms = match self.kernel.result_types().next().expect("there are bins").part_count() {
+                    0 => " call(of, 1)".to_owned(),
+                    parts => (0..parts).step_by(2).map(|k| format!(" call(of.m{k}, of.m{})", k + 1)).collect(),
+                };
+                let settings = [("PRIVATISED", (!self.variant.caches_bins).into()), ("CELLS", self.variant.cells)];
+                format!("{}#define EACH_TERM(call, of){terms}\n", definitions(&settings))
             }
             _ => String::new(),
         }

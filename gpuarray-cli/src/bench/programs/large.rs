@@ -114,34 +114,6 @@ pub fn lattice_boltzmann(bench: &Bench) -> Result<Measured> {
     Ok(Measured { microseconds, bytes: LARGE_STEPS * 72 * side * side, wrong })
 }
 
-pub fn gaussian_blur(bench: &Bench) -> Result<Measured> {
-    const REACH: usize = 12;
-    let side = (bench.n / 4).isqrt();
-    let bell: [f32; 2 * REACH + 1] = array::from_fn(|k| (-(k.abs_diff(REACH).pow(2) as f32) / 18.0).exp());
-    let (image, taps) = (field::<f32, 2>(bench, 1, [side; 2])?, bell.map(|tap| tap / bell.iter().sum::<f32>()));
-    let blur = |a: Expr<f32, 2>, axis| {
-        let terms = taps.iter().enumerate().map(|(k, &tap)| tap * a.slice_axis(axis, k..k + side));
-        terms.reduce(|sum, term| sum + term).expect("there are taps")
-    };
-    let (microseconds, blurred) = bench.time(10, || {
-        let (near, far) = (1..REACH + 1, side - REACH - 1..side - 1);
-        let tall = gpuarray::concatenate(
-            0,
-            [image.slice(s![near.clone();-1, ..]), Expr::from(&image), image.slice(s![far.clone();-1, ..])],
-        );
-        let padded = gpuarray::concatenate(1, [tall.slice(s![.., near;-1]), tall.clone(), tall.slice(s![.., far;-1])]);
-        blur(blur(padded, 0), 1).eval()
-    })?;
-
-    let mirrored = |index: usize| (side - 1) - (side - 1).abs_diff(index.abs_diff(REACH));
-    let along = |at: &dyn Fn(usize) -> f32| taps.iter().enumerate().map(|(k, tap)| tap * at(k)).sum::<f32>();
-    let expected = |k: usize| {
-        along(&|right| along(&|down| noise(1, mirrored(k / side + down) * side + mirrored(k % side + right))))
-    };
-    let wrong = sample_some(&blurred.flatten(), 1 << 13, |k, found| differs(found.into(), expected(k).into(), 0.0))?;
-    Ok(Measured { microseconds, bytes: 8 * side * side, wrong })
-}
-
 pub fn matmul_4x4(bench: &Bench) -> Result<Measured> {
     let count = bench.n / 64;
     let (a, b) = (field::<f32, 3>(bench, 1, [count, 4, 4])?, field(bench, 2, [count, 4, 4])?);

@@ -1,6 +1,7 @@
 //! Whole programs, written with slices as a NumPy user would. A time is that of all of a program's steps.
 
 mod data;
+mod images;
 mod large;
 mod small;
 
@@ -11,7 +12,7 @@ use self::small::Looping;
 use super::inputs::{differs, input, noise};
 use super::{Bench, Row};
 
-pub const ALL: [(&str, Row); 14] = [
+pub const ALL: [(&str, Row); 21] = [
     ("heat", |bench| small::heat(bench, Looping::Plain)),
     ("heat_iterate", |bench| small::heat(bench, Looping::Recorded)),
     ("shallow_water", |bench| small::shallow_water(bench, Looping::Plain)),
@@ -22,10 +23,17 @@ pub const ALL: [(&str, Row); 14] = [
     ("conjugate_gradient_iterate", |bench| small::conjugate_gradient(bench, Looping::Recorded)),
     ("wave_3d", large::wave_3d),
     ("lattice_boltzmann", large::lattice_boltzmann),
-    ("gaussian_blur", large::gaussian_blur),
+    ("gaussian_blur", |bench| images::gaussian_blur(bench, images::by_slices)),
+    ("gaussian_blur_correlate", |bench| images::gaussian_blur(bench, images::by_correlate)),
+    ("median_filter", images::median_filter),
     ("matmul_4x4", large::matmul_4x4),
     ("kmeans", data::kmeans),
     ("pagerank", data::pagerank),
+    ("group_mean_few", |bench| data::group_mean(bench, 100)),
+    ("group_mean_many", |bench| data::group_mean(bench, bench.n >> 8)),
+    ("median", data::median),
+    ("top_100", |bench| data::top(bench, bench.n, 100)),
+    ("top_16_rows", |bench| data::top(bench, 4096, 16)),
 ];
 
 fn field<T: Float, const N: usize>(bench: &Bench, seed: u64, shape: [usize; N]) -> Result<GpuArray<T, N>> {

@@ -9,6 +9,7 @@ type Complex64 = Complex<f64>;
 type Complex16 = Complex<f16>;
 
 cases! {
+    many_short_rows_against_a_few;
     alone a_product_needs_no_room_for_a_librarys_workspace;
     matrices_of_any_size<u8, i32, i64, f16, bf16, f32, f64, Complex32, Complex64, Complex16>;
     any_view_is_multiplied_as_its_copy<i32, f32>;
@@ -225,4 +226,24 @@ fn a_product_needs_no_room_for_a_librarys_workspace(dev: &Device) -> Check {
     let a = GpuArray::<f32, 2>::ones(dev, [side, side])?;
     let (_, product) = launches(dev, 5 * side * side, || a.matmul(&a).eval())?;
     holds(&product, vec![side as f32; side * side])
+}
+
+fn many_short_rows_against_a_few(dev: &Device) -> Check {
+    needs_full_sizes()?;
+    let (m, n, all) = (66_001, 12, vector(dev, &uniform::<i8>(1, 66_002 * 16, -9.0, 9.0))?.cast::<f32>().eval()?);
+    let data = all.to_vec()?;
+    for (k, first) in [(16, 0), (16, 3), (6, 4)] {
+        let part = |rows: usize| all.slice(s![first..first + rows * k]).reshape([rows, k]);
+        let row = |i: usize| &data[first + i * k..][..k];
+        let dot = |place: usize| row(place / n).iter().zip(row(place % n)).map(|(a, b)| a * b).sum();
+        let (table, expected) = (part(m).matmul(part(n).t()), Vec::<f32>::from_iter((0..m * n).map(dot)));
+        equal(&table.to_vec()?, &expected)?;
+        let least = expected.chunks(n).map(|row| row.iter().copied().fold(f32::MAX, f32::min));
+        equal(&table.min_axis(1).to_vec()?, &Vec::from_iter(least))?;
+        equal(
+            &table.slice(s![.., ..7]).to_vec()?,
+            &Vec::from_iter(expected.chunks(n).flat_map(|row| row[..7].to_vec())),
+        )?;
+    }
+    Ok(())
 }

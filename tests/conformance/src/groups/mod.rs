@@ -44,6 +44,7 @@ mod device_indices;
 mod exchange;
 mod explain;
 mod faults;
+mod filters;
 mod fixed_counts;
 mod floats;
 mod fourier;
@@ -74,6 +75,7 @@ mod pending;
 mod printing;
 mod profiles;
 mod programs;
+mod quantiles;
 mod random;
 mod random_loops;
 mod reductions;
@@ -82,11 +84,16 @@ mod running_totals;
 mod safety;
 mod scans;
 mod scatters;
+mod searches;
+mod segments;
 mod selection;
+mod shapes;
 mod sizes;
 mod slice_writes;
 mod sorts;
 mod source_kernels;
+mod sparse;
+mod statistics;
 mod stencils;
 mod streams;
 mod sum_types;
@@ -95,6 +102,7 @@ mod traits;
 mod transfers;
 mod vectors;
 mod views;
+mod weights;
 mod writes;
 
 pub fn all() -> Vec<crate::Case> {
@@ -124,20 +132,27 @@ pub fn all() -> Vec<crate::Case> {
         reductions::cases,
         views::cases,
         gathers::cases,
+        shapes::cases,
         reinterpret::cases,
         layouts::cases,
         slice_writes::cases,
         tilings::cases,
         axes::cases,
+        statistics::cases,
         axis_shapes::cases,
         normalising::cases,
         scans::cases,
+        segments::cases,
         running_totals::cases,
         sorts::cases,
+        searches::cases,
+        quantiles::cases,
         selection::cases,
         counting::cases,
+        weights::cases,
         scatters::cases,
         matmul::cases,
+        sparse::cases,
         fourier::cases,
         huge::cases,
         generics::cases,
@@ -155,6 +170,7 @@ pub fn all() -> Vec<crate::Case> {
         fusion::cases,
         graphs::cases,
         stencils::cases,
+        filters::cases,
         live_readers::cases,
         device_indices::cases,
         loops::cases,

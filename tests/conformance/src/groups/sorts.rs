@@ -23,7 +23,7 @@ fn order<T: Number>(a: T, b: T, descending: bool) -> Ordering {
     by_value.unwrap_or_else(|| is_nan(a).cmp(&is_nan(b)))
 }
 
-fn sorting<T: Number>(row: &[T], descending: bool) -> Vec<usize> {
+pub fn sorting<T: Number>(row: &[T], descending: bool) -> Vec<usize> {
     let mut indices: Vec<usize> = (0..row.len()).collect();
     indices.sort_by(|&a, &b| order(row[a], row[b], descending));
     indices

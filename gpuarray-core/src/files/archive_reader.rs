@@ -1,10 +1,10 @@
 //! Reads `.npz` files, which are zip archives of `.npy` files.
 //!
-//! Each call opens the archive anew, so the directories of the last few are kept. Otherwise loading every array would
+//! Each `load_npz` opens the archive anew, so the directories of the last few are kept. Otherwise loading every array would
 //! take time in the square of their number.
 
-use std::fs::File;
-use std::io::{self, ErrorKind, Read};
+use std::fmt;
+use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, LazyLock, Mutex};
 use std::time::SystemTime;
@@ -13,11 +13,11 @@ use flate2::read::DeflateDecoder;
 use rawzip::{CompressionMethod, FileReader, ZipArchive, ZipArchiveEntryWayfinder};
 use rustc_hash::FxHashMap;
 
-use super::header::MAGIC;
-use super::load::Source;
+use super::header::{ArrayHeader, Header, MAGIC};
+use super::load::{Source, Wanted};
 use super::{SUFFIX, Task, invalid};
 use crate::device::Recent;
-use crate::{Result, lock};
+use crate::{Device, Element, GpuArray, Number, Result, lock};
 
 /// Deflate needs at least two bits to repeat 258 bytes.
 const MAX_INFLATION: u64 = 1032;
@@ -41,32 +41,30 @@ type Version = (PathBuf, u64, Option<SystemTime>);
 
 static DIRECTORIES: LazyLock<Mutex<Recent<Version, Arc<Directory>>>> = LazyLock::new(Mutex::default);
 
-struct Archive<'a> {
+struct Archive {
     zip: ZipArchive<FileReader>,
     version: Version,
-    task: &'a Task,
 }
 
-impl<'a> Archive<'a> {
-    fn open(path: &Path, task: &'a Task) -> Result<Archive<'a>> {
-        let opened = File::open(path).and_then(|file| Ok((file.metadata()?, file)));
-        let (metadata, file) = opened.map_err(|error| task.failed(error))?;
+impl Archive {
+    fn open(path: &Path, task: &Task) -> Result<Archive> {
+        let (file, metadata) = task.open(path)?;
         let zip = ZipArchive::from_file(file, &mut vec![0; rawzip::RECOMMENDED_BUFFER_SIZE]);
         let version = (path.to_owned(), metadata.len(), metadata.modified().ok());
-        Ok(Archive { zip: zip.map_err(|error| task.zip_failed(error))?, version, task })
+        Ok(Archive { zip: zip.map_err(|error| task.zip_failed(error))?, version })
     }
 
     /// NumPy gives each array's file a suffix. Other writers may not, so any other file is known by how it starts.
-    fn read_directory(&self) -> Result<Directory> {
+    fn read_directory(&self, task: &Task) -> Result<Directory> {
         let (mut buffer, mut members) = (vec![0; rawzip::RECOMMENDED_BUFFER_SIZE], Vec::new());
         let mut entries = self.zip.entries(&mut buffer);
-        while let Some(entry) = entries.next_entry().map_err(|error| self.task.zip_failed(error))? {
+        while let Some(entry) = entries.next_entry().map_err(|error| task.zip_failed(error))? {
             let file = entry.file_path().as_bytes().to_vec();
             let text = String::from_utf8_lossy(&file);
             let name = text.strip_suffix(SUFFIX).unwrap_or(&text).to_owned();
             let (place, method) = (entry.wayfinder(), entry.compression_method());
             let member = Member { file, name, place, method, is_encrypted: entry.flags().is_encrypted() };
-            if member.file.ends_with(SUFFIX.as_bytes()) || self.starts_as_an_array(&member) {
+            if member.file.ends_with(SUFFIX.as_bytes()) || self.starts_as_an_array(&member, task) {
                 members.push(member);
             }
         }
@@ -75,9 +73,9 @@ impl<'a> Archive<'a> {
         Ok(Directory { members, by_name })
     }
 
-    fn starts_as_an_array(&self, member: &Member) -> bool {
+    fn starts_as_an_array(&self, member: &Member, task: &Task) -> bool {
         let mut start = [0; MAGIC.len()];
-        self.read(member, |source| Ok(source.reader.read_exact(&mut start).is_ok())) == Ok(true) && start == MAGIC
+        self.read(member, task, |source| Ok(source.reader.read_exact(&mut start).is_ok())) == Ok(true) && start == MAGIC
     }
 
     /// Whether the member that a kept directory lists is still where it was.
@@ -90,8 +88,7 @@ impl<'a> Archive<'a> {
     }
 
     /// Calls `read` on a member's contents. Reading them to their end checks them against the archive's checksum.
-    fn read<R>(&self, member: &Member, read: impl FnOnce(Source) -> Result<R>) -> Result<R> {
-        let task = self.task;
+    fn read<R>(&self, member: &Member, task: &Task, read: impl FnOnce(Source) -> Result<R>) -> Result<R> {
         let entry = self.zip.get_entry(member.place).map_err(|error| task.zip_failed(error))?;
         // Memory is allocated on the word of these sizes, long before the checksum can show them to be wrong.
         let (packed, len) = (member.place.compressed_size_hint(), member.place.uncompressed_size_hint());
@@ -110,6 +107,15 @@ impl<'a> Archive<'a> {
         }
         read(Source { reader: &mut entry.verifying_reader(reader), len: Some(len) })
     }
+
+    /// The same, and reads whatever `load` leaves.
+    fn read_whole<R>(&self, member: &Member, task: &Task, load: impl FnOnce(Source) -> Result<R>) -> Result<R> {
+        self.read(member, task, |Source { reader, len }| {
+            let loaded = load(Source { reader, len })?;
+            io::copy(reader, &mut io::sink()).map_err(|error| task.failed(error))?;
+            Ok(loaded)
+        })
+    }
 }
 
 impl Directory {
@@ -119,41 +125,93 @@ impl Directory {
         number.map(|&k| &self.members[k])
     }
 
+    fn member(&self, name: &str, task: &Task) -> Result<&Member> {
+        self.find(name).ok_or_else(|| task.not_among(&self.names()))
+    }
+
     fn names(&self) -> Vec<String> {
         self.members.iter().map(|member| member.name.clone()).collect()
+    }
+}
+
+/// A NumPy `.npz` archive, compressed or not, that is opened once for many of its arrays.
+pub struct NpzReader {
+    archive: Archive,
+    directory: Directory,
+}
+
+impl NpzReader {
+    /// Opens the archive, and reads its list of arrays.
+    pub fn open(path: impl AsRef<Path>) -> Result<NpzReader> {
+        let task = Task::new("open", path.as_ref());
+        let archive = Archive::open(path.as_ref(), &task)?;
+        Ok(NpzReader { directory: archive.read_directory(&task)?, archive })
+    }
+
+    /// The names of its arrays, in its own order.
+    pub fn names(&self) -> Vec<String> {
+        self.directory.names()
+    }
+
+    /// The element type and the shape of one array. Its data are not read.
+    pub fn header(&self, name: &str) -> Result<ArrayHeader> {
+        let task = self.task(name);
+        let read = |source: Source| Header::read(source.reader).map_err(|error| task.failed(error));
+        self.archive.read(self.directory.member(name, &task)?, &task, read).map(ArrayHeader::of)
+    }
+
+    /// Reads one array, as [`GpuArray::load_npy`] would.
+    #[track_caller]
+    pub fn load<T: Element, const N: usize>(&self, dev: &Device, name: &str) -> Result<GpuArray<T, N>> {
+        self.load_as(dev, name, Wanted::exactly::<T, N>())
+    }
+
+    /// Reads one array, as [`GpuArray::load_npy_cast`] would.
+    #[track_caller]
+    pub fn load_cast<T: Number, const N: usize>(&self, dev: &Device, name: &str) -> Result<GpuArray<T, N>> {
+        self.load_as(dev, name, Wanted::cast::<T, N>())
+    }
+
+    fn load_as<T: Element, const N: usize>(&self, dev: &Device, name: &str, wanted: Wanted) -> Result<GpuArray<T, N>> {
+        let (shape, storage) = self.with(name, |source, task| source.load(dev, wanted, task))?;
+        Ok(GpuArray::from_storage(dev.clone(), shape, storage))
+    }
+
+    /// Calls `load` on one array's file, and checks that against the archive's checksum.
+    pub(super) fn with<R>(&self, name: &str, load: impl FnOnce(Source, &Task) -> Result<R>) -> Result<R> {
+        let task = self.task(name);
+        self.archive.read_whole(self.directory.member(name, &task)?, &task, |source| load(source, &task))
+    }
+
+    fn task(&self, name: &str) -> Task {
+        Task::loading(name, &self.archive.version.0)
+    }
+}
+
+impl fmt::Debug for NpzReader {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("NpzReader").field(&self.archive.version.0).field(&self.names()).finish()
     }
 }
 
 /// The names of the arrays in a NumPy `.npz` archive, in its own order, as
 /// [`GpuArray::load_npz`](crate::GpuArray::load_npz) takes them.
 pub fn npz_names(path: impl AsRef<Path>) -> Result<Vec<String>> {
-    Ok(Archive::open(path.as_ref(), &Task::new("list", path.as_ref()))?.read_directory()?.names())
+    NpzReader::open(path).map(|archive| archive.names())
 }
 
-/// Calls `load` on one array's file, and checks that against the archive's checksum.
+/// As [`NpzReader::with`], for an archive that is opened for this call alone.
 pub(super) fn with_entry<R>(path: &Path, name: &str, task: &Task, load: impl Fn(Source) -> Result<R>) -> Result<R> {
     let archive = Archive::open(path, task)?;
-    let load_whole = |member: &Member| {
-        archive.read(member, |Source { reader, len }| {
-            let loaded = load(Source { reader, len })?;
-            io::copy(reader, &mut io::sink()).map_err(|error| task.failed(error))?;
-            Ok(loaded)
-        })
-    };
     // A file can be rewritten with no change to its length or time, so only a success through a kept directory counts.
     let kept = lock(&DIRECTORIES).get(&archive.version).cloned();
     if let Some(member) = kept.as_ref().and_then(|kept| kept.find(name))
         && archive.still_has(member)
-        && let Ok(loaded) = load_whole(member)
+        && let Ok(loaded) = archive.read_whole(member, task, &load)
     {
         return Ok(loaded);
     }
-    let directory = Arc::new(archive.read_directory()?);
+    let directory = Arc::new(archive.read_directory(task)?);
     lock(&DIRECTORIES).insert(archive.version.clone(), directory.clone());
-    match directory.find(name) {
-        Some(member) => load_whole(member),
-        None => {
-            Err(task.failed(io::Error::new(ErrorKind::NotFound, format!("its arrays are {:?}", directory.names()))))
-        }
-    }
+    archive.read_whole(directory.member(name, task)?, task, load)
 }

@@ -3,6 +3,7 @@
 use std::io::{self, Read};
 
 use super::descr::{DType, Field, Plain};
+use super::dtype::in_rust;
 use super::invalid;
 use super::literal::{self, Value};
 
@@ -18,6 +19,22 @@ pub struct Header {
     pub fortran_order: bool,
     /// Where the data start.
     pub len: usize,
+}
+
+/// What a file says of an array.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct ArrayHeader {
+    /// The element type as Rust writes it, such as `f32`, `bool` or `Complex<f64>`. Any other is as the file writes it.
+    pub element: String,
+    /// The length of each axis.
+    pub shape: Vec<usize>,
+}
+
+impl ArrayHeader {
+    pub(super) fn of(header: Header) -> ArrayHeader {
+        ArrayHeader { element: in_rust(&header.dtype).unwrap_or_else(|| header.dtype.to_string()), shape: header.shape }
+    }
 }
 
 fn too_short() -> io::Error {

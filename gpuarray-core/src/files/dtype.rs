@@ -53,17 +53,24 @@ pub fn saved_as(ty: Type) -> DType {
     }
 }
 
-/// A file's type as NumPy writes it, and as Rust does if it is a number.
+/// The real number or `bool` that a file's type is.
+pub fn scalar_of(dtype: &DType) -> Option<Scalar> {
+    use Scalar::*;
+    let mut all = [Bool, I8, I16, I32, I64, U8, U16, U32, U64, F16, BF16, F32, F64].into_iter();
+    all.find(|scalar| Conversion::between(dtype, scalar.ty()).is_some())
+}
+
+/// A file's type as Rust writes it, if it is a number.
+pub fn in_rust(dtype: &DType) -> Option<String> {
+    match dtype {
+        DType::Plain(Plain { kind: 'c', bytes: bytes @ ..=16, .. }) => Some(format!("Complex<f{}>", bytes * 4)),
+        _ => scalar_of(dtype).map(|scalar| scalar.name().to_owned()),
+    }
+}
+
+/// A file's type as NumPy writes it, and as Rust does.
 pub fn describe(dtype: &DType) -> String {
-    let DType::Plain(plain) = dtype else { return dtype.to_string() };
-    let bits = plain.bytes.saturating_mul(8);
-    let rust = match plain.kind {
-        'b' => "bool".to_owned(),
-        'c' if bits <= 128 => format!("Complex<f{}>", bits / 2),
-        kind @ ('i' | 'u' | 'f') if bits <= 64 => format!("{kind}{bits}"),
-        _ => return dtype.to_string(),
-    };
-    format!("`{rust}` ({dtype})")
+    in_rust(dtype).map_or_else(|| dtype.to_string(), |rust| format!("`{rust}` ({dtype})"))
 }
 
 /// Where one scalar lies in a file's element, and in a device's.

@@ -1,19 +1,20 @@
 //! Streams one `.npy` file to a device.
 
 use std::io::{ErrorKind, Read};
+use std::panic::Location;
 use std::sync::Arc;
 
-use super::dtype::{Conversion, describe, unwrapped};
+use super::dtype::{Conversion, describe, scalar_of, unwrapped};
 use super::header::Header;
 use super::{Task, invalid};
 use crate::array::RELAY_BYTES;
 use crate::device::Storage;
-use crate::element::{Signature, Type, check_element, pack};
+use crate::element::{Signature, Type, cast_bits, check_element, pack};
 use crate::error::Caller;
 use crate::exec;
 use crate::graph::Node;
 use crate::layout::{Axes, Layout, Shape};
-use crate::{Device, Error, Result};
+use crate::{Device, Element, Error, Number, Result};
 
 pub struct Source<'a> {
     pub reader: &'a mut dyn Read,
@@ -21,27 +22,45 @@ pub struct Source<'a> {
     pub len: Option<u64>,
 }
 
+/// The array that a file is to give.
+#[derive(Clone, Copy)]
+pub struct Wanted {
+    ty: Type,
+    rank: usize,
+    /// Whether the file may hold another real type.
+    is_cast: bool,
+    at: Caller,
+}
+
+impl Wanted {
+    #[track_caller]
+    pub fn exactly<T: Element, const N: usize>() -> Wanted {
+        Wanted { ty: T::TYPE, rank: N, is_cast: false, at: Location::caller() }
+    }
+
+    #[track_caller]
+    pub fn cast<T: Number, const N: usize>() -> Wanted {
+        Wanted { is_cast: true, ..Wanted::exactly::<T, N>() }
+    }
+}
+
 /// The items of a file, from its data's start.
 struct Items<'a> {
     reader: &'a mut dyn Read,
     task: &'a Task,
+    /// Their type once they are in the device's layout, and the one that they are then cast to.
+    held: Type,
     ty: Type,
     conversion: Conversion,
-    buffers: [Vec<u8>; 2],
+    buffers: [Vec<u8>; 3],
 }
 
 impl Source<'_> {
     /// Everything that the header can show to be wrong is found before anything is allocated.
-    pub fn load(
-        self,
-        device: &Device,
-        (ty, rank): (Type, usize),
-        task: &Task,
-        at: Caller,
-    ) -> Result<(Shape, Arc<Storage>)> {
-        check_element(ty, at)?;
+    pub fn load(self, device: &Device, wanted: Wanted, task: &Task) -> Result<(Shape, Arc<Storage>)> {
+        check_element(wanted.ty, wanted.at)?;
         let header = Header::read(self.reader).map_err(|error| task.failed(error))?;
-        self.load_after(&header, device, (ty, rank), task, at)
+        self.load_after(&header, device, wanted, task)
     }
 
     /// The same, from the start of the data.
@@ -49,18 +68,30 @@ impl Source<'_> {
         self,
         header: &Header,
         device: &Device,
-        (ty, rank): (Type, usize),
+        wanted: Wanted,
         task: &Task,
-        at: Caller,
     ) -> Result<(Shape, Arc<Storage>)> {
-        let (shape, item, conversion) = header.check(self.len, (ty, rank), task, at)?;
+        let Wanted { ty, rank, is_cast, at } = wanted;
+        let in_file = match scalar_of(&header.dtype) {
+            _ if !is_cast || header.dtype.is_pickled() => ty,
+            Some(scalar) => scalar.ty(),
+            None => {
+                let what = format!(
+                    "it holds {}, and only `bool` and real numbers of up to 64 bits are cast",
+                    describe(&header.dtype)
+                );
+                return Err(Error::ElementMismatch { message: task.message(what) });
+            }
+        };
+        let (shape, held, conversion) = header.check(self.len, (in_file, rank), task, at)?;
         let long: Vec<usize> = header.shape.iter().copied().filter(|&len| len > 1).collect();
         let by_columns = header.fortran_order && long.len() > 1 && shape.count() > 0;
         let transposed = by_columns.then(|| Shape::new(&long, at));
         let transposed = transposed.transpose().map_err(|error| Error::limit(task.message(error)))?;
 
         let storage = Arc::new(Storage::new(device, ty, shape.count())?);
-        let mut items = Items { reader: self.reader, task, ty: item, conversion, buffers: Default::default() };
+        let mut items =
+            Items { reader: self.reader, task, held, ty: unwrapped(ty).0, conversion, buffers: Default::default() };
         match transposed {
             Some(of_items) => items.fill_from_columns(&storage, of_items, at)?,
             None => items.fill(&storage)?,
@@ -119,20 +150,30 @@ impl Header {
 
 impl Items<'_> {
     fn most_at_once(&self) -> usize {
-        RELAY_BYTES / self.conversion.file_size.max(self.conversion.device_size)
+        RELAY_BYTES / self.conversion.file_size.max(self.ty.size())
     }
 
     /// Fills `storage` with the next items.
     fn fill(&mut self, storage: &Storage) -> Result<()> {
         let (size, most) = (self.ty.size(), self.most_at_once());
-        let (count, [read, converted]) = (storage.bytes() / size, &mut self.buffers);
+        let (count, [read, converted, cast]) = (storage.bytes() / size, &mut self.buffers);
         for done in (0..count).step_by(most) {
             read.resize(most.min(count - done) * self.conversion.file_size, 0);
             self.reader.read_exact(read).map_err(|error| match error.kind() {
                 ErrorKind::UnexpectedEof => self.task.failed(invalid("it is cut short: it ends inside its data")),
                 _ => self.task.failed(error),
             })?;
-            let items = self.conversion.to_device(read, converted);
+            let mut items = self.conversion.to_device(read, converted);
+            if let (Some(from), Some(to)) = (self.held.scalar(), self.ty.scalar())
+                && from != to
+            {
+                cast.resize(items.len() / from.size() * size, 0);
+                for (source, target) in items.chunks_exact(from.size()).zip(cast.chunks_exact_mut(size)) {
+                    let bits = source.iter().rfold(0, |bits, &byte| bits << 8 | u64::from(byte));
+                    target.copy_from_slice(&cast_bits(bits, from, to).to_le_bytes()[..size]);
+                }
+                items = cast;
+            }
             if self.ty.has_enum()
                 && let Some(why) = items.chunks(size).find_map(|item| self.ty.bad_tag(pack::as_bytes(item)))
             {

@@ -9,7 +9,7 @@ use std::path::Path;
 
 use super::Task;
 use super::header::Header;
-use super::load::Source;
+use super::load::{Source, Wanted};
 use super::save::{Contents, Replacement};
 use crate::element::check_element;
 use crate::{Device, Element, Expr, GpuArray, Result};
@@ -61,7 +61,7 @@ impl<T: Element, const N: usize> RowReader<T, N> {
         let run = rows.len() * unit;
         let reader = &mut Runs { file: self.file, run, gap: all * unit - run, left: run };
         let source = Source { reader, len: None };
-        let (shape, storage) = source.load_after(&self.header, device, (T::TYPE, N), &self.task, Location::caller())?;
+        let (shape, storage) = source.load_after(&self.header, device, Wanted::exactly::<T, N>(), &self.task)?;
         Ok(GpuArray::from_storage(device.clone(), shape, storage))
     }
 }
