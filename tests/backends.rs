@@ -55,5 +55,5 @@ fn main() {
 }
 
 fn is_of_loops(case: &Case) -> bool {
-    case.name().split("::").next().is_some_and(|group| group.contains("loop"))
+    case.name().split("::").next().is_some_and(|group| group.contains("loop")) || case.name().contains("inside_a_loop")
 }

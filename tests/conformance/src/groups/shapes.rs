@@ -11,7 +11,7 @@ cases! {
     each_element_takes_its_own_index;
     pads_of_any_width;
     windows_of_arrays_and_expressions;
-    windows_are_read_before_they_are_written;
+    windows_are_written_back_inside_a_loop;
     bad_shapes_are_refused;
     alone these_views_store_nothing;
 }
@@ -109,7 +109,7 @@ fn windows_of_arrays_and_expressions(dev: &Device) -> Check {
     same(x.windows(1, 0).eval()?.shape(), [3, 5, 0])
 }
 
-fn windows_are_read_before_they_are_written(dev: &Device) -> Check {
+fn windows_are_written_back_inside_a_loop(dev: &Device) -> Check {
     let len = unless_simulated(dev, 5000, 300);
     let (mut x, mut expected) = (counting(dev, [len])?, Vec::from_iter(0..len as i32));
     let round = |x: &mut GpuArray<i32, 1>| {

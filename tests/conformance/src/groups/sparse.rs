@@ -9,7 +9,7 @@ cases! {
     products_of_any_pattern;
     complex_numbers_and_halves;
     matrices_with_nothing_in_them;
-    a_power_iteration_in_place;
+    a_product_in_place_and_inside_a_loop;
     bad_parts_are_refused;
 }
 
@@ -68,7 +68,7 @@ fn matrices_with_nothing_in_them(dev: &Device) -> Check {
     Ok(())
 }
 
-fn a_power_iteration_in_place(dev: &Device) -> Check {
+fn a_product_in_place_and_inside_a_loop(dev: &Device) -> Check {
     let mut x = GpuArray::<i32, 1>::arange(dev, 3000)?;
     let shift = Csr::from_coo([3000; 2], &x, (&x + 1) % 3000, x.ones_like()? * 2)?;
     x.assign(shift.matmul(shift.matmul(&x)))?;

@@ -8,7 +8,7 @@ cases! {
     the_order_of_the_weights_makes_no_difference;
     a_weighted_histogram_leaves_out_what_is_outside;
     many_values_are_added_to_a_few_places<i16, u64, f16, f32>;
-    common_places_among_rare_ones;
+    common_and_rare_places_inside_a_loop;
     a_bad_index_among_many_is_a_fault;
 }
 
@@ -77,7 +77,7 @@ fn many_values_are_added_to_a_few_places<T: Number>(dev: &Device) -> Check {
     equal(&turned.t().cast::<u32>().to_vec()?, &expected)
 }
 
-fn common_places_among_rare_ones(dev: &Device) -> Check {
+fn common_and_rare_places_inside_a_loop(dev: &Device) -> Check {
     needs_full_sizes()?;
     let (len, mut expected) = (200_000, vec![Complex::new(0.0f32, 0.0); 100_000]);
     let index: Vec<u32> =
