@@ -28,9 +28,10 @@ PROGRAMS = {
     "wave_3d": 0.6, "lattice_boltzmann": 0.95, "gaussian_blur": 0.7, "gaussian_blur_correlate": 0.7, "kmeans": 0.4,
     "matmul_4x4": 0.65, "median_filter": 0.6, "pagerank": 1.0, "group_mean_few": 0.03, "group_mean_many": 1.3,
     "median": 0.2, "top_100": 0.2, "top_16_rows": 0.25,
+    "solve": 1.05, "cholesky": 1.05, "eigh": 1.05, "svd": 1.0, "solve_4x4": 0.1, "solve_32x32": 0.7, "eigh_3x3": 0.2,
 }
-# The most milliseconds that a program's first run, with empty caches, may take beyond a later one.
-FIRST_RUN = 300
+# The most milliseconds that a program's first run, with empty caches, may take beyond a later one, unless it loads a library.
+FIRST_RUN, IN_LIBRARIES = 300, ("solve", "cholesky", "eigh", "svd")
 # The most that a kernel in Rust may take, over the same in CUDA C.
 KERNELS = {"tiled_transpose": 1.15, "tiled_nbody": 1.15}
 # The most microseconds that these may take through CUDA.
@@ -74,7 +75,7 @@ for row, target in PROGRAMS.items():
     times += [theirs.get(row.removesuffix("_iterate").removesuffix("_correlate")) for theirs in programs.values()]
     ratio, first = times[0] / min(filter(None, times[2:])), first_run(row)
     print(f"| `{row}` | {' | '.join(f'{ms:.3g}' if ms else '' for ms in times)} | {ratio:.2f} | {target:.2f} | {first:.0f} |")
-    missed += [row] * (ratio > target) + [f"the first run of {row}"] * (first > FIRST_RUN)
+    missed += [row] * (ratio > target) + [f"the first run of {row}"] * (first > FIRST_RUN and row not in IN_LIBRARIES)
 print()
 print("| Row | CUDA | OpenCL | " + " | ".join(NAMES.values()) + " | CUDA / best | Target |")
 print("|---" + "|--:" * (len(NAMES) + 4) + "|")

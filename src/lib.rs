@@ -24,6 +24,8 @@ pub use gpuarray_core::{
     assign, bf16, broadcast, concatenate, device, eval, f16, from_fn, func, iterate, iterate_while, kernel, mapidx,
     mapreduce, math, s, stack,
 };
+#[cfg(feature = "linalg")]
+pub use gpuarray_core::{Factorable, Triangle};
 #[cfg(feature = "ndarray")]
 pub use gpuarray_core::{HasRank, ndarray};
 #[cfg(feature = "safetensors")]
@@ -62,6 +64,8 @@ mod manual {
     struct Guide;
     #[doc = include_str!("../docs/kernels.md")]
     struct Kernels;
+    #[doc = include_str!("../docs/linalg.md")]
+    struct Linalg;
     #[doc = include_str!("../docs/loops.md")]
     struct Loops;
     #[doc = include_str!("../docs/matmul-fft.md")]

@@ -1,6 +1,6 @@
 //! Each case of the conformance suite on each backend, as a test such as `cpu::reductions::init_enters_once`.
 //!
-//! `cuda_source` only compiles the kernels, and `replayed` runs loops on the CPU as a GPU would. `interpreted` and `native`
+//! `cuda_source` only compiles the kernels, and `replayed` runs loops and linear algebra on the CPU as a GPU would. `interpreted` and `native`
 //! hold the CPU to one of its engines. `GPUARRAY_TEST_SAMPLE=2/10` takes, on all but `cpu` and `replayed`, the second of every ten cases.
 
 use std::sync::{Arc, RwLock};
@@ -47,13 +47,16 @@ fn main() {
     let imitated = [
         trials("interpreted", Ok(Device::new(Cpu::with_engine(Engine::Interpreter))), |_| true),
         trials("native", Ok(Device::new(Cpu::with_engine(Engine::Native))), |_| true),
-        trials("replayed", Ok(watched_cpu::open_with_graphs(|_| Ok(()))), is_of_loops),
-        trials("cuda_source", compile_only::open(false), |case| !is_of_loops(case)),
-        compile_only::open(true).map_or_else(|_| Vec::new(), |device| trials("cuda_source", Ok(device), is_of_loops)),
+        trials("replayed", Ok(watched_cpu::open_with_graphs(|_| Ok(()))), is_planned_for_gpus),
+        trials("cuda_source", compile_only::open(false), |case| !is_planned_for_gpus(case)),
+        compile_only::open(true)
+            .map_or_else(|_| Vec::new(), |device| trials("cuda_source", Ok(device), is_planned_for_gpus)),
     ];
     run(real.into_iter().chain(imitated))
 }
 
-fn is_of_loops(case: &Case) -> bool {
-    case.name().split("::").next().is_some_and(|group| group.contains("loop")) || case.name().contains("inside_a_loop")
+/// Whether a case's work is planned in another way for a GPU.
+fn is_planned_for_gpus(case: &Case) -> bool {
+    let group = case.name().split("::").next().unwrap_or_default();
+    group.contains("loop") || group == "linalg" || case.name().contains("inside_a_loop")
 }

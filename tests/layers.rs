@@ -14,7 +14,7 @@ const LAYERS: [&[&str]; 10] = [
     &["plan"],
     &["exec"],
     &["expr", "array", "slice"],
-    &["files", "sparse", "dlpack", "kernel", "program", "random"],
+    &["files", "sparse", "linalg", "dlpack", "kernel", "program", "random"],
 ];
 
 fn layer_of(module: &str) -> Option<usize> {

@@ -3,7 +3,7 @@
 use std::process::Command;
 
 use gpuarray::prelude::*;
-use gpuarray::{Csr, Edge, NpzReader, Result};
+use gpuarray::{Csr, Edge, NpzReader, Result, Triangle};
 use gpuarray_tests::optional::{device as open, need, run, sample};
 use gpuarray_tests::python::python;
 
@@ -29,6 +29,9 @@ struct Inputs {
     ys: GpuArray<f64, 1>,
     ends: GpuArray<i64, 1>,
     a: Csr<f64>,
+    /// Two well-conditioned matrices, and three tall ones: ill-conditioned, of low rank with repeated values, and huge.
+    square: GpuArray<Complex<f64>, 3>,
+    hard: GpuArray<f64, 3>,
 }
 
 impl Inputs {
@@ -44,6 +47,8 @@ impl Inputs {
             xs: file.load(dev, "xs")?,
             ys: file.load(dev, "ys")?,
             ends: file.load(dev, "ends")?,
+            square: file.load(dev, "square")?,
+            hard: file.load(dev, "hard")?,
             a: Csr::from_coo([7, 30], rows?, columns?, x.flatten())?,
             x,
         })
@@ -66,7 +71,7 @@ macro_rules! calls {
 
 fn calls() -> Vec<(&'static str, Call)> {
     calls! {
-        &Inputs { ref x, ref holes, ref z, ref w, pads, q, ref xs, ref ys, ref ends, ref a },
+        &Inputs { ref x, ref holes, ref z, ref w, pads, q, ref xs, ref ys, ref ends, ref a, ref square, ref hard },
         "np.stack([x, holes], 2)" => gpuarray::stack(2, [x, holes]);
         "np.flip(x, 1).swapaxes(0, 2)" => x.flip(1).swap_axes(0, 2);
         "np.tile(x, (2, 1, 3))" => x.tile([2, 1, 3]);
@@ -114,6 +119,25 @@ fn calls() -> Vec<(&'static str, Call)> {
         "a @ ys" => a.matmul(ys);
         "a.T @ np.outer(ys[:7], xs)" => a.transpose()?.matmul(ys.slice(s![..7, NewAxis]) * xs);
         "a.toarray()" => a.to_dense()?;
+        "np.linalg.solve(square, square.real)" => square.solve(square.re().cast()).reinterpret::<f64>();
+        "[linalg.solve_triangular(np.triu(s.real) + 99 * np.eye(n), s.imag) for s in square]" =>
+            (square.re() + GpuArray::<f64, 2>::eye(x.device(), square.shape()[1])? * 99.0).solve_triangular(square.im(), Triangle::Upper);
+        "np.linalg.matrix_power(square, -3)" => square.matrix_power(-3).reinterpret::<f64>();
+        "np.linalg.det(square)" => square.det().reinterpret::<f64>();
+        "np.linalg.slogdet(square).sign" => square.slogdet().0.reinterpret::<f64>();
+        "np.linalg.slogdet(1e200 * square.real).logabsdet" => (1e200 * square.re()).slogdet().1;
+        "np.linalg.trace(holes)" => holes.trace();
+        "np.linalg.cholesky(square @ square.conj().mT)" => square.matmul(square.conj().swap_axes(1, 2)).cholesky().reinterpret::<f64>();
+        "np.linalg.qr(square).Q" => square.qr().0.reinterpret::<f64>();
+        "np.linalg.qr(hard[2].T).R" => hard.slice(s![2, .., ..]).t().qr().1;
+        "np.linalg.eigvalsh(square)" => square.eigvalsh();
+        "np.linalg.eigvalsh(hard[:2] @ hard[:2].mT)" => hard.slice(s![..2, .., ..]).matmul(hard.slice(s![..2, .., ..]).swap_axes(1, 2)).eigh().0;
+        "np.linalg.svdvals(hard[:2])" => hard.slice(s![..2, .., ..]).svdvals();
+        "np.linalg.svd(hard[2].T).S" => hard.slice(s![2, .., ..]).t().svd().1;
+        "np.linalg.matrix_rank(hard[1:])" => hard.slice(s![1.., .., ..]).matrix_rank();
+        "np.linalg.pinv(hard[1], rtol=None)" => hard.slice(s![1, .., ..]).pinv();
+        "np.linalg.lstsq(hard[1], hard[2])[0]" => hard.slice(s![1, .., ..]).lstsq(hard.slice(s![2, .., ..]));
+        "np.linalg.lstsq(hard[2].T, square[0].imag)[0]" => hard.slice(s![2, .., ..]).t().lstsq(square.im().slice(s![0, .., ..]));
         "np.logaddexp(100 * holes, 99 * x)" => (100.0 * holes).logaddexp(99.0 * x);
         "np.log(z) * np.tanh(z) + np.sqrt(z) ** 3" => (z.ln() * z.tanh() + z.sqrt().powi(3)).reinterpret::<f64>();
         "np.fft.fftn(x)" => x.fftn().reinterpret::<f64>();

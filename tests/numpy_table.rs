@@ -3,7 +3,7 @@
 use std::process::Command;
 
 use gpuarray::prelude::*;
-use gpuarray::{Csr, Edge, Result};
+use gpuarray::{Csr, Edge, Result, Triangle};
 
 use gpuarray_tests::python::python;
 
@@ -43,6 +43,7 @@ fn rows() -> Result<Vec<Row>> {
     let a = GpuArray::from_slice(&dev, [2, 3], &[1.0f64, 5.0, 3.0, 4.0, 2.0, 6.0])?;
     let v = GpuArray::from_slice(&dev, [3], &[3.0f64, 1.0, 2.0])?;
     let k = GpuArray::from_slice(&dev, [3], &[2i32, 0, 2])?;
+    let (m, w) = (a.matmul(a.t()), v.slice(s![..2]));
     let mut y;
 
     macro_rules! printed {
@@ -189,6 +190,26 @@ fn rows() -> Result<Vec<Row>> {
         shows v.fftshift() => "[2. 3. 1.]";
         shows GpuArray::<f64, 1>::fftfreq(&dev, 4, 0.5)? => "[0. 0.5 -1. -0.5]";
 
+        shows m.solve(&w) => "[0.14529915 -0.06517094]";
+        shows m.solve_triangular(&w, Triangle::Upper) => "[0.06938776 0.01785714]";
+        shows a.lstsq(&w) => "[-0.11538462 0.59615385 0.04487179]";
+        shows m.inv() => "[[0.05982906 -0.03418803] [-0.03418803 0.03739316]]";
+        shows a.pinv() => "[[-0.07692308 0.11538462] [0.23076923 -0.09615385] [-0.02564103 0.12179487]]";
+        shows m.det().round() => "936.0";
+        shows m.insert_axis(0).slogdet().1 => "[6.84161548]";
+        shows m.cholesky() => "[[5.91607978 0.] [5.40898723 5.17134964]]";
+        shows a.qr().1 => "[[-4.12310563 -3.15296313 -6.54846188] [0. -4.36564125 -1.45521375]]";
+        shows m.eigh().1.abs() => "[[0.8098674 0.58661298] [0.58661298 0.8098674]]";
+        shows m.eigvalsh() => "[11.82137176 79.17862824]";
+        shows a.svd().2.abs() => "[[0.42998208 0.51165186 0.74386006] [0.44691252 0.83651111 0.31704632]]";
+        shows a.svdvals() => "[8.89823737 3.43822218]";
+        shows a.matrix_rank() => "2";
+        shows m.matrix_power(2) => "[[2249. 2912.] [2912. 4160.]]";
+        shows m.trace() => "91.0";
+        shows a.powi(2).sum_axis(1).sqrt() => "[5.91607978 7.48331477]";
+        shows a.insert_axis(0).svdvals().max_axis(1) => "[8.89823737]";
+        shows a.roll(1, -1) * v.roll(0, 1) - a.roll(1, 1) * v.roll(0, -1) => "[[7. 7. -14.] [-2. 10. -2.]]";
+
         shows GpuArray::from_slice(&dev, [2], &[1, 2])? => "[1 2]";
         shows GpuArray::<f64, 1>::ones(&dev, [2])? => "[1. 1.]";
         shows v.zeros_like()? => "[0. 0. 0.]";
@@ -296,7 +317,7 @@ fn the_tables_have_exactly_the_code_that_is_run_here() -> Result<()> {
     Ok(())
 }
 
-/// The functions of the Python array API standard, 2025.12, with its `fft` extension.
+/// The functions of the Python array API standard, 2025.12, and then those that its `linalg` extension adds. Those of `fft` are among the first.
 const STANDARD: &str = "
     __array_namespace_info__ abs acos acosh add all any arange argmax argmin argsort asarray asin asinh astype atan
     atan2 atanh bitwise_and bitwise_invert bitwise_left_shift bitwise_or bitwise_right_shift bitwise_xor
@@ -309,6 +330,8 @@ const STANDARD: &str = "
     pow prod real reciprocal remainder repeat reshape result_type rfft rfftfreq rfftn roll round searchsorted sign
     signbit sin sinh sort sqrt square squeeze stack std subtract sum take take_along_axis tan tanh tensordot tile
     tril triu trunc unique_all unique_counts unique_inverse unique_values unstack var vecdot where zeros zeros_like
+    cholesky cross det diagonal eig eigh eigvals eigvalsh inv matrix_norm matrix_power matrix_rank outer pinv qr slogdet solve
+    svd svdvals trace vector_norm
 ";
 
 fn each_function_of_the_standard_has_a_row_or_a_reason() {
@@ -331,8 +354,9 @@ fn our_side_of_each_row_gives_its_result() -> Result<()> {
 const IN_NUMPY: &str = "
 import sys
 import numpy as np
-from scipy import ndimage, sparse
+from scipy import linalg, ndimage, sparse
 a, v, k = np.array([[1., 5., 3.], [4., 2., 6.]]), np.array([3., 1., 2.]), np.array([2, 0, 2], np.int32)
+m, w = a @ a.T, v[:2]
 for code in sys.argv[1:]:
     y = a.copy()
     try:

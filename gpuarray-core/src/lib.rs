@@ -34,6 +34,8 @@ mod ir;
 pub mod kernel;
 #[allow(missing_docs, reason = "public only to our own crates")]
 mod layout;
+#[cfg(feature = "linalg")]
+mod linalg;
 mod made_arrays;
 pub mod math;
 mod plan;
@@ -69,6 +71,8 @@ use fork::lock;
 pub use glam;
 pub use gpuarray_macros::{Element, broadcast, device, from_fn, func, kernel, mapidx, mapreduce};
 pub use half::{bf16, f16};
+#[cfg(feature = "linalg")]
+pub use linalg::{Factorable, Triangle};
 pub use num_complex::Complex;
 pub use random::{Philox, PhiloxKey};
 pub use slice::{AxisRange, NewAxis, SliceIndices, Slices};
@@ -112,9 +116,9 @@ pub mod __backend {
     pub use crate::layout::{Axes, Layout, Shape};
     pub use crate::random::block::philox;
     pub use crate::step::{
-        Batch, Captures, Direction, Fold, Fused, GroupKernel, Groups, Input, Kernel, KernelStep, Language, Lines,
-        Matrix, Operand, Output, Pass, Product, ReduceKind, Routine, Segments, SourceArgument, SourceStep, SourceText,
-        Space, Step, Transform,
+        Batch, Captures, Direction, Factor, Factorisation, Fold, Fused, GroupKernel, Groups, Input, Kernel, KernelStep,
+        Language, Lines, Matrix, Operand, Output, Pass, Product, ReduceKind, Routine, Section, Segments,
+        SourceArgument, SourceStep, SourceText, Space, Step, Transform,
     };
 
     /// What the `gpuarray` crate makes its `program` module of.

@@ -8,6 +8,8 @@ mod columns;
 mod compaction;
 mod counting;
 mod exchange;
+#[cfg(feature = "linalg")]
+mod factor;
 mod fold;
 mod fourier;
 mod groups;
@@ -184,6 +186,11 @@ impl Backend for Cpu {
         Ok(steps.iter().map(prepare).collect())
     }
 
+    #[cfg(feature = "linalg")]
+    fn factors(&self, factorisation: &gpuarray_core::__backend::Factorisation) -> Result<bool> {
+        Ok(factor::task_of(factorisation).is_some())
+    }
+
     fn rebase(&self, _: &Step, _: &mut Handle) -> bool {
         true
     }
@@ -199,6 +206,10 @@ impl Backend for Cpu {
                 match &**routine {
                     Routine::Matmul(product) => matmul::multiply(launch.device, product, [input(0), input(1), output]),
                     Routine::Fft(transform) => self.plans.transform(launch.device, transform, [input(0), output]),
+                    #[cfg(feature = "linalg")]
+                    Routine::Factor(factorisation) => factor::factor(launch, factorisation),
+                    #[cfg(not(feature = "linalg"))]
+                    Routine::Factor(_) => unreachable!("the backend asks for none"),
                 }
             }
             Step::Kernel(own) => {
@@ -221,6 +232,7 @@ impl Backend for Cpu {
                 Routine::Matmul(_) if routine.scalar().is_float() => "gemm",
                 Routine::Matmul(_) => "a loop over integers",
                 Routine::Fft(_) => "rustfft",
+                Routine::Factor(_) => "faer",
             };
             return Ok(vec![Explained {
                 strategy: format!("a call to {name}"),

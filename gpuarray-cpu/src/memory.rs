@@ -311,6 +311,14 @@ impl<T> DerefMut for Working<T> {
     }
 }
 
+#[cfg(feature = "linalg")]
+impl<T> Working<T> {
+    /// The room that has no elements yet.
+    pub fn spare(&mut self) -> &mut [std::mem::MaybeUninit<T>] {
+        self.0.spare_capacity_mut()
+    }
+}
+
 /// No elements, and room for `count`. A lack of it is an error.
 pub fn room<T>(device: &Device, count: usize) -> Result<Working<T>> {
     let (bytes, mut all) = (count.saturating_mul(size_of::<T>()), Vec::new());

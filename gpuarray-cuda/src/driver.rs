@@ -4,8 +4,8 @@ use std::ptr;
 use std::sync::Arc;
 
 use gpuarray_core::__backend::{
-    Backend, Bytes, Exchange, Explained, Handle, Launch, Marker, Pinned, Queue, SourceProgram, SourceText, Step,
-    Storage,
+    Backend, Bytes, Exchange, Explained, Factorisation, Handle, Launch, Marker, Pinned, Queue, SourceProgram,
+    SourceText, Step, Storage,
 };
 use gpuarray_core::{Device, DeviceInfo, Result, Usage};
 use gpuarray_kernels::{Launcher, Target};
@@ -169,6 +169,10 @@ impl Backend for Cuda {
 
     fn capture(&self, _: &Queue, work: &dyn Fn() -> Result<()>) -> Result<Option<Handle>> {
         Ok(self.capturer.capture(self.context, work)?.map(|graph| Box::new(graph) as Handle))
+    }
+
+    fn factors(&self, factorisation: &Factorisation) -> Result<bool> {
+        self.has_library_for(factorisation)
     }
 
     fn replay(&self, queue: &Queue, graph: &Handle) -> Result<()> {

@@ -10,6 +10,7 @@ mod compiler;
 mod context;
 mod cublas;
 mod cufft;
+mod cusolver;
 mod devices;
 mod driver;
 mod exchange;

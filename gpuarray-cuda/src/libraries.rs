@@ -1,20 +1,22 @@
-//! Hands matrix products and Fourier transforms to NVIDIA's libraries, where those are installed.
+//! Hands matrix products, Fourier transforms and factorisations to NVIDIA's libraries, where those are installed.
 
 use std::ffi::c_int;
 
-use gpuarray_core::__backend::{Explained, Launch, Routine};
+use gpuarray_core::__backend::{Explained, Factorisation, Launch, Routine};
 use gpuarray_core::{Error, Result};
 use gpuarray_kernels::Optional;
 
 use crate::call::call;
 use crate::cublas::Cublas;
 use crate::cufft::Cufft;
+use crate::cusolver::Cusolver;
 use crate::driver::Cuda;
 
 #[derive(Default)]
 pub struct Libraries {
     cublas: Optional<Cublas>,
     cufft: Optional<Cufft>,
+    cusolver: Optional<Cusolver>,
 }
 
 impl Cuda {
@@ -26,6 +28,11 @@ impl Cuda {
                 let Some(sides) = Cublas::sides(product) else { return Ok(false) };
                 self.libraries.cublas.call(launch, |cublas| cublas.multiply(launch, stream, product, sides))
             }
+            Routine::Factor(factorisation) => self
+                .libraries
+                .cusolver
+                .insist(launch, |cusolver| cusolver.factor(launch, stream, factorisation))
+                .map(|()| true),
             Routine::Fft(transform) => {
                 self.libraries.cufft.call(launch, |cufft| cufft.transform(launch, (self.context, stream), transform))
             }
@@ -38,7 +45,13 @@ impl Cuda {
             Routine::Matmul(product) if Cublas::sides(product).is_none() => Ok(None),
             Routine::Matmul(_) => self.libraries.cublas.explain(),
             Routine::Fft(_) => self.libraries.cufft.explain(),
+            Routine::Factor(_) => self.libraries.cusolver.explain(),
         }
+    }
+
+    pub fn has_library_for(&self, factorisation: &Factorisation) -> Result<bool> {
+        let _entered = self.context.enter()?;
+        Ok(Cusolver::suits(factorisation) && self.libraries.cusolver.explain()?.is_some())
     }
 }
 

@@ -43,6 +43,8 @@ pub enum Route {
     Broken,
     /// Through a tile in local memory. A transposition fills it by vectors along the last axis but one.
     Staged,
+    /// Once, before a thread goes down its columns.
+    Kept,
     /// From the loads that it shares with its neighbours in a stencil.
     Window(Tap),
 }
@@ -193,6 +195,7 @@ impl Frame {
         let ragged = !self.shape[last].is_multiple_of(width) || !reference.offset.is_multiple_of(width);
         let route = match self.strategy {
             Strategy::Transpose if !is_position && self.runs_across(layout) => Route::Staged,
+            Strategy::Columns if tiling.keeps_columns && self.repeats_rows(layout) => Route::Kept,
             Strategy::Columns if !is_position && tiling.tile > 0 && self.is_one_piece(layout, input) => Route::Staged,
             Strategy::Map | Strategy::Rows | Strategy::Scan | Strategy::Compact | Strategy::Count
                 if ragged && !self.is_even(layout, self.lead) =>

@@ -79,6 +79,15 @@ impl<V: Vendor> Optional<V> {
         Ok(outcome.is_ok())
     }
 
+    /// The same for work that no kernel of ours could take over, so that a failure is an error.
+    pub fn insist(&self, launch: &Launch, call: impl FnOnce(&V) -> Attempt) -> Result<()> {
+        let library = self.under(chosen())?.expect("it was loaded when the work was planned");
+        let outcome = tracing::debug_span!("launch", kernel = V::NAME).in_scope(|| call(library))?;
+        launch.device.count_launch();
+        outcome
+            .map_err(|why| Error::unsupported(format!("{why}; with {CHOICE}=never, gpuarray does without {}", V::NAME)))
+    }
+
     /// Describes such a call, unless the library is not used.
     pub fn explain(&self) -> Result<Option<Explained>> {
         let call =

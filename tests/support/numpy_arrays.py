@@ -8,7 +8,7 @@ import warnings
 from pathlib import Path
 
 import numpy as np
-from scipy import ndimage, sparse
+from scipy import linalg, ndimage, sparse
 
 warnings.simplefilter("ignore")
 folder, trials, *codes = sys.argv[1:]
@@ -25,7 +25,12 @@ for trial in range(int(trials)):
     ends = np.sort(rng.integers(0, x.size + 1, 9))
     rows, columns = rng.integers(0, 6, x.size), rng.integers(0, 30, x.size)
     a = sparse.coo_array((x.ravel(), (rows, columns)), (7, 30))
-    arrays = {name: globals()[name] for name in "x holes z w pads q xs ys ends rows columns".split()}
+    n = [40, 3, 0, 90, 1][trial] if trial < 5 else rng.integers(2, 9)
+    square = rng.normal(size=(2, n, n)) + 1j * rng.normal(size=(2, n, n)) + 4 * np.sqrt(n) * np.eye(n)[rng.permutation(n)]
+    left, right = np.linalg.qr(rng.normal(size=(n + 5, n)))[0], np.linalg.qr(rng.normal(size=(n, n)))[0]
+    spectra = [np.logspace(0, -20, n), np.arange(n) % 3, 1e200 * np.linspace(1, 2, n)]
+    hard = np.stack([left * values @ right for values in spectra])
+    arrays = {name: globals()[name] for name in "x holes z w pads q xs ys ends rows columns square hard".split()}
     for number, code in enumerate(codes):
         try:
             value = np.array(eval(code), order="C")

@@ -182,8 +182,8 @@ impl Scatter {
         let (len, at) = (offsets.shape.count(), self.at);
         let all = Node::reshape(offsets, Shape::of(&[len]), at)?;
         let sampled = |numbers: &Arc<Node>| {
-            let scattered =
-                |[k]: [Sym; 1]| (k.cast(Scalar::U64) * 0x9E37_79B9_7F4A_7C15u64 >> 32) * Sym::capture(&len, None) >> 32;
+            let fraction = |k: Sym| (k.cast(Scalar::U64) * 0x9E37_79B9_7F4A_7C15u64) >> 32;
+            let scattered = |[k]: [Sym; 1]| (fraction(k) * Sym::capture(&len, None)) >> 32;
             gather(&all, 0, mapping([numbers], at, scattered)?, at)
         };
         let (numbers, last) =

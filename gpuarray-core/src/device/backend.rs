@@ -8,7 +8,7 @@ use super::pinned::Unpinned;
 use super::{Device, DeviceInfo, Exchange, Queue, Storage, Usage, Workspace};
 use crate::element::Word;
 use crate::element::pack::Bytes;
-use crate::step::{SourceText, Step};
+use crate::step::{Factorisation, SourceText, Step};
 use crate::{Error, Result};
 
 /// An allocation, a queue or a prepared step, of the backend's own type. Dropping it frees it.
@@ -73,6 +73,11 @@ pub trait Backend: Any + Send + Sync {
     /// What the core needs to know of it beside that. It is asked once.
     fn abilities(&self) -> Abilities {
         Abilities::GPU
+    }
+
+    /// Whether it has a library that should do this. If not, the core builds it from kernels and matrix products.
+    fn factors(&self, _factorisation: &Factorisation) -> Result<bool> {
+        Ok(false)
     }
 
     /// Memory that is aligned to at least 16 bytes.

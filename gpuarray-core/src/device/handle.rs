@@ -133,7 +133,7 @@ impl Device {
     }
 
     /// Calls the backend, unless its driver has failed before.
-    pub(super) fn call<R>(&self, call: impl FnOnce(&dyn Backend) -> Result<R>) -> Result<R> {
+    pub(crate) fn call<R>(&self, call: impl FnOnce(&dyn Backend) -> Result<R>) -> Result<R> {
         self.check_not_lost()?;
         call(&*self.0.backend).inspect_err(|error| {
             if let Error::DeviceLost { .. } = error {

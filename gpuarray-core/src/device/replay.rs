@@ -10,7 +10,7 @@ use super::recording::is_recording;
 use super::{Device, Handle, Launch, Prepared, Queue, Workspace};
 use crate::element::Word;
 use crate::error::Caller;
-use crate::step::{Action, RECORD, Repeat, Step, Work};
+use crate::step::{Action, RECORD, Repeat, Routine, Step, Work};
 use crate::{Error, Few, Result};
 
 /// The steps in a captured graph. Capturing one takes several times as long as starting a replay, so a loop's graph has
@@ -78,6 +78,11 @@ struct Replay<'a> {
     is_fallible: bool,
     may_capture: bool,
     is_capturing: bool,
+}
+
+/// A library's factorisation may wait for the device, which a graph cannot do.
+fn may_wait(step: &Step) -> bool {
+    matches!(step, Step::Library { routine, .. } if matches!(**routine, Routine::Factor(_)))
 }
 
 fn permute(buffers: &mut Buffers, sources: &[usize]) {
@@ -233,6 +238,7 @@ impl Device {
             workspace: &workspace,
             is_fallible,
             may_capture: !(self.is_profiled()
+                || steps.iter().any(may_wait)
                 || is_fallible && steps.iter().any(|step| matches!(step, Step::Source(_)))),
             is_capturing: false,
         };

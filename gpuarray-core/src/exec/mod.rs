@@ -25,7 +25,7 @@ use crate::{Few, Result};
 
 /// Submits the work that `roots` need, as one plan, and gives the memory of each. It does not wait.
 pub(crate) fn store(device: &Device, roots: &[&Arc<Node>], at: Option<Caller>) -> Result<Few<Arc<Storage>>> {
-    let mut run = Run::storing(device, roots, at)?;
+    let mut run = Run::storing(device, &roots.iter().map(|root| root.with_same_bytes()).collect::<Few<_>>(), at)?;
     let ready = run.ready()?;
     run.execute(&ready)?;
     Ok(ready.plan.results.iter().map(|&buffer| run.buffer(buffer)).collect())

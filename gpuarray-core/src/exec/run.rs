@@ -12,7 +12,7 @@ use crate::error::Caller;
 use crate::graph::Node;
 use crate::layout::Shape;
 use crate::plan::{Plan, SourceLine, Statement};
-use crate::step::Step;
+use crate::step::{KernelStep, Step};
 
 /// A statement with more nodes than this does not leave its allocations for the next.
 const MAX_REUSED: usize = 1024;
@@ -146,6 +146,8 @@ impl<'a> Run<'a> {
                     outcome = allocate(buffers, number);
                 }
             });
+            let arguments =
+                if let Step::Kernel(KernelStep { captures: Some(own), .. }) = step { own } else { &*arguments };
             outcome.and_then(|()| device.launch(step, prepared, buffers, arguments, plan.lines[k]))?;
             while let Some(&(_, number)) = frees.next_if(|&&(after, _)| after == k) {
                 buffers[number] = None;

@@ -4,15 +4,16 @@ use std::panic::Location;
 use std::sync::Arc;
 
 use num_complex::Complex;
+use num_traits::One;
 
 use super::operand::node_on;
 use super::recipes::convert;
 use super::{JoinRank, Operand, Rank};
 use crate::element::for_tuples;
 use crate::graph::Node;
-use crate::ir::Math;
+use crate::ir::{Binary, Math};
 use crate::trace::methods::Method;
-use crate::trace::op::{self, DeviceOp};
+use crate::trace::op::{self, DeviceOp, array_arithmetic};
 use crate::trace::{Closure, Sym, Val, methods};
 use crate::{Context, Element, Expr, Float, Inexact, Number, Numeric, Result};
 
@@ -166,7 +167,6 @@ impl<T: Number, const N: usize, C: Context> Expr<T, N, C> {
 impl<T: Float, const N: usize, C: Context> Expr<T, N, C> {
     unary! {
         cbrt -> T, "The cube root.";
-        recip -> T, "`1 / x`.";
         floor -> T, "Rounded down.";
         ceil -> T, "Rounded up.";
         trunc -> T, "Rounded towards zero.";
@@ -224,6 +224,12 @@ impl<T: Inexact, const N: usize, C: Context> Expr<T, N, C> {
         powf(T::Real) -> T, "`self` to the real power `other`.";
     }
 
+    /// `1 / x`.
+    #[track_caller]
+    pub fn recip(&self) -> Expr<T, N, C> {
+        self.apply("recip", &[], |args| array_arithmetic(Binary::Div, Sym::constant(T::Real::one()), args[0]))
+    }
+
     /// Each element to an integer power.
     #[track_caller]
     pub fn powi(&self, exponent: i32) -> Expr<T, N, C> {
@@ -259,7 +265,6 @@ impl<T: Float, const N: usize, C: Context> Expr<Complex<T>, N, C> {
         l1_norm -> T, "The sum of the magnitudes of the two parts.";
         arg -> T, "The angle, from -π to π.";
         to_polar -> (T, T), "The magnitude and the angle.";
-        inv -> Complex<T>, "`1 / z`.";
     }
     binary! {
         scale(T) -> Complex<T>, "Both parts times a real number.";

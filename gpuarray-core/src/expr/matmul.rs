@@ -6,7 +6,7 @@ use std::sync::Arc;
 use num_complex::Complex;
 
 use super::recipes::{Along, Reducing, accumulator, converted};
-use super::{Join, JoinRank, Lower, Operand, Rank, mapping, node_on};
+use super::{Join, JoinRank, Lower, Operand, Rank, node_on};
 use crate::element::{Scalar, Type, pack};
 use crate::error::{Caller, place};
 use crate::graph::{Node, Placed};
@@ -79,7 +79,7 @@ fn stack_of(node: &Node) -> &[usize] {
     &node.shape[..node.shape.len() - 2]
 }
 
-pub(super) fn product<T: Element>(a: &Arc<Node>, b: &Arc<Node>, device: &Device, at: Caller) -> Result<Arc<Node>> {
+pub(crate) fn product<T: Element>(a: &Arc<Node>, b: &Arc<Node>, device: &Device, at: Caller) -> Result<Arc<Node>> {
     a.check()?;
     b.check()?;
     let refusal = |why: String| {
@@ -150,20 +150,23 @@ impl Factors {
         is_tall && is_short && !device.abilities().runs_on_host
     }
 
-    /// A map of the rows of `a` and the columns of `b`, each of which is one element.
+    /// A map of each row of `a`, as one element, and of the rows of `b`, along which neighbouring threads lie.
     fn tabulated(&self) -> Result<Arc<Node>> {
-        let (&Factors { n, k, at, .. }, ty) = (self, self.a.ty);
-        let [rows, columns] = [&self.a, &Node::swap_axes(&self.b, 0, 1, at)?].map(|side| {
-            let dense = if side.in_memory().is_some_and(|(_, it)| it.is_dense(&side.shape)) {
-                side
-            } else {
-                &Node::stored(side)
-            };
-            Node::reinterpret(dense, Type::array(ty, k), at)
+        let (&Factors { k, at, .. }, ty) = (self, self.a.ty);
+        let [a, b] = [&self.a, &self.b].map(|side| match side.in_memory() {
+            Some((_, layout)) if layout.is_dense(&side.shape) => side.clone(),
+            _ => Node::stored(side),
         });
-        mapping([&rows?, &Node::reshape(&columns?, Shape::of(&[n]), at)?], at, |[a, b]| {
-            recalled(|| {}, None, || (1..k).fold(a.part(0) * b.part(0), |sum, i| a.part(i).fma(b.part(i), sum)))
-        })
+        let rows = Node::reinterpret(&a, Type::array(ty, k), at)?;
+        let operands: Vec<_> = [rows].into_iter().chain((0..k).map(|i| Node::stretch(&b, 0, i, 1, 1))).collect();
+        let closure = Closure::trace(&Vec::from_iter(operands.iter().map(|it| it.ty)), at, |args| {
+            recalled(
+                || {},
+                None,
+                || (1..k).fold(args[0].part(0) * args[1], |sum, i| args[0].part(i).fma(args[1 + i], sum)),
+            )
+        })?;
+        Node::map(closure, operands, at)
     }
 
     fn reduced<T: Element>(&self) -> Result<Arc<Node>> {

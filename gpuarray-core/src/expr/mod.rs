@@ -10,7 +10,7 @@ mod elementwise;
 mod filters;
 mod fourier;
 mod histogram;
-mod matmul;
+pub(crate) mod matmul;
 mod missing;
 mod operand;
 mod operators;

@@ -167,7 +167,7 @@ impl Reducing<'_> {
                 let (earlier, digit) =
                     (key >> left >> taken, (key >> left & ((taken.like(1.0) << taken) - 1)).cast(Scalar::U32));
                 let is_second = earlier.ne(digits.part(0)) | x.is_nan() & Sym::capture(&is_first, None);
-                let bin = (row.cast(Scalar::U32) * 2 + is_second.cast(Scalar::U32) << width) + digit;
+                let bin = ((row.cast(Scalar::U32) * 2 + is_second.cast(Scalar::U32)) << width) + digit;
                 (earlier.eq(digits.part(0)) | earlier.eq(digits.part(1))).select(bin, SKIPPED)
             })?;
             let counts = Node::reshape(&Node::count(bins, rows * 2 * radix, at), Shape::of(&[rows * 2, radix]), at)?;

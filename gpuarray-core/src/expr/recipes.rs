@@ -67,7 +67,7 @@ pub(super) fn merge_moments(a: Sym, b: Sym) -> Sym {
 }
 
 /// The parts of a built-in reduction or scan.
-pub(super) struct Recipe<'a> {
+pub(crate) struct Recipe<'a> {
     /// From one element of each operand to an accumulator.
     pub lift: &'a dyn Fn(&[Sym]) -> Sym,
     pub combine: &'a dyn Fn(Sym, Sym) -> Sym,
@@ -100,7 +100,7 @@ impl Recipe<'_> {
 
 /// What a reduction runs along.
 #[derive(Clone, Copy)]
-pub(super) enum Along {
+pub(crate) enum Along {
     All,
     /// An axis, which the result drops.
     Axis(usize),
@@ -111,7 +111,7 @@ pub(super) enum Along {
 }
 
 /// A reduction in the making, whose input has not failed and whose axes exist.
-pub(super) struct Reducing<'a> {
+pub(crate) struct Reducing<'a> {
     pub input: &'a Arc<Node>,
     name: &'static str,
     /// Those that it runs along, in order.

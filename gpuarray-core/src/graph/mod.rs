@@ -22,7 +22,7 @@ use crate::element::{Element, Type, Words, check_element, pack};
 use crate::error::{Caller, place};
 use crate::ir::Interned;
 use crate::layout::{Axes, Layout, Shape, Walk};
-use crate::step::{ReduceKind, Routine};
+use crate::step::{ReduceKind, Routine, Step};
 use crate::trace::{self, ArrayView, CapturedArray, Closure, Handle};
 use crate::{Error, Few, Result, lock};
 
@@ -85,8 +85,8 @@ pub(crate) enum NodeKind {
         indices: bool,
         descending: bool,
     },
-    /// Its operands are in memory, or are stored densely.
-    Library(Box<Routine>),
+    /// A library call or a kernel, whose buffers are the operands and then the result. They are in memory, or are stored densely.
+    Step(Box<Step>),
     /// Building an expression never fails: the error waits here for the call that runs it.
     Failed(Box<Error>),
 }
@@ -272,14 +272,20 @@ impl Node {
     }
 
     pub(crate) fn library(routine: Routine, inputs: Operands, (shape, ty): (Shape, Type), at: Caller) -> Arc<Node> {
-        let result = Node::new(shape, ty, NodeKind::Library(Box::new(routine)), inputs, Some(at));
+        let step =
+            Step::Library { routine: Box::new(routine), inputs: (0..inputs.len()).collect(), output: inputs.len() };
+        Node::step(step, inputs, (shape, ty), at)
+    }
+
+    pub(crate) fn step(step: Step, inputs: Operands, (shape, ty): (Shape, Type), at: Caller) -> Arc<Node> {
+        let result = Node::new(shape, ty, NodeKind::Step(Box::new(step)), inputs, Some(at));
         if nan::checks_nan() { nan::checked_result(result, at) } else { result }
     }
 
     /// Whether it always has a step to itself, which stores it whole.
     pub(crate) fn stands_alone(&self) -> bool {
         use NodeKind::*;
-        matches!(self.kind, Scan(_) | Segments(..) | Compact | Count | Sort { .. } | Library(_))
+        matches!(self.kind, Scan(_) | Segments(..) | Compact | Count | Sort { .. } | Step(_))
     }
 
     /// Wraps a rank-0 node that takes work to compute, so that its result can take its place.

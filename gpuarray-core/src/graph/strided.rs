@@ -25,6 +25,18 @@ impl Node {
         self.in_memory().is_some_and(|(array, layout)| layout.is_dense(&self.shape) && bytes(array) == bytes(self))
     }
 
+    /// The node whose memory this one reads all of, in order, or else itself. Storing either gives the same bytes.
+    #[inline]
+    pub(crate) fn with_same_bytes(self: &Arc<Node>) -> &Arc<Node> {
+        let bytes = |node: &Node| node.shape.count() * node.ty.size();
+        match self.kind {
+            NodeKind::Stored(layout) if layout.is_dense(&self.shape) && bytes(self) == bytes(&self.operands[0]) => {
+                &self.operands[0]
+            }
+            _ => self,
+        }
+    }
+
     /// A view of an array.
     #[inline]
     pub(crate) fn laid_out(ty: Type, array: &Arc<Node>, shape: Shape, layout: Layout) -> Arc<Node> {
@@ -108,6 +120,11 @@ impl Node {
             && let Some(layout) = layout.reshape(&operand.shape, &shape)
         {
             return Ok(Node::laid_out(operand.ty, array, shape, layout));
+        }
+        if let NodeKind::Stored(layout) = operand.kind
+            && let Some(layout) = layout.reshape(&operand.shape, &shape).filter(|_| !shape.is_empty())
+        {
+            return Ok(Node::stored_as(&operand.operands[0], shape, operand.ty, layout));
         }
         let long_axes = |shape: &Shape| (0..shape.len()).filter(|&axis| shape[axis] != 1).collect::<Axes<usize>>();
         let (old, new) = (long_axes(&operand.shape), long_axes(&shape));

@@ -132,27 +132,7 @@ impl<'a> KernelCall<'a> {
     }
 
     fn submit(&self, device: &Device, grid: Groups, closure: &Closure, needs: &Needs, at: Caller) -> Result<()> {
-        let in_memory =
-            (0..closure.arrays.len()).map(|k| if k < self.written.len() { Space::Written } else { Space::Read });
-        let shared = needs.shared.iter().map(|array| Space::Shared(array.is_fixed.then_some(array.bytes)));
-        let mut kernel = GroupKernel {
-            name: self.name,
-            function: closure.function,
-            threads: grid.threads_each(),
-            arrays: in_memory.chain(shared).collect(),
-            has_barriers: needs.barriers,
-            has_shuffles: needs.shuffles,
-        };
-        if needs.barriers || needs.shuffles {
-            kernel.function = in_step(&kernel, needs.first_site).map_err(|site| {
-                let what = format!("cannot launch `{}` ({}): a barrier or shuffle", self.name, place(at));
-                let why =
-                    "is under control flow that depends on the thread, and every thread of a group must come to it";
-                let advice =
-                    "move it out of the `if` or loop, and guard the work with `if` in place of an early `return`";
-                Error::unsupported(format!("{what} ({}) {why}; {advice}", place(needs.sites[site as usize].at)))
-            })?;
-        }
+        let mut kernel = group_kernel(self.name, (closure, needs), self.written.len(), grid.threads_each(), at)?;
         let shared_bytes: Few<usize> = needs.shared.iter().map(|array| array.bytes).collect();
         let (total, most) =
             (shared_bytes.iter().fold(0, |sum, bytes| bytes.saturating_add(sum)), device.info().shared_memory);
@@ -179,10 +159,40 @@ impl<'a> KernelCall<'a> {
             buffers: (0..buffers.len()).collect(),
             groups: grid.count,
             shared_bytes,
+            captures: None,
         });
         device.launch(&step, &device.prepare_one(&step, Some(at))?, &buffers, &closure.captures, Some(at))?;
         log.map_or(Ok(()), |log| log.show())
     }
+}
+
+/// The kernel of a traced body that writes its first `written` arrays.
+pub(crate) fn group_kernel(
+    name: &'static str,
+    (closure, needs): (&Closure, &Needs),
+    written: usize,
+    threads: usize,
+    at: Caller,
+) -> Result<GroupKernel> {
+    let in_memory = (0..closure.arrays.len()).map(|k| if k < written { Space::Written } else { Space::Read });
+    let shared = needs.shared.iter().map(|array| Space::Shared(array.is_fixed.then_some(array.bytes)));
+    let mut kernel = GroupKernel {
+        name,
+        function: closure.function,
+        threads,
+        arrays: in_memory.chain(shared).collect(),
+        has_barriers: needs.barriers,
+        has_shuffles: needs.shuffles,
+    };
+    if needs.barriers || needs.shuffles {
+        kernel.function = in_step(&kernel, needs.first_site).map_err(|site| {
+            let what = format!("cannot launch `{name}` ({}): a barrier or shuffle", place(at));
+            let why = "is under control flow that depends on the thread, and every thread of a group must come to it";
+            let advice = "move it out of the `if` or loop, and guard the work with `if` in place of an early `return`";
+            Error::unsupported(format!("{what} ({}) {why}; {advice}", place(needs.sites[site as usize].at)))
+        })?;
+    }
+    Ok(kernel)
 }
 
 /// The kernel's function with its votes, or the site that rules it out. Each is worked out once.

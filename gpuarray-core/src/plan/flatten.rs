@@ -69,7 +69,7 @@ impl Statement {
             ($($list:expr),*) => { $($list.clear();)* };
         }
         clear!(outline.entries, outline.edges, outline.shapes, outline.walks, outline.operators, outline.remembered);
-        clear!(outline.roots, dimensions.shapes, dimensions.layouts, dimensions.numbers, dimensions.routines);
+        clear!(outline.roots, dimensions.shapes, dimensions.layouts, dimensions.numbers, dimensions.steps);
         clear!(arguments, buffers, remembered, overwritten, tables.remembered, tables.storages, tables.views);
         clear!(
             tables.nodes,
@@ -237,7 +237,7 @@ impl Statement {
         let in_memory_from = match &node.kind {
             NodeKind::Map(call) => call.function.params.len(),
             NodeKind::Reduce(_) | NodeKind::Scan(_) => 1,
-            NodeKind::Library(_) => 0,
+            NodeKind::Step(_) => 0,
             _ => node.operands.len(),
         };
         for operand in &node.operands[in_memory_from..] {
@@ -399,9 +399,9 @@ impl Statement {
             NodeKind::Compact => Op::Compact,
             NodeKind::Count => Op::Count,
             &NodeKind::Sort { indices, descending } => Op::Sort { indices, descending },
-            NodeKind::Library(routine) => {
-                self.dimensions.routines.push((**routine).clone());
-                Op::Library { routine: self.dimensions.routines.len() - 1 }
+            NodeKind::Step(step) => {
+                self.dimensions.steps.push((**step).clone());
+                Op::Step(self.dimensions.steps.len() - 1)
             }
             NodeKind::Array(_)
             | NodeKind::Strided(_)

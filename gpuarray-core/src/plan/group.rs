@@ -88,7 +88,7 @@ impl fmt::Display for Reason {
             Reason::Result => "it is a result",
             Reason::StandsAlone => "each element depends on others, so it cannot be fused into what uses it",
             Reason::Indexed => "a closure indexes it",
-            Reason::LibraryInput => "a matrix product or a transform reads it",
+            Reason::LibraryInput => "a matrix product, a transform or a factorisation reads it",
             Reason::Reinterpreted => "its bytes are read as another type",
             Reason::ReadElsewhere => "its elements are read in other places, or it reads some that the write replaces",
             Reason::Shared(uses) => {

@@ -58,11 +58,10 @@ impl Planner<'_> {
         let Places { outline, dimensions, schedule, .. } = self.places;
         let alone =
             if let Purpose::Alone(entry) = group.purpose { Some((entry, outline.entries[entry].op)) } else { None };
-        if let Some((entry, Op::Library { routine })) = alone {
-            let inputs = outline.operands(entry).iter().map(|&input| schedule.buffer_of(outline, input)).collect();
-            let (routine, output) =
-                (Box::new(dimensions.routines[routine].clone()), schedule.buffer_of(outline, entry));
-            return Step::Library { routine, inputs, output };
+        if let Some((entry, Op::Step(number))) = alone {
+            let (mut step, operands) = (dimensions.steps[number].clone(), outline.operands(entry));
+            step.renumber(|k| *k = schedule.buffer_of(outline, operands.get(*k).copied().unwrap_or(entry)));
+            return step;
         }
         let shape: Shape = group.domain.iter().map(|&(shape, axis)| dimensions.shapes[shape][axis]).collect();
         let (mut pass, gathers) = self.pass(group, &shape, None);

@@ -9,7 +9,7 @@ use crate::element::Type;
 use crate::error::Caller;
 use crate::ir::Interned;
 use crate::layout::{Layout, Shape, Walk};
-use crate::step::{ReduceKind, Routine};
+use crate::step::{ReduceKind, Step};
 
 #[derive(Clone, Default, PartialEq, Eq)]
 pub(crate) struct Outline {
@@ -73,7 +73,7 @@ pub(crate) struct Dimensions {
     pub(super) layouts: Vec<Layout>,
     /// The shifts of rolls, and the starts of views that are far from the first element.
     pub(super) numbers: Numbering<usize>,
-    pub(super) routines: Vec<Routine>,
+    pub(super) steps: Vec<Step>,
 }
 
 impl Dimensions {
@@ -148,7 +148,7 @@ pub(super) enum Op {
     Compact,
     Count,
     Sort { indices: bool, descending: bool },
-    Library { routine: usize },
+    Step(usize),
 }
 
 impl Op {
@@ -163,10 +163,7 @@ impl Op {
 
     /// Whether it always has a step to itself, which stores it whole.
     pub fn stands_alone(self) -> bool {
-        matches!(
-            self,
-            Op::Scan { .. } | Op::Segments { .. } | Op::Compact | Op::Count | Op::Sort { .. } | Op::Library { .. }
-        )
+        matches!(self, Op::Scan { .. } | Op::Segments { .. } | Op::Compact | Op::Count | Op::Sort { .. } | Op::Step(_))
     }
 }
 
@@ -206,7 +203,7 @@ impl Outline {
         operands.split_at(match self.entries[entry].op {
             Op::Map(call) => call.function.params.len(),
             Op::Reduce { .. } | Op::Scan { .. } | Op::Segments { .. } => 1,
-            Op::Stored(_) | Op::Library { .. } => 0,
+            Op::Stored(_) | Op::Step(_) => 0,
             _ => operands.len(),
         })
     }

@@ -224,6 +224,7 @@ impl Run<'_> {
             let mut launched = kernel.clone();
             let log = crate::exec::log_for(self.device, &mut launched, &mut buffers, self.at)?;
             let step = Step::Kernel(KernelStep {
+                captures: None,
                 kernel: launched,
                 buffers: (0..buffers.len()).collect(),
                 groups: groups.count,

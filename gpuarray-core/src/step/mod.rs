@@ -3,6 +3,7 @@
 mod addressing;
 mod arrange;
 mod compose;
+mod factorisation;
 mod fuse;
 mod kernel;
 mod overlap;
@@ -15,6 +16,7 @@ mod traffic;
 mod user;
 
 pub(crate) use addressing::{along, store_at};
+pub use factorisation::{Factor, Factorisation, Section};
 pub use fuse::{Fold, Fused};
 pub(crate) use kernel::{Callee, Reducer, Term};
 pub use kernel::{Input, Kernel, ReduceKind};
@@ -156,7 +158,9 @@ impl Step {
         match self {
             Step::Update { written, .. } => written.iter().for_each(|&buffer| each(buffer, true)),
             Step::Library { output, .. } => each(*output, false),
-            Step::Kernel(step) => step.in_space(Space::Written).for_each(|buffer| each(buffer, true)),
+            Step::Kernel(step) => {
+                step.in_space(Space::Written).for_each(|buffer| each(buffer, step.captures.is_none()))
+            }
             Step::Source(step) => step.buffers(true).for_each(|buffer| each(buffer, true)),
             _ => self.passes()[0].outputs.iter().for_each(|output| each(output.buffer, output.is_partial)),
         }

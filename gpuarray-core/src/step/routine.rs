@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use super::Factorisation;
 use crate::element::{Scalar, Type};
 use crate::layout::Axes;
 
@@ -11,6 +12,8 @@ use crate::layout::Axes;
 pub enum Routine {
     Matmul(Product),
     Fft(Transform),
+    /// Only for a backend that has said that it [`factors`](crate::device::Backend::factors) it.
+    Factor(Factorisation),
 }
 
 /// For each index of the batches, an `m` by `k` matrix of the first input times a `k` by `n` one of the second.
@@ -140,6 +143,7 @@ impl Routine {
         match self {
             Routine::Matmul(product) => product.scalar,
             Routine::Fft(transform) => transform.scalar,
+            Routine::Factor(factorisation) => factorisation.scalar,
         }
     }
 
@@ -153,6 +157,7 @@ impl Routine {
                 lines.saturating_mul(it.k).saturating_mul(it.element_bytes())
             }
             Routine::Fft(it) => (it.lines * it.lengths()[0]).saturating_mul(it.element_bytes()[0]),
+            Routine::Factor(it) => it.count * it.m * (it.n + it.sides) * it.element_bytes(),
         }
     }
 }
@@ -161,6 +166,7 @@ impl fmt::Display for Routine {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Routine::Matmul(it) => write!(f, "matmul of {} x [{}, {k}] by [{k}, {}]", it.count(), it.m, it.n, k = it.k),
+            Routine::Factor(it) => it.fmt(f),
             Routine::Fft(it) => {
                 let name = it.direction.name();
                 write!(f, "{name} of {} {} of {}", it.lines, if it.is_across { "columns" } else { "rows" }, it.length)

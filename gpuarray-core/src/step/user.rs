@@ -1,9 +1,10 @@
-//! The steps that run a user's own kernels.
+//! The steps that run kernels which are written whole: a user's own, and those of linear algebra.
 
 use std::any::Any;
 use std::sync::Arc;
 
 use crate::Few;
+use crate::element::Word;
 use crate::ir::Interned;
 
 /// Whole groups of threads. An axis that the launch lacks has length 1.
@@ -41,7 +42,7 @@ pub enum Space {
     Shared(Option<usize>),
 }
 
-/// A kernel that the user wrote in Rust.
+/// A kernel in the closure language.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct GroupKernel {
     pub name: &'static str,
@@ -66,6 +67,8 @@ pub struct KernelStep {
     pub groups: [usize; 3],
     /// The size of each shared array, a multiple of 16.
     pub shared_bytes: Few<usize>,
+    /// Its captures, if it is a step of a plan. It then writes all of its one result.
+    pub captures: Option<Vec<Word>>,
 }
 
 impl KernelStep {

@@ -234,6 +234,13 @@ pub(crate) fn element(array: Handle, index: Handle) -> Handle {
     Handle::at(Root::Element { array, offset: locate(array, index).0 }.into())
 }
 
+/// The element at an offset that the caller keeps inside the array.
+#[cfg(feature = "linalg")]
+pub(crate) fn element_unchecked(array: Handle, offset: Sym) -> Handle {
+    let Handle::Array(array) = array else { unreachable!("only an array has elements") };
+    Handle::at(Root::Element { array, offset: offset.0 }.into())
+}
+
 /// Updates an element, and gives what it was.
 pub(crate) fn atomic(op: Atomic, array: Handle, index: impl Into<Handle>, value: Sym) -> Sym {
     let Handle::Array(array) = array else { unreachable!("the witness is an array") };

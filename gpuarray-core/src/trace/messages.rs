@@ -35,6 +35,16 @@ pub fn assert_showing<A: Element>(
     check(holds, text, Some((A::TYPE, Format::of(format))), words.map(Handle::sym));
 }
 
+#[cfg(feature = "linalg")]
+impl Sym {
+    /// As [`or_fault`](Sym::or_fault), with a message that shows a `u64`.
+    pub(crate) fn or_fault_showing(self, number: Sym, format: impl Fn(u64) -> String + Send + Sync + 'static) -> Sym {
+        let cause = Cause::Assertion { text: "", arguments: Some((Type::U64, Format::of(format))) };
+        let no_position = Sym::bits(Scalar::U64, Packing::no_position(8));
+        Sym(with(|tracer| tracer.check(self.0, cause, Some((number.0, no_position.0)))))
+    }
+}
+
 fn shifted(word: Sym, bytes: usize) -> Sym {
     word.binary(Binary::Shl, Sym::bits(Scalar::U64, 8 * bytes as u64))
 }

@@ -32,6 +32,8 @@ mod val;
 mod variants;
 mod witnesses;
 
+#[cfg(feature = "linalg")]
+pub(crate) use arrays::element_unchecked;
 pub use arrays::{ArrayMut, ArrayRef, Indexable, Readable, no_indices};
 pub(crate) use arrays::{ArrayView, atomic, element};
 pub use capture::{Capture, Directly, capture, capture_item, constant, form_of, host_call};

@@ -71,7 +71,7 @@ pub(crate) fn arithmetic(op: Binary, a: Sym, b: Sym) -> Sym {
 }
 
 /// The same between whole arrays, which need not copy the overflow in `num-complex`'s division.
-fn array_arithmetic(op: Binary, a: Sym, b: Sym) -> Sym {
+pub(crate) fn array_arithmetic(op: Binary, a: Sym, b: Sym) -> Sym {
     if op == Binary::Div && b.ty().scalar().is_none() { complex::scaled_quotient(a, b) } else { arithmetic(op, a, b) }
 }
 

@@ -152,6 +152,7 @@ KERNEL columns(BUFFER_PARAMETERS PARAMS_ARGUMENT) {
 
 #if ONE_PASS
     Totals total[WIDTH] = {0};
+    if (active) EACH(k, UNROLL) load_vector(IN_SCOPE, &in[k], &column.top, KEPT);
     fold_part(IN_SCOPE, 0, given, in, &column, total, of_thread);
     if (active && layer == 0 && p->concludes) {
         load_vector(IN_SCOPE, in, &column.top, DIRECT);

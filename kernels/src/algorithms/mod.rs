@@ -107,6 +107,7 @@ impl Recorder<'_> {
             match &**routine {
                 Routine::Matmul(product) => self.matmul(product, [inputs[0], inputs[1], *output]),
                 Routine::Fft(transform) => self.fourier(transform, [inputs[0], *output]),
+                Routine::Factor(_) => unreachable!("a backend that asks for a factorisation does it"),
             }
             let too_large =
                 self.commands.launches().find(|launch| launch.kernel.max_group() < launch.groups.threads_each());

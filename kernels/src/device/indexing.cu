@@ -46,4 +46,4 @@ typedef struct {
 } At;
 
 // The ways in which an input reaches a thread, as bits. `Route` in `variant.rs` describes them.
-enum { DIRECT = 1, BROKEN = 2, STAGED = 4, WINDOW = 8, ANY_ROUTE = 15 };
+enum { DIRECT = 1, BROKEN = 2, STAGED = 4, WINDOW = 8, KEPT = 16, ANY_ROUTE = 31 };

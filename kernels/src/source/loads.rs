@@ -40,6 +40,7 @@ impl Unit<'_> {
                 Route::Direct => "DIRECT",
                 Route::Broken => "BROKEN",
                 Route::Staged => "STAGED",
+                Route::Kept => "KEPT",
                 Route::Window(_) => "WINDOW",
             };
             if !matches!(self.variant.access[k].route, Route::Window(_)) {

@@ -1,6 +1,7 @@
 //! Whole programs, written with slices as a NumPy user would. A time is that of all of a program's steps.
 
 mod data;
+mod factors;
 mod images;
 mod large;
 mod small;
@@ -12,7 +13,7 @@ use self::small::Looping;
 use super::inputs::{differs, input, noise};
 use super::{Bench, Row};
 
-pub const ALL: [(&str, Row); 21] = [
+pub const ALL: [(&str, Row); 28] = [
     ("heat", |bench| small::heat(bench, Looping::Plain)),
     ("heat_iterate", |bench| small::heat(bench, Looping::Recorded)),
     ("shallow_water", |bench| small::shallow_water(bench, Looping::Plain)),
@@ -34,6 +35,13 @@ pub const ALL: [(&str, Row); 21] = [
     ("median", data::median),
     ("top_100", |bench| data::top(bench, bench.n, 100)),
     ("top_16_rows", |bench| data::top(bench, 4096, 16)),
+    ("solve", |bench| factors::solve(bench, 1, bench.n.isqrt() / 2)),
+    ("cholesky", factors::cholesky),
+    ("eigh", |bench| factors::eigh(bench, 1, bench.n.isqrt() / 8)),
+    ("svd", factors::svd),
+    ("solve_4x4", |bench| factors::solve(bench, bench.n >> 8, 4)),
+    ("solve_32x32", |bench| factors::solve(bench, bench.n >> 14, 32)),
+    ("eigh_3x3", |bench| factors::eigh(bench, bench.n >> 14, 3)),
 ];
 
 fn field<T: Float, const N: usize>(bench: &Bench, seed: u64, shape: [usize; N]) -> Result<GpuArray<T, N>> {

@@ -63,6 +63,7 @@ mod kernels;
 mod language;
 mod layouts;
 mod limits;
+mod linalg;
 mod live_readers;
 mod loop_errors;
 mod loop_plans;
@@ -153,6 +154,7 @@ pub fn all() -> Vec<crate::Case> {
         scatters::cases,
         matmul::cases,
         sparse::cases,
+        linalg::cases,
         fourier::cases,
         huge::cases,
         generics::cases,
