@@ -62,7 +62,10 @@ fn each<T: Field + Zero + Copy + Send + Sync>(
                 Some(scratch) => scratch,
                 none => none.insert(room::<u8>(device, T::scratch_bytes(&job))?),
             };
-            let has_failed = !T::run(job, scratch.spare());
+            let iterates = matches!(task, Task::Eigh(_) | Task::Svd(_));
+            // SAFETY: a `T` has no padding.
+            let bytes = unsafe { std::slice::from_raw_parts(job.input.as_ptr().cast(), size_of_val(job.input)) };
+            let has_failed = iterates && !all.is_finite(bytes) || !T::run(job, scratch.spare());
             let size = all.scalar.size();
             for (k, &value) in values.iter().enumerate().take(all.bytes(Section::Values) / size) {
                 output.store(start(Section::Values) + k * size, size, real_bits(value));

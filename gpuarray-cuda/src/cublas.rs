@@ -4,14 +4,14 @@ use std::ffi::{c_int, c_void};
 use std::ptr;
 use std::sync::Mutex;
 
-use gpuarray_core::__backend::{Launch, Product, Scalar, lock};
-use gpuarray_core::{Element, Result};
+use gpuarray_core::__backend::{Product, Scalar, lock};
+use gpuarray_core::Result;
 use gpuarray_kernels::{Attempt, Loaded, Vendor};
 
 use crate::api::Handle;
 use crate::context::Raw;
 use crate::driver::address;
-use crate::libraries::failure_of_library;
+use crate::libraries::{Direct, failure_of_library};
 
 #[rustfmt::skip]
 type Gemm = unsafe extern "C" fn(
@@ -89,7 +89,12 @@ impl Cublas {
     }
 
     /// It fails if the GPU is too old for the element, or too new for the library. The device's context is current.
-    pub fn multiply(&self, launch: &Launch, stream: Handle, product: &Product, [a, b]: [(bool, usize); 2]) -> Attempt {
+    pub fn multiply(
+        &self,
+        direct @ &Direct { launch, stream, .. }: &Direct,
+        product: &Product,
+        [a, b]: [(bool, usize); 2],
+    ) -> Attempt {
         let (Product { m, n, k, .. }, run) = (*product, product.run());
         let ty = match (product.scalar, product.is_complex) {
             (Scalar::F16, _) => 2,
@@ -103,7 +108,7 @@ impl Cublas {
         };
         // With a workspace of its own for each call, results repeat whatever other streams do. NVIDIA advises the larger.
         let bytes = if m * n >= 1 << 16 || k >= 1 << 12 { 32 << 20 } else { 1 << 20 };
-        let workspace = launch.scratch(u8::TYPE, bytes)?;
+        let workspace = direct.scratch(bytes)?;
         let buffers = [launch.input(0), launch.input(1), launch.output()].map(address);
         let handle = lock(&self.handle);
         for starts in product.runs() {

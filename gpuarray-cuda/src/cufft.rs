@@ -3,15 +3,15 @@
 use std::ffi::c_int;
 use std::sync::{Arc, Mutex};
 
-use gpuarray_core::__backend::{Direction, Launch, Recent, Scalar, Transform, lock};
-use gpuarray_core::{Element, Error, Result};
+use gpuarray_core::__backend::{Direction, Recent, Scalar, Transform, lock};
+use gpuarray_core::{Error, Result};
 use gpuarray_kernels::{Attempt, Loaded, Vendor};
 
 use crate::api::Handle;
 use crate::context::Primary;
 use crate::driver::address;
 use crate::graph::synchronize_context;
-use crate::libraries::failure_of_library;
+use crate::libraries::{Direct, failure_of_library};
 
 const ALLOC_FAILED: c_int = 2;
 
@@ -149,7 +149,12 @@ impl Cufft {
     }
 
     /// The device's context is current.
-    pub fn transform(&self, launch: &Launch, (context, stream): (Primary, Handle), transform: &Transform) -> Attempt {
+    pub fn transform(
+        &self,
+        direct @ &Direct { launch, stream, .. }: &Direct,
+        context: Primary,
+        transform: &Transform,
+    ) -> Attempt {
         let is_inverse = transform.direction.is_inverse();
         // One plan serves both ways, wherever the input lies.
         let direction =
@@ -160,7 +165,7 @@ impl Cufft {
             Err(why) => return Ok(Err(why.clone())),
         };
         launch.keep(plan.clone());
-        let work = launch.scratch(u8::TYPE, plan.work_bytes.max(1))?;
+        let work = direct.scratch(plan.work_bytes)?;
         let input = address(launch.input(0)) + (transform.offset * transform.element_bytes()[0]) as u64;
         // SAFETY: the buffers hold what the plan was made for, and the input of the one kind that writes it is its own.
         let status = unsafe {

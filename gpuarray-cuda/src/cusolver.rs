@@ -4,15 +4,15 @@ use std::ffi::{c_int, c_void};
 use std::ptr;
 use std::sync::Mutex;
 
-use gpuarray_core::__backend::{Factor, Factorisation, Launch, Scalar, Section, lock};
-use gpuarray_core::{Element, Error, Result};
+use gpuarray_core::__backend::{Factor, Factorisation, Scalar, Section, lock};
+use gpuarray_core::{Error, Result};
 use gpuarray_kernels::{Attempt, Loaded, Vendor};
 
 use crate::api::Handle;
 use crate::call::call;
 use crate::context::Raw;
 use crate::driver::address;
-use crate::libraries::failure_of_library;
+use crate::libraries::{Direct, failure_of_library};
 
 const ALLOC_FAILED: c_int = 2;
 const NOT_TRANSPOSED: c_int = 0;
@@ -150,7 +150,7 @@ impl Cusolver {
     }
 
     /// The device's context is current.
-    pub fn factor(&self, launch: &Launch, stream: Handle, all: &Factorisation) -> Attempt {
+    pub fn factor(&self, direct @ &Direct { stream, .. }: &Direct, all: &Factorisation) -> Attempt {
         let mut state = lock(&self.state);
         let mut run = || {
             // The handle has memory of its own, which two streams must not use at once.
@@ -160,8 +160,7 @@ impl Cusolver {
             }
             // SAFETY: the handle and the stream are live.
             checked("cusolverDnSetStream", unsafe { (self.functions.set_stream)(state.0.0, stream) })?;
-            (0..all.count)
-                .try_for_each(|number| Call { library: self, handle: state.0.0, stream, launch, all, number }.run())
+            (0..all.count).try_for_each(|number| Call { library: self, handle: state.0.0, direct, all, number }.run())
         };
         match run() {
             Ok(()) => Ok(Ok(())),
@@ -177,8 +176,7 @@ impl Cusolver {
 struct Call<'a> {
     library: &'a Cusolver,
     handle: Handle,
-    stream: Handle,
-    launch: &'a Launch<'a>,
+    direct: &'a Direct<'a>,
     all: &'a Factorisation,
     number: usize,
 }
@@ -188,12 +186,12 @@ macro_rules! with_workspace {
     ($call:ident, $size:ident($($asked:expr),*), $run:ident($($given:expr),*), $($last:expr),*) => {{
         let (Cusolver { functions, params, .. }, mut on_device, mut on_host) = ($call.library, 0, 0);
         checked(stringify!($size), (functions.$size)($call.handle, params.0, $($asked,)* &mut on_device, &mut on_host))?;
-        let (device, mut host) = ($call.launch.scratch(u8::TYPE, on_device.max(1))?, vec![0u128; on_host.div_ceil(16)]);
+        let (device, mut host) = ($call.direct.scratch(on_device)?, vec![0u128; on_host.div_ceil(16)]);
         let status = (functions.$run)(
             $call.handle, params.0, $($given,)* address(&device), on_device, host.as_mut_ptr().cast(), on_host, $($last),*
         );
         if on_host > 0 {
-            call!(cuStreamSynchronize($call.stream))?;
+            call!(cuStreamSynchronize($call.direct.stream))?;
         }
         checked(stringify!($run), status)?
     }};
@@ -204,7 +202,7 @@ macro_rules! with_workspace {
 
 impl Call<'_> {
     fn section(&self, section: Section) -> u64 {
-        address(self.launch.output()) + (self.all.start(section) + self.number * self.all.bytes(section)) as u64
+        address(self.direct.launch.output()) + (self.all.start(section) + self.number * self.all.bytes(section)) as u64
     }
 
     /// The numbers of the element's type and of its parts'.
@@ -216,9 +214,9 @@ impl Call<'_> {
     /// Copies this matrix of an input, which has so many columns. The library works in place.
     fn copy(&self, input: usize, columns: usize, to: u64) -> Result<(), Stop> {
         let bytes = self.all.m * columns * self.all.element_bytes();
-        let from = address(self.launch.input(input)) + (self.number * bytes) as u64;
+        let from = address(self.direct.launch.input(input)) + (self.number * bytes) as u64;
         // SAFETY: the input has such a matrix, and the caller gives room for one.
-        Ok(unsafe { call!(cuMemcpyDtoDAsync_v2(to, from, bytes, self.stream)) }?)
+        Ok(unsafe { call!(cuMemcpyDtoDAsync_v2(to, from, bytes, self.direct.stream)) }?)
     }
 
     #[rustfmt::skip]
@@ -228,7 +226,7 @@ impl Call<'_> {
         let [left, right, values, integers] =
             [Section::Left, Section::Right, Section::Values, Section::Integers].map(|it| self.section(it));
         // A status that nothing needs, and then the `tau`s of QR.
-        let spare = self.launch.scratch(u8::TYPE, 256 + self.all.n * self.all.element_bytes())?;
+        let spare = self.direct.scratch(256 + self.all.n * self.all.element_bytes())?;
         let (unread, tau) = (address(&spare), address(&spare) + 256);
         // SAFETY: each section has room for what its function writes, and `suits` has checked the lengths that must fit 32 bits.
         unsafe {
@@ -250,11 +248,11 @@ impl Call<'_> {
                 Factor::Qr => {
                     self.copy(0, self.all.n, right)?;
                     with_workspace!(self, geqrf_size, geqrf(m, n, ty, right, m, ty, tau, ty), unread);
-                    call!(cuMemcpyDtoDAsync_v2(left, right, self.all.bytes(Section::Left), self.stream))?;
+                    call!(cuMemcpyDtoDAsync_v2(left, right, self.all.bytes(Section::Left), self.direct.stream))?;
                     let (Orgqr { size, run }, [m, n]) = (self.library.orgqr[(ty / 2 + real) as usize], [m, n].map(|len| len as c_int));
                     let mut elements = 0;
                     checked("orgqr_size", size(self.handle, m, n, n, left, m, tau, &mut elements))?;
-                    let workspace = self.launch.scratch(u8::TYPE, elements.max(1) as usize * self.all.element_bytes())?;
+                    let workspace = self.direct.scratch(elements as usize * self.all.element_bytes())?;
                     checked("orgqr", run(self.handle, m, n, n, left, m, tau, address(&workspace), elements, unread))?;
                 }
                 Factor::Eigh { vectors } => {
@@ -268,23 +266,38 @@ impl Call<'_> {
         Ok(())
     }
 
+    /// Whether a square matrix on the device is finite. It waits.
+    fn is_finite(&self, matrix: u64) -> Result<bool, Stop> {
+        let mut bytes = vec![0u8; self.all.bytes(Section::Left)];
+        // SAFETY: both have so many bytes, and the host waits for them.
+        unsafe {
+            call!(cuMemcpyDtoHAsync_v2(bytes.as_mut_ptr().cast(), matrix, bytes.len(), self.direct.stream))?;
+            call!(cuStreamSynchronize(self.direct.stream))?;
+        }
+        Ok(self.all.is_finite(&bytes))
+    }
+
     /// The method of polar decomposition is several times the quicker, but it perturbs a matrix that is nearly singular. If it
     /// says that it did, or fails, QR iteration does the work again.
     #[rustfmt::skip]
     fn svd(&self, vectors: bool) -> Result<(), Stop> {
-        let ([ty, real], n, copy) = (self.types(), self.all.n as i64, self.launch.scratch(u8::TYPE, self.all.bytes(Section::Left))?);
+        let ([ty, real], n, copy) = (self.types(), self.all.n as i64, self.direct.scratch(self.all.bytes(Section::Left))?);
         let [u, v, s, status] = [Section::Left, Section::Right, Section::Values, Section::Integers].map(|it| self.section(it));
         let (a, mut perturbation, mut failure) = (address(&copy), 0.0, 0u32);
         // SAFETY: each section has room for what its function writes. The host waits for what is copied to it.
         unsafe {
-            call!(cuMemsetD8Async(status, 0, 8, self.stream))?;
             self.copy(0, self.all.n, a)?;
+            let is_refused = !self.is_finite(a)?;
+            call!(cuMemsetD8Async(status, is_refused.into(), 8, self.direct.stream))?;
+            if is_refused {
+                return Ok(());
+            }
             let mut polar = || {
                 with_workspace!(
                     self, gesvdp_size, gesvdp(vectors.into(), 1, n, n, ty, a, n, real, s, ty, u, n, ty, v, n, ty), status, &mut perturbation
                 );
-                call!(cuMemcpyDtoHAsync_v2((&raw mut failure).cast(), status, 4, self.stream))?;
-                Ok(call!(cuStreamSynchronize(self.stream))?)
+                call!(cuMemcpyDtoHAsync_v2((&raw mut failure).cast(), status, 4, self.direct.stream))?;
+                Ok(call!(cuStreamSynchronize(self.direct.stream))?)
             };
             match polar() {
                 Ok(()) if perturbation == 0.0 && failure == 0 => return Ok(()),
@@ -293,7 +306,7 @@ impl Call<'_> {
             }
             let job = if vectors { b'S' } else { b'N' } as i8;
             with_workspace!(self, gesvd_size, gesvd(job, job, n, n, ty, a, n, real, s, ty, u, n, ty, v, n, ty), status);
-            Ok(call!(cuMemsetD8Async(status + 4, 1, 4, self.stream))?)
+            Ok(call!(cuMemsetD8Async(status + 4, 1, 4, self.direct.stream))?)
         }
     }
 }

@@ -1,11 +1,13 @@
 //! Hands matrix products, Fourier transforms and factorisations to NVIDIA's libraries, where those are installed.
 
 use std::ffi::c_int;
+use std::ops::Deref;
 
-use gpuarray_core::__backend::{Explained, Factorisation, Launch, Routine};
-use gpuarray_core::{Error, Result};
+use gpuarray_core::__backend::{Explained, Factorisation, Launch, Routine, Storage};
+use gpuarray_core::{Element, Error, Result};
 use gpuarray_kernels::Optional;
 
+use crate::api::Handle;
 use crate::call::call;
 use crate::cublas::Cublas;
 use crate::cufft::Cufft;
@@ -19,22 +21,36 @@ pub struct Libraries {
     cusolver: Optional<Cusolver>,
 }
 
+/// A library's call, which goes straight to its stream.
+pub struct Direct<'a> {
+    pub launch: &'a Launch<'a>,
+    pub stream: Handle,
+    cuda: &'a Cuda,
+}
+
+impl Direct<'_> {
+    /// Working memory. Another thread may just have freed it, with its last launches still in the backlog, so those go first.
+    pub fn scratch(&self, bytes: usize) -> Result<impl Deref<Target = Storage> + use<>> {
+        let scratch = self.launch.scratch(u8::TYPE, bytes.max(1))?;
+        self.cuda.enter(self.launch.queue).map(|_| scratch)
+    }
+}
+
 impl Cuda {
     /// Gives false if it is left to our own kernels.
     pub fn run_in_library(&self, launch: &Launch, routine: &Routine) -> Result<bool> {
         let (_entered, stream) = self.enter(launch.queue)?;
+        let direct = &Direct { launch, stream, cuda: self };
         match routine {
             Routine::Matmul(product) => {
                 let Some(sides) = Cublas::sides(product) else { return Ok(false) };
-                self.libraries.cublas.call(launch, |cublas| cublas.multiply(launch, stream, product, sides))
+                self.libraries.cublas.call(launch, |cublas| cublas.multiply(direct, product, sides))
             }
-            Routine::Factor(factorisation) => self
-                .libraries
-                .cusolver
-                .insist(launch, |cusolver| cusolver.factor(launch, stream, factorisation))
-                .map(|()| true),
+            Routine::Factor(factorisation) => {
+                self.libraries.cusolver.insist(launch, |cusolver| cusolver.factor(direct, factorisation)).map(|()| true)
+            }
             Routine::Fft(transform) => {
-                self.libraries.cufft.call(launch, |cufft| cufft.transform(launch, (self.context, stream), transform))
+                self.libraries.cufft.call(launch, |cufft| cufft.transform(direct, self.context, transform))
             }
         }
     }

@@ -85,7 +85,7 @@ impl Matrix {
 #[derive(Clone, Copy)]
 pub struct Deal {
     pub first: Sym,
-    step: usize,
+    pub step: usize,
     in_flight: usize,
 }
 

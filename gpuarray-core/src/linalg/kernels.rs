@@ -230,7 +230,9 @@ pub fn rotate<'a>(a: &Matrices<'a>, len: usize, round: Round) -> Result<Matrices
         let [first, second] = round_robin(round, group.number % pairs, blocks).map(|block| block * block_rows);
         let row = |k: Sym| k.lt(block_rows).select(first + k, second + k - block_rows);
         let (nothing, scalar) = (Num(Sym::zero(input.ty())), Num(Sym::zero(input.ty())).re().scalar());
-        let tolerance = len.cast(scalar).math(Math::Sqrt).binary(Binary::Max, 4.0) * epsilon(scalar);
+        // What is left under the tolerance is the result's error, so that is only a few times the rounding of a lane's sum.
+        let rounding = len.cast(scalar).math(Math::Sqrt) / (4 * group.lanes.step) as u64;
+        let tolerance = rounding.binary(Binary::Max, 3.0) * epsilon(scalar);
         group.filling(output, [n, width], is_staged, |a| {
             group.teams.each([zero, rows], |k| {
                 let (i, end) = (row(k), row(k).lt(n).select(width, 0));

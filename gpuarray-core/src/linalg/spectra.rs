@@ -8,7 +8,7 @@ use super::number::Num;
 use super::reflections::qr;
 use super::small::{self, MAX_TURNED};
 use crate::Result;
-use crate::ir::Math;
+use crate::ir::{Binary, Math};
 use crate::step::Factor;
 use crate::trace::Sym;
 
@@ -51,7 +51,11 @@ fn row_norms<'a>(a: &Matrices<'a>) -> Result<Matrices<'a>> {
 
 /// Once a Hermitian matrix is shifted to be positive definite, its singular vectors are its eigenvectors.
 fn eigh_by_rotations<'a>(a: &Matrices<'a>) -> Result<[Matrices<'a>; 2]> {
-    let (n, reach) = (a.shape()[1], a.fold(ALONG, Num::size, |a, b| a + b)?.greatest(DOWN, |sum| sum.0)?);
+    // The errors grow with the shift, so it goes by the lesser of two bounds on the eigenvalues.
+    let (n, widest) = (a.shape()[1], a.fold(ALONG, Num::size, |a, b| a + b)?.greatest(DOWN, |sum| sum.0)?);
+    let squares = a.fold(ALONG, Num::abs_squared, |a, b| a + b)?.fold(DOWN, |sum| sum.0, |a, b| a + b)?;
+    let reach =
+        widest.zip(&squares, |widest, squares| Num(widest.0.binary(Binary::Min, squares.0.math(Math::Sqrt))))?;
     let shifts = a.identity([n; 2])?.zip(&reach, |one, reach| one * Num(reach.0 * 1.25 + 0.25))?;
     let rows = orthogonalised(&a.zip(&shifts, |x, shift| x + shift)?)?;
     let rows = rows.zip(&row_norms(&rows)?, |x, norm| x / norm)?.stored();

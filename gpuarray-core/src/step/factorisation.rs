@@ -76,6 +76,14 @@ impl Factorisation {
         earlier.iter().map(|&it| (self.count * self.bytes(it)).next_multiple_of(ALIGNMENT)).sum()
     }
 
+    /// Whether a matrix with these bytes is finite. After a fault an input may hold anything, and an iteration on NaN may not end.
+    pub fn is_finite(&self, matrix: &[u8]) -> bool {
+        match self.scalar {
+            Scalar::F64 => matrix.as_chunks().0.iter().all(|&bytes| f64::from_le_bytes(bytes).is_finite()),
+            _ => matrix.as_chunks().0.iter().all(|&bytes| f32::from_le_bytes(bytes).is_finite()),
+        }
+    }
+
     /// The bytes of the output.
     pub fn output_bytes(&self) -> usize {
         self.start(Section::Integers) + self.count * self.bytes(Section::Integers)

@@ -135,6 +135,8 @@ fn nan_never_hangs(dev: &Device) -> Check {
     for (n, bad) in sizes(dev).into_iter().flat_map(|n| [(n, f32::NAN), (n, f32::INFINITY)]) {
         let mut a = banded(dev, 2, n).eval()?;
         a.assign_slice(s![1, 2, 1], bad)?;
+        // A step that faults may leave its output as the pool gave it.
+        drop([(); 4].map(|()| (&a * f32::NAN).eval()));
         fails_here(a.eigh().1.to_vec(), &["matrix 1 of the batch has a NaN or an infinity"])?;
         fails_here(a.svdvals().to_vec(), &["matrix 1 of the batch has a NaN or an infinity"])?;
         fails_here(a.cholesky().to_vec(), &["matrix 1 of the batch is not positive definite"])?;
