@@ -29,9 +29,10 @@ PROGRAMS = {
     "matmul_4x4": 0.65, "median_filter": 0.6, "pagerank": 1.0, "group_mean_few": 0.03, "group_mean_many": 1.3,
     "median": 0.2, "top_100": 0.2, "top_16_rows": 0.25,
     "solve": 1.05, "cholesky": 1.05, "eigh": 1.05, "svd": 1.0, "solve_4x4": 0.1, "solve_32x32": 0.7, "eigh_3x3": 0.2,
+    "rosenbrock_gradient": 0.95, "pair_forces": 0.8, "curve_fit": 0.7, "classifier": 0.9,
 }
 # The most milliseconds that a program's first run, with empty caches, may take beyond a later one, unless it loads a library.
-FIRST_RUN, IN_LIBRARIES = 300, ("solve", "cholesky", "eigh", "svd")
+FIRST_RUN, IN_LIBRARIES = 300, ("solve", "cholesky", "eigh", "svd", "classifier")
 # The most that a kernel in Rust may take, over the same in CUDA C.
 KERNELS = {"tiled_transpose": 1.15, "tiled_nbody": 1.15}
 # The most microseconds that these may take through CUDA.

@@ -1,4 +1,5 @@
-//! Molecular dynamics in a periodic box, with a cell list. The simulation is generic over its pair potential.
+//! Molecular dynamics in a periodic box, with a cell list. The simulation is generic over its pair potential, whose gradient
+//! gives the forces.
 //!
 //! `cargo run --release --features glam --example molecules [SIDE]` melts a cube of `SIDE`^3 atoms, 9^3 by default.
 
@@ -20,16 +21,13 @@ const CAPACITY: usize = 96;
 trait Potential: Element {
     const CUTOFF: f32;
 
-    /// The energy at a squared distance, and the repulsion divided by the distance.
-    fn at(self, squared: f32) -> (f32, f32);
+    /// The energy at a squared distance.
+    fn at(self, squared: f32) -> f32;
 
-    /// The energy of a pair, shifted to end at zero, and the force on the atom that `offset` points to.
-    fn pair(self, offset: Vec3) -> Option<(f32, Vec3)> {
+    /// The energy of a pair that is within the cutoff, shifted to end at zero.
+    fn pair(self, offset: Vec3) -> Option<f32> {
         let (squared, edge) = (offset.length_squared(), Self::CUTOFF * Self::CUTOFF);
-        (squared < edge).then(|| {
-            let (energy, repulsion) = self.at(squared);
-            (energy - self.at(edge).0, offset * repulsion)
-        })
+        (squared < edge).then(|| self.at(squared) - self.at(edge))
     }
 }
 
@@ -40,9 +38,9 @@ struct LennardJones;
 impl Potential for LennardJones {
     const CUTOFF: f32 = 2.5;
 
-    fn at(self, squared: f32) -> (f32, f32) {
+    fn at(self, squared: f32) -> f32 {
         let sixth = squared.recip().powi(3);
-        (4.0 * sixth * (sixth - 1.0), 24.0 * sixth * (2.0 * sixth - 1.0) / squared)
+        4.0 * sixth * (sixth - 1.0)
     }
 }
 
@@ -55,9 +53,9 @@ struct SoftSpheres {
 impl Potential for SoftSpheres {
     const CUTOFF: f32 = 1.3;
 
-    fn at(self, squared: f32) -> (f32, f32) {
+    fn at(self, squared: f32) -> f32 {
         let overlap = Self::CUTOFF - squared.sqrt();
-        (0.5 * self.stiffness * overlap * overlap, self.stiffness * overlap / squared.sqrt())
+        0.5 * self.stiffness * overlap * overlap
     }
 }
 
@@ -89,8 +87,12 @@ impl Grid {
     }
 }
 
-/// The energy of each atom's pairs, and the force on it.
-fn interactions<P: Potential>(potential: P, width: f32, atoms: &GpuArray<Atom, 1>) -> Result<Expr<(f32, Vec3), 1>> {
+/// The potential energy, and the force on each atom.
+fn interactions<P: Potential>(
+    potential: P,
+    width: f32,
+    atoms: &GpuArray<Atom, 1>,
+) -> Result<(Expr<f32, 0>, Expr<Vec3, 1>)> {
     let (dev, grid) = (atoms.context(), Grid { width, cells: (width / P::CUTOFF) as i32 });
     let cells = grid.cells.pow(3) as usize;
     let mut counts = GpuArray::<u32, 1>::zeros(dev, [cells])?;
@@ -104,35 +106,37 @@ fn interactions<P: Potential>(potential: P, width: f32, atoms: &GpuArray<Atom, 1
         &mut counts,
         &mut members
     )?;
-    Ok(from_fn!(dev, atoms.shape(), |[i]| {
-        let here = atoms[i].position;
-        let around = (0..27).map(|k| grid.number(grid.cell_of(here) + ivec3(k % 3, k / 3 % 3, k / 9) - 1));
-        around.fold((0.0, Vec3::ZERO), |sum, cell| {
-            (0..counts[cell] as usize)
-                .map(|k| members[[cell, k]] as usize)
-                .filter(|&j| j != i)
-                .filter_map(|j| potential.pair(grid.nearest_image(here - atoms[j].position)))
-                .fold(sum, |(energy, force), pair| (energy + pair.0, force + pair.1))
-        })
-    }))
+    let (energy, slopes) = gpuarray::grad(atoms.map(func!(|atom| atom.position)), |positions| {
+        let each = from_fn!(dev, atoms.shape(), |[i]| {
+            let (here, mut sum) = (positions[i], 0.0);
+            for cell in (0..27).map(|k| grid.number(grid.cell_of(here) + ivec3(k % 3, k / 3 % 3, k / 9) - 1)) {
+                for j in (0..counts[cell] as usize).map(|k| members[[cell, k]] as usize).filter(|&j| j < i) {
+                    sum += potential.pair(grid.nearest_image(here - positions[j])).unwrap_or(0.0);
+                }
+            }
+            sum
+        });
+        Ok(each.sum())
+    })?;
+    Ok((energy, slopes.map(func!(|slope| -slope))))
 }
 
 /// One leapfrog step: half a drift, a kick, and half a drift.
 fn step<P: Potential>(potential: P, width: f32, atoms: &mut GpuArray<Atom, 1>) -> Result<()> {
     let drifted = func!(|atom: Atom| Atom { position: atom.position + atom.velocity * (0.5 * DT), ..atom });
     let midway = atoms.map(drifted.clone()).eval()?;
-    let felt = interactions(potential, width, &midway)?;
+    let (_, forces) = interactions(potential, width, &midway)?;
     atoms.assign(broadcast!(
-        |atom, (_, force)| drifted.call(Atom { velocity: atom.velocity + force * DT, ..atom }),
+        |atom, force| drifted.call(Atom { velocity: atom.velocity + force * DT, ..atom }),
         &midway,
-        felt
+        forces
     ))
 }
 
 /// The mean over the atoms.
 fn energy<P: Potential>(potential: P, width: f32, atoms: &GpuArray<Atom, 1>) -> Result<f32> {
-    let felt = interactions(potential, width, atoms)?;
-    broadcast!(|atom, (pairs, _)| 0.5 * (atom.velocity.length_squared() + pairs), atoms, felt).mean().get()
+    let kinetic = atoms.map(func!(|atom| 0.5 * atom.velocity.length_squared())).sum();
+    ((kinetic + interactions(potential, width, atoms)?.0) / atoms.len() as f32).get()
 }
 
 /// A cubic lattice whose atoms move every which way.
@@ -182,10 +186,14 @@ mod tests {
         assert!((energy(LennardJones, width, &atoms)? - before).abs() < 5e-3);
 
         let (all, grid) = (atoms.to_vec()?, Grid { width, cells: 1 });
-        for (i, (_, found)) in interactions(LennardJones, width, &atoms)?.to_vec()?.into_iter().enumerate() {
+        let force = |offset: Vec3| {
+            let (squared, sixth) = (offset.length_squared(), offset.length_squared().powi(-3));
+            LennardJones.pair(offset).map(|_| offset * 24.0 * sixth * (2.0 * sixth - 1.0) / squared)
+        };
+        for (i, found) in interactions(LennardJones, width, &atoms)?.1.to_vec()?.into_iter().enumerate() {
             let offsets =
                 (0..all.len()).filter(|&j| j != i).map(|j| grid.nearest_image(all[i].position - all[j].position));
-            let expected: Vec3 = offsets.filter_map(|offset| LennardJones.pair(offset)).map(|pair| pair.1).sum();
+            let expected: Vec3 = offsets.filter_map(force).sum();
             assert!(found.abs_diff_eq(expected, 1e-3), "atom {i} feels {found}, not {expected}");
         }
         Ok(())

@@ -18,11 +18,11 @@ pub use gpuarray_core::glam;
 pub use gpuarray_core::{ArrayHeader, NpzReader, NpzWriter, npy_header, npz_names};
 pub use gpuarray_core::{
     AssignAll, AxisRange, BackendKind, Buffer, Capability, Complex, Context, Csr, Device, DeviceBuffer, DeviceInfo,
-    Edge, Element, Error, EvalAll, Event, Expr, Float, Func, GpuArray, Inexact, Integer, Join, JoinRank, LoopState,
-    Lower, Matmul, Minus, NewAxis, Number, Numeric, Operand, Pending, Philox, PhiloxKey, PinnedVec, Plus, Profile,
-    Raise, Rank, Result, ScalarExpr, Signature, SignatureField, SliceIndices, Slices, Sortable, Stats, Stream, Usage,
-    assign, bf16, broadcast, concatenate, device, eval, f16, from_fn, func, iterate, iterate_while, kernel, mapidx,
-    mapreduce, math, s, stack,
+    Differentiable, Edge, Element, Error, EvalAll, Event, Expr, Float, Func, GpuArray, Inexact, Integer, Join,
+    JoinRank, LoopState, Lower, Matmul, Minus, NewAxis, Number, Numeric, Operand, Pending, Philox, PhiloxKey,
+    PinnedVec, Plus, Profile, Raise, Rank, Result, ScalarExpr, Signature, SignatureField, SliceIndices, Slices,
+    Sortable, Stats, Stream, Usage, assign, bf16, broadcast, concatenate, device, eval, f16, from_fn, func, grad,
+    iterate, iterate_while, jvp, kernel, mapidx, mapreduce, math, s, stack, vjp,
 };
 #[cfg(feature = "linalg")]
 pub use gpuarray_core::{Factorable, Triangle};
@@ -66,6 +66,8 @@ mod manual {
     struct Kernels;
     #[doc = include_str!("../docs/linalg.md")]
     struct Linalg;
+    #[doc = include_str!("../docs/gradients.md")]
+    struct Gradients;
     #[doc = include_str!("../docs/loops.md")]
     struct Loops;
     #[doc = include_str!("../docs/matmul-fft.md")]

@@ -4,7 +4,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 /// The modules of one layer may use each other.
-const LAYERS: [&[&str]; 10] = [
+const LAYERS: [&[&str]; 11] = [
     &["element", "layout", "error", "fork", "slab", "sealed"],
     &["ir"],
     &["step"],
@@ -15,6 +15,7 @@ const LAYERS: [&[&str]; 10] = [
     &["exec"],
     &["expr", "array", "slice"],
     &["files", "sparse", "linalg", "dlpack", "kernel", "program", "random"],
+    &["gradient"],
 ];
 
 fn layer_of(module: &str) -> Option<usize> {

@@ -5,7 +5,7 @@
 //! Its modules are layers, and each uses only those before it:
 //!
 //! ```text
-//! element, layout, error -> ir -> step -> device -> trace -> graph -> plan -> exec -> expr, array -> files, programs
+//! element, layout, error -> ir -> step -> device -> trace -> graph -> plan -> exec -> expr, array -> files, programs -> gradient
 //! ```
 //!
 //! `trace` records a closure as `ir`, and `expr` hangs it in a `graph`. `plan` cuts the graph into `step`s, and `exec`
@@ -28,6 +28,7 @@ mod expr;
 #[cfg(feature = "npy")]
 mod files;
 mod fork;
+mod gradient;
 mod graph;
 #[allow(missing_docs, reason = "public only to our own crates")]
 mod ir;
@@ -70,6 +71,7 @@ use fork::lock;
 #[cfg(feature = "glam")]
 pub use glam;
 pub use gpuarray_macros::{Element, broadcast, device, from_fn, func, kernel, mapidx, mapreduce};
+pub use gradient::{Differentiable, grad, jvp, vjp};
 pub use half::{bf16, f16};
 #[cfg(feature = "linalg")]
 pub use linalg::{Factorable, Triangle};

@@ -37,10 +37,11 @@ impl<T: Element, const N: usize, B: Buffer, C: Context<Buffer = B>> GpuArray<T, 
 impl<T: Element, const N: usize, C: Context> Expr<T, N, C> {
     /// Computes the expression and copies it to another device, of any backend, by way of the host.
     /// To its own device, this is `eval`. It waits for the copy, and fails with any fault that computing it had.
+    #[track_caller]
     pub fn to_device<D: Context>(&self, other: &D) -> Result<GpuArray<T, N, D::Buffer, D>> {
         let (shape, size) = (self.node.shape, T::TYPE.size());
         if self.context.device() == other.device() {
-            return Ok(GpuArray::from_storage(other.clone(), shape, self.stored()?));
+            return self.eval_in(other);
         }
         let (source, first) = self.in_one_piece()?;
         let target = Storage::new(other.device(), T::TYPE, shape.count())?;

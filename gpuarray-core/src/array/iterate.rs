@@ -8,7 +8,7 @@ use crate::device::{Storage, check_not_recording};
 use crate::element::for_tuples;
 use crate::error::{Caller, place};
 use crate::exec::{self, Destination, Round};
-use crate::graph::{Node, check_same_device};
+use crate::graph::{Node, check_same_device, tape};
 use crate::layout::Shape;
 use crate::{Buffer, Context, Element, Error, Expr, Result};
 
@@ -27,6 +27,9 @@ pub trait LoopState {
 
     #[doc(hidden)]
     fn arrays<'a>(&'a mut self, list: &mut Arrays<'a>);
+
+    #[doc(hidden)]
+    fn reborrow(&mut self) -> Self::Borrowed<'_>;
 
     /// Arrays like its own, over the next of `memory`.
     #[doc(hidden)]
@@ -62,6 +65,10 @@ impl<T: Element, const N: usize, B: Buffer, C: Context> LoopState for &mut GpuAr
         list.0.push(&mut **self);
     }
 
+    fn reborrow(&mut self) -> Self::Borrowed<'_> {
+        self
+    }
+
     fn like(&self, memory: &mut dyn Iterator<Item = Arc<Storage>>) -> Self::Owned {
         self.over_next(memory)
     }
@@ -88,6 +95,10 @@ macro_rules! collections {
 
             fn arrays<'a>(&'a mut self, list: &mut Arrays<'a>) {
                 self.iter_mut().for_each(|array| list.0.push(array));
+            }
+
+            fn reborrow(&mut self) -> Self::Borrowed<'_> {
+                self
             }
 
             fn like(&self, $memory: &mut dyn Iterator<Item = Arc<Storage>>) -> $owned {
@@ -127,6 +138,10 @@ macro_rules! tuples {
                 $(self.$k.arrays(list);)+
             }
 
+            fn reborrow(&mut self) -> Self::Borrowed<'_> {
+                ($(self.$k.reborrow(),)+)
+            }
+
             fn like(&self, memory: &mut dyn Iterator<Item = Arc<Storage>>) -> Self::Owned {
                 ($(self.$k.like(memory),)+)
             }
@@ -151,12 +166,18 @@ for_tuples!(tuples);
 /// It is an [`Error::Loop`], and the state is as it was, if the body reads an array to the host, or if its recordings differ. An
 /// array that it makes cannot be used afterwards, unless it has become part of the state. This does not wait for the device: a
 /// fault marks the state, and names its round.
+///
+/// Inside [`grad`](crate::grad) it runs as a plain loop.
 #[track_caller]
 pub fn iterate<S: LoopState>(
     rounds: usize,
-    state: S,
+    mut state: S,
     body: impl for<'a> Fn(&'a Expr<usize, 0, S::Context>, S::Borrowed<'a>) -> Result<()> + Sync,
 ) -> Result<()> {
+    if let Some(context) = state.context().filter(|_| tape::is_open()).cloned() {
+        let step = |round: usize| Expr::new(context.clone(), Ok(Node::uniform(Shape::default(), &round)));
+        return (0..rounds).try_for_each(|round| body(&step(round), state.reborrow()));
+    }
     run(rounds, state, |step, state| body(step, state).map(|()| None), Location::caller()).map(drop)
 }
 
@@ -187,6 +208,7 @@ fn run<S: LoopState>(
     let (device, mut arrays) = (context.device(), Arrays::default());
     state.arrays(&mut arrays);
     arrays.0.iter().try_for_each(|array| check_same_device(device, array.device(), at))?;
+    arrays.0.iter().try_for_each(|array| array.node().check_not_cut(at))?;
     if rounds == 0 {
         return device.check_not_lost().map(|()| 0);
     }
@@ -200,6 +222,7 @@ fn run<S: LoopState>(
         let condition = condition.map(|it| exec::store_one(device, &it.node, Some(at))).transpose()?;
         let mut arrays = Arrays::default();
         S::owned_arrays(&mut owned, &mut arrays);
+        arrays.0.iter().try_for_each(|array| array.node().check_not_cut(at))?;
         Ok(Round {
             state: arrays.0.iter().map(|array| (array.node().shape, array.storage().clone())).collect(),
             condition,

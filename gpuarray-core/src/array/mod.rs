@@ -67,7 +67,9 @@ impl<T: Element, const N: usize, B: Buffer, C: Context> GpuArray<T, N, B, C> {
     }
 
     /// The array's memory, which clones and expressions may share. It is for reading only.
+    #[track_caller]
     pub fn buffer(&self) -> &B {
+        self.node.refuse_later(std::panic::Location::caller());
         &self.buffer
     }
 }

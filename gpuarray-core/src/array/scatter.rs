@@ -14,6 +14,7 @@ use crate::error::Caller;
 use crate::exec::{self, Destination};
 use crate::expr::weighted::{MAX_WEIGHTS, sums_by_bin};
 use crate::expr::{SKIPPED, mapping, node_on};
+use crate::graph::tape::Operation;
 use crate::graph::{Node, gather, line};
 use crate::ir::Atomic;
 use crate::layout::{Layout, Shape};
@@ -37,20 +38,38 @@ struct Scatter {
     at: Caller,
 }
 
-/// Runs `write` on a scatter whose destination nothing else will see change.
 fn scatter(
     destination: &mut dyn Destination,
     axis: usize,
-    (mut index, mut values): (Arc<Node>, Arc<Node>),
-    write: fn(&Scatter, &Arc<Storage>) -> Result<()>,
+    (index, values): (Arc<Node>, Arc<Node>),
+    adds: bool,
     at: Caller,
 ) -> Result<()> {
-    let (shape, device) = (destination.node().shape, destination.device().clone());
+    let shape = destination.node().shape;
     index.check()?;
     shape.check_axis(axis, "scatter", at)?;
     destination.check_writable(at)?;
     let spread = Shape::new(&shape.with(axis, index.shape.count()), at)?;
     filling(values.clone(), spread, "a scatter", at)?;
+    let describe = || (spread, Operation::Scatter { axis, index: index.clone(), adds });
+    let write = if adds { Scatter::add } else { Scatter::assign };
+    destination.write_tracked(
+        values,
+        describe,
+        |it, values| apart(it, (axis, spread), (index.clone(), values), write, at),
+        at,
+    )
+}
+
+/// Runs `write` on a scatter whose destination nothing else will see change. The values fill `spread`.
+fn apart(
+    destination: &mut dyn Destination,
+    (axis, spread): (usize, Shape),
+    (mut index, mut values): (Arc<Node>, Arc<Node>),
+    write: fn(&Scatter, &Arc<Storage>) -> Result<()>,
+    at: Caller,
+) -> Result<()> {
+    let (shape, device) = (destination.node().shape, destination.device().clone());
     if spread.count() == 0 {
         return device.check_not_lost();
     }
@@ -217,20 +236,14 @@ impl<T: Element, const N: usize, B: Buffer, C: Context> GpuArray<T, N, B, C> {
     where
         I: Operand<C, Element: Integer> + JoinRank<Rank<0>, Out = Rank<1>>,
     {
-        self.scattering(axis, index, values, Scatter::assign)
+        self.scattering(axis, index, values, false)
     }
 
     #[track_caller]
-    fn scattering(
-        &mut self,
-        axis: usize,
-        index: impl Operand<C>,
-        values: impl Operand<C>,
-        write: fn(&Scatter, &Arc<Storage>) -> Result<()>,
-    ) -> Result<()> {
+    fn scattering(&mut self, axis: usize, index: impl Operand<C>, values: impl Operand<C>, adds: bool) -> Result<()> {
         let (at, device) = (Location::caller(), self.context.device());
         let operands = (node_on(device, index, at)?, node_on(device, values, at)?);
-        scatter(self, axis, operands, write, at)
+        scatter(self, axis, operands, adds, at)
     }
 }
 
@@ -250,7 +263,7 @@ macro_rules! scatter_add {
             where
                 I: Operand<C, Element: Integer> + JoinRank<Rank<0>, Out = Rank<1>>,
             {
-                self.scattering(axis, index, values, Scatter::add)
+                self.scattering(axis, index, values, true)
             }
         }
     };

@@ -11,7 +11,8 @@ use crate::element::for_tuples;
 use crate::error::{Caller, place};
 use crate::exec::{self, Destination};
 use crate::expr::{check_captures, index_argument, index_types, node_on};
-use crate::graph::{Node, NodeKind, check_same_device};
+use crate::graph::tape::{Keeping, Operation};
+use crate::graph::{Node, NodeKind, Selection, check_same_device};
 use crate::layout::{Layout, Shape};
 use crate::trace::{Append, Args, ArrayMut, Closure, Handle, Val};
 use crate::{Buffer, Context, Element, Error, Few, Operand, Rank, Result, SliceIndices, Slices};
@@ -25,6 +26,17 @@ pub(super) fn filling(source: Arc<Node>, shape: Shape, kind: &str, at: Caller) -
         return Err(Error::shape(format!("cannot assign {shapes}: it does not broadcast to that shape")));
     }
     if source.shape == shape { Ok(source) } else { Node::broadcast_to(&source, shape, at) }
+}
+
+fn assign_selection(destination: &mut dyn Destination, part: &Selection, source: Arc<Node>, at: Caller) -> Result<()> {
+    let write = |destination: &mut (dyn Destination + '_), source| {
+        if !part.windows.is_empty() {
+            return super::indexed::assign_indexed(destination, part.clone(), source, at);
+        }
+        let target = Layout::dense(&destination.node().shape).walk(&part.walks, part.shape.len());
+        assign_part(destination, (part.shape, target), source, at)
+    };
+    destination.write_tracked(source, || (part.shape, Operation::Write(part.clone())), write, at)
 }
 
 /// Writes `source` to the elements of `shape` that lie at `target`.
@@ -62,7 +74,13 @@ fn assign_nodes(destinations: &mut [&mut dyn Destination], sources: Few<Arc<Node
         let is_shared = has_memory || roots.iter().any(|other| Arc::ptr_eq(other, &root));
         roots.push(if is_shared { Node::copy(&root) } else { root });
     }
-    exec::assign(destinations, roots, at)
+    if !roots.iter().any(|root| root.is_tracked()) {
+        return exec::assign(destinations, roots, at);
+    }
+    let _keeping = Keeping::begin();
+    exec::assign(destinations, roots.clone(), at)?;
+    destinations.iter().zip(&roots).for_each(|(array, root)| array.node().note(&[root], at, || Operation::Same));
+    Ok(())
 }
 
 impl<T: Element, const N: usize, B: Buffer, C: Context> GpuArray<T, N, B, C> {
@@ -92,11 +110,7 @@ impl<T: Element, const N: usize, B: Buffer, C: Context> GpuArray<T, N, B, C> {
         let at = Location::caller();
         let device = self.context.device();
         let (source, part) = (node_on(device, source, at)?, slices.of(&self.node.shape, device, at)?);
-        if !part.windows.is_empty() {
-            return super::indexed::assign_indexed(self, part, source, at);
-        }
-        let target = Layout::dense(&self.node.shape).walk(&part.walks, R);
-        assign_part(self, (part.shape, target), source, at)
+        assign_selection(self, &part, source, at)
     }
 
     /// Overwrites every element from `data`, which is in row-major order and has as many.

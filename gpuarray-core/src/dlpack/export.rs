@@ -100,7 +100,7 @@ impl<T: Element, const N: usize, C: Context> Expr<T, N, C> {
     pub unsafe fn to_dlpack(&self, stream: Option<isize>) -> Result<Tensor> {
         let (consumer, shape) = (Consumer::new(self.context.device(), T::TYPE, stream)?, self.node.shape);
         let (storage, layout) = match self.node.in_memory() {
-            Some((_, layout)) => (exec::memory_of(self.context.device(), &self.node)?, layout),
+            Some((_, layout)) => (exec::memory_of(self.context.device(), &self.node, Location::caller())?, layout),
             None => {
                 self.in_one_piece().map(|(storage, offset)| (storage, Layout { offset, ..Layout::dense(&shape) }))?
             }

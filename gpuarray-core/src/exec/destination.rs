@@ -6,7 +6,9 @@ use std::sync::atomic::{Ordering, fence};
 use crate::Result;
 use crate::device::{Device, Storage, Terms, WaitedFor};
 use crate::error::Caller;
+use crate::graph::tape::{Keeping, Operation};
 use crate::graph::{Contents, Node};
+use crate::layout::Shape;
 
 /// An array with its types erased.
 pub(crate) trait Destination {
@@ -67,8 +69,30 @@ impl dyn Destination + '_ {
         }
     }
 
+    /// Runs `write`, which changes a part of the array to the `source` that it is given. A gradient goes through both, by
+    /// the `operation` that `describe` gives with the shape that the source fills.
+    #[inline]
+    pub(crate) fn write_tracked(
+        &mut self,
+        source: Arc<Node>,
+        describe: impl FnOnce() -> (Shape, Operation),
+        write: impl FnOnce(&mut Self, Arc<Node>) -> Result<()>,
+        at: Caller,
+    ) -> Result<()> {
+        if !self.node().is_tracked() && !source.is_tracked() {
+            return self.node().check_not_cut(at).and_then(|()| write(self, source));
+        }
+        let (old, (shape, operation), _keeping) = (self.node().clone(), describe(), Keeping::begin());
+        old.check_not_cut(at).and_then(|()| write(self, source.clone()))?;
+        if shape.count() > 0 {
+            self.node().note(&[&old, &Node::broadcast_to(&source, shape, at)?], at, || operation);
+        }
+        Ok(())
+    }
+
     /// Makes sure that nothing else sees a write to the memory, which the caller holds `known` references to.
     pub(crate) fn unshare(&mut self, known: usize, at: Caller) -> Result<()> {
+        self.node().check_not_cut(at)?;
         if self.is_alone(known) {
             return Ok(());
         }

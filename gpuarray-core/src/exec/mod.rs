@@ -20,6 +20,7 @@ use self::run::Run;
 use crate::device::{Device, Storage, check_not_recording};
 use crate::error::Caller;
 use crate::graph::Node;
+use crate::graph::tape::Keeping;
 use crate::plan::Goal;
 use crate::{Few, Result};
 
@@ -70,5 +71,6 @@ pub(crate) fn update(device: &Device, root: &Arc<Node>, written: &[&Arc<Storage>
 
 /// How a root would be computed, as text.
 pub(crate) fn explain(device: &Device, root: &Arc<Node>) -> Result<String> {
+    let _keeping = Keeping::begin();
     crate::plan::explain(&Run::storing(device, &[root], None)?.statement, device)
 }

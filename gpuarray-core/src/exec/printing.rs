@@ -6,6 +6,7 @@ use crate::device::log::Log;
 use crate::device::{Device, Storage};
 use crate::error::Caller;
 use crate::graph::Node;
+use crate::graph::tape::Keeping;
 use crate::ir::LOG_ARRAYS;
 use crate::step::{GroupKernel, Space};
 use crate::trace::{CapturedArray, Closure};
@@ -38,6 +39,7 @@ pub(crate) fn after_printing(
     apply: &dyn Fn(Closure) -> Result<Arc<Node>>,
     at: Caller,
 ) -> Result<Arc<Node>> {
+    let _keeping = Keeping::begin();
     run_printing(device, &closure, &[], apply, at)?;
     apply(Closure { function: closure.function.silent(), ..closure })
 }

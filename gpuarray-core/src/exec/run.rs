@@ -60,6 +60,7 @@ impl<'a> Run<'a> {
         device.check_not_lost()?;
         let mut statement = Reused(Some(SPARE.try_with(Cell::take).ok().flatten().unwrap_or_default()));
         describe(&mut statement);
+        statement.cut.take().map_or(Ok(()), |cut| Err(cut.error(at)))?;
         while !statement.overwritten.is_empty() {
             statement.overwritten.iter().try_for_each(|array| restore(device, array))?;
             statement.clear();

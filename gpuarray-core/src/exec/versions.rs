@@ -89,7 +89,8 @@ fn undo_all(device: &Device, array: &Node, History { storage, undos, marks }: &H
 
 /// The memory of an array or of a strided view, and otherwise memory that the node is computed into.
 #[inline]
-pub(crate) fn memory_of(device: &Device, node: &Arc<Node>) -> Result<Arc<Storage>> {
+pub(crate) fn memory_of(device: &Device, node: &Arc<Node>, at: Caller) -> Result<Arc<Storage>> {
+    node.check_not_cut(at)?;
     let Some((array, _)) = node.in_memory() else { return store_one(device, node, None) };
     loop {
         match array.storage() {

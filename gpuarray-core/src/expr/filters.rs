@@ -9,6 +9,7 @@ use super::{JoinRank, Operand, Rank, mapping, node_on};
 use crate::element::Type;
 use crate::error::{Caller, place};
 use crate::graph::Node;
+use crate::graph::tape::Operation;
 use crate::ir::Binary;
 use crate::layout::{Axes, Layout, Shape, Walk};
 use crate::slab::Slab;
@@ -100,6 +101,18 @@ fn add_along(axes: &[[Sym; 3]], offsets: [Sym; 2], total: Sym, add: &dyn Fn(Sym,
     iterate([Sym::zero(Type::U64), total], |[first, _]| first.lt(len), run)[1]
 }
 
+/// The sum of `weights` times each window of `wide` that has their shape. There is at least one of each.
+pub(crate) fn correlated(wide: &Arc<Node>, weights: &Arc<Node>, device: &Device, at: Caller) -> Result<Arc<Node>> {
+    let shape: Shape = wide.shape.iter().zip(weights.shape.iter()).map(|(len, taps)| len + 1 - taps).collect();
+    let most = MAX_STENCILS.min(shape.count() / LEAST_UNROLLED);
+    let blocks: Vec<Slab> = weights.shape.slabs(MAX_TAPS.min(MAX_TAP_BYTES / wide.ty.size())).take(most + 1).collect();
+    let sums = match blocks.len() <= most {
+        true => unrolled(wide, weights, &blocks, shape, at),
+        false => looped(wide, weights, shape, device, at),
+    };
+    Ok(sums?.noted(&[wide, weights], at, || Operation::Correlation))
+}
+
 impl<T: Numeric, const N: usize, C: Context> Expr<T, N, C> {
     /// The sum of `weights` times the neighbours of each element, as `scipy.ndimage.correlate`. Weight `len / 2` along each
     /// axis falls on the element, and `edge` says what lies beyond the array.
@@ -149,12 +162,6 @@ impl<T: Numeric, const N: usize, C: Context> Expr<T, N, C> {
             return Ok(Node::zeros(shape, T::TYPE));
         }
         let widths: Axes<_> = weights.shape.iter().map(|&len| (centre(len), len - 1 - centre(len))).collect();
-        let (wide, most) = (padded(&self.node, &widths, edge, at)?, MAX_STENCILS.min(shape.count() / LEAST_UNROLLED));
-        let blocks: Vec<Slab> =
-            weights.shape.slabs(MAX_TAPS.min(MAX_TAP_BYTES / T::TYPE.size())).take(most + 1).collect();
-        match blocks.len() <= most {
-            true => unrolled(&wide, weights, &blocks, shape, at),
-            false => looped(&wide, weights, shape, self.device(), at),
-        }
+        correlated(&padded(&self.node, &widths, edge, at)?, weights, self.device(), at)
     }
 }

@@ -8,6 +8,7 @@ use num_complex::Complex;
 use super::recipes::{accumulator, convert, converted};
 use crate::element::{Scalar, Type};
 use crate::error::{Caller, place};
+use crate::graph::tape::Operation;
 use crate::graph::{Node, Placed};
 use crate::layout::Shape;
 use crate::step::{Direction, Routine, Transform, parts_of};
@@ -18,7 +19,19 @@ use crate::{Context, Element, Error, Expr, Float, Result};
 const MAX_LENGTH: usize = 1 << 32;
 
 /// The transform of `length` points along `axis`, whose elements are of type `ty`.
-pub(super) fn transform(
+pub(crate) fn transform(
+    input: &Arc<Node>,
+    axis: usize,
+    direction: Direction,
+    length: Option<usize>,
+    ty: Type,
+    at: Caller,
+) -> Result<Arc<Node>> {
+    let operation = || Operation::Transform { axis, direction, length: length.unwrap_or(input.shape[axis]) };
+    Ok(by_routine(input, axis, direction, length, ty, at)?.noted(&[input], at, operation))
+}
+
+fn by_routine(
     input: &Arc<Node>,
     axis: usize,
     direction: Direction,

@@ -9,6 +9,7 @@ use super::recipes::{Along, Reducing, accumulator, converted};
 use super::{Join, JoinRank, Lower, Operand, Rank, node_on};
 use crate::element::{Scalar, Type, pack};
 use crate::error::{Caller, place};
+use crate::graph::tape::Operation;
 use crate::graph::{Node, Placed};
 use crate::ir::Binary;
 use crate::layout::{Axes, Layout, MAX_RANK, Shape, merge_axes};
@@ -79,6 +80,21 @@ fn stack_of(node: &Node) -> &[usize] {
     &node.shape[..node.shape.len() - 2]
 }
 
+/// [`product`] for floats or complex numbers of a type that is known only at run time.
+pub(crate) fn float_product(a: &Arc<Node>, b: &Arc<Node>, device: &Device, at: Caller) -> Result<Arc<Node>> {
+    type Multiply = fn(&Arc<Node>, &Arc<Node>, &Device, Caller) -> Result<Arc<Node>>;
+    fn of<T: Float>(is_complex: bool) -> Multiply {
+        if is_complex { product::<Complex<T>> } else { product::<T> }
+    }
+    let multiply = match parts_of(a.ty) {
+        (Scalar::F16, is_complex) => of::<half::f16>(is_complex),
+        (Scalar::BF16, is_complex) => of::<half::bf16>(is_complex),
+        (Scalar::F32, is_complex) => of::<f32>(is_complex),
+        (_, is_complex) => of::<f64>(is_complex),
+    };
+    multiply(a, b, device, at)
+}
+
 pub(crate) fn product<T: Element>(a: &Arc<Node>, b: &Arc<Node>, device: &Device, at: Caller) -> Result<Arc<Node>> {
     a.check()?;
     b.check()?;
@@ -106,9 +122,9 @@ pub(crate) fn product<T: Element>(a: &Arc<Node>, b: &Arc<Node>, device: &Device,
     // A vector makes it thin, so only a reduction may have an axis to lose.
     let result = match factors.piece() {
         _ if factors.is_thin() => factors.reduced::<T>(),
-        _ if factors.is_table(device) => factors.tabulated(),
+        _ if factors.is_table(device) => factors.tabulated().map(|result| factors.noting(result)),
         Some(piece) => factors.in_pieces::<T>(piece, device),
-        None => factors.called(device),
+        None => factors.called(device).map(|result| factors.noting(result)),
     }?;
     Node::reshape(&result, shape, at)
 }
@@ -131,6 +147,10 @@ impl Factors {
         };
         let merged = Factors { a, b, batch: Shape::default(), m, n, k, at };
         Ok(if merged.is_thin() || m.min(n) < LEAST_MERGED { self } else { merged })
+    }
+
+    fn noting(&self, result: Arc<Node>) -> Arc<Node> {
+        result.noted(&[&self.a, &self.b], self.at, || Operation::Matmul)
     }
 
     /// Whether it is bound by memory, or too small for a library's tiles. A reduction is then quicker, and fuses.
@@ -215,12 +235,12 @@ impl Factors {
         Node::map(add, [sum, product::<T>(&rest_a, &rest_b, device, at)?], at)
     }
 
-    fn called(self, device: &Device) -> Result<Arc<Node>> {
+    fn called(&self, device: &Device) -> Result<Arc<Node>> {
         let (ty, at) = (self.a.ty, self.at);
         let (scalar, is_complex) = parts_of(ty);
         if is_complex && accumulator(ty) != ty {
             let [a, b] = [&self.a, &self.b].map(|node| converted(node, accumulator(ty), at));
-            return converted(&Factors { a: a?, b: b?, ..self }.called(device)?, ty, at);
+            return converted(&Factors { a: a?, b: b?, ..*self }.called(device)?, ty, at);
         }
         let takes_any_strides = device.abilities().multiplies_any_strides || !scalar.is_float();
         let mut placed = [&self.a, &self.b].map(|node| {

@@ -68,6 +68,8 @@ impl Reducing<'_> {
         let found = match self.len {
             ..=MAX_NETWORK if rows >= LEAST_NETWORK_ROWS => self.by_network(between, q.is_none()),
             len if len <= MAX_SORTED_ROW || len * rows <= MAX_SORTED || rows >= 1 << 20 => self.by_sorting(between),
+            // Selection goes by bits, which have no derivative.
+            _ if self.input.is_tracked() => self.by_sorting(between),
             _ => self.by_selection(between, device),
         };
         Node::reshape(&found?, self.shape, self.at)

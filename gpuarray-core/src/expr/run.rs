@@ -7,6 +7,7 @@ use super::operand::for_arrays;
 use crate::device::{Storage, check_not_recording};
 use crate::element::{for_tuples, pack};
 use crate::error::place;
+use crate::graph::tape::{Keeping, Operation};
 use crate::graph::{Node, NodeKind, check_same_device};
 use crate::layout::Shape;
 use crate::{Buffer, Context, Device, Element, Error, Expr, GpuArray, Pending, Result, exec};
@@ -18,7 +19,7 @@ impl Node {
     pub(super) fn in_one_piece(self: &Arc<Node>) -> Option<(Arc<Storage>, usize)> {
         let known = self.remembered();
         let (array, layout) = known.as_ref().unwrap_or(self).in_memory()?;
-        layout.is_contiguous(&self.shape).then(|| Some((array.storage()?, layout.offset)))?
+        (layout.is_contiguous(&self.shape) && self.cut().is_none()).then(|| Some((array.storage()?, layout.offset)))?
     }
 }
 
@@ -43,7 +44,14 @@ impl<T: Element, const N: usize, C: Context> Expr<T, N, C> {
     /// This does not wait for the device, so a fault in a closure comes out when the result is read.
     #[track_caller]
     pub fn eval(&self) -> Result<GpuArray<T, N, C::Buffer, C>> {
-        Ok(self.as_array(self.stored()?))
+        self.eval_in(&self.context)
+    }
+
+    /// The same, for another context of the same device.
+    #[track_caller]
+    pub(crate) fn eval_in<D: Context>(&self, context: &D) -> Result<GpuArray<T, N, D::Buffer, D>> {
+        let _keeping = Keeping::begin();
+        Ok(self.as_array(context, self.stored()?))
     }
 
     /// Computes the expression and brings it to the host, in row-major order.
@@ -60,7 +68,7 @@ impl<T: Element, const N: usize, C: Context> Expr<T, N, C> {
     #[track_caller]
     pub fn read_async(&self) -> Result<Pending<Vec<T>>> {
         check_not_recording(READING, Some(Location::caller()))?;
-        self.node.check()?;
+        self.node.check().and(self.node.check_not_cut(Location::caller()))?;
         let (device, len) = (self.context.device(), self.node.shape.count());
         if device.abilities().runs_on_host && self.node.in_memory().is_none() {
             // This backend computes on the thread that asks it to.
@@ -95,8 +103,11 @@ impl<T: Element, const N: usize, C: Context> Expr<T, N, C> {
         exec::explain(self.context.device(), &self.node)
     }
 
-    fn as_array(&self, storage: Arc<Storage>) -> GpuArray<T, N, C::Buffer, C> {
-        GpuArray::from_storage(self.context.clone(), self.node.shape, storage)
+    #[track_caller]
+    fn as_array<D: Context>(&self, context: &D, storage: Arc<Storage>) -> GpuArray<T, N, D::Buffer, D> {
+        let array = GpuArray::from_storage(context.clone(), self.node.shape, storage);
+        array.node.note(&[&self.node], Location::caller(), || Operation::Same);
+        array
     }
 }
 
@@ -139,7 +150,7 @@ macro_rules! evaluable {
             }
 
             fn to_array(&self, storage: Arc<Storage>) -> Self::Array {
-                self.as_array(storage)
+                self.as_array(&self.context, storage)
             }
         }
     };
@@ -162,7 +173,7 @@ macro_rules! eval_all {
             type Arrays = ($($ty::Array,)+);
 
             fn eval_all(self) -> Result<Self::Arrays> {
-                let device = self.0.root().1;
+                let (device, _keeping) = (self.0.root().1, Keeping::begin());
                 $(check_same_device(device, self.$k.root().1, Location::caller())?;)+
                 let stored = exec::store(device, &[$(self.$k.root().0),+], Some(Location::caller()))?;
                 Ok(($(self.$k.to_array(stored[$k].clone()),)+))
@@ -175,7 +186,7 @@ for_tuples!(eval_all);
 #[track_caller]
 fn eval_each<E: Evaluable>(expressions: &[E]) -> Result<Vec<E::Array>> {
     let (Some(first), at) = (expressions.first(), Location::caller()) else { return Ok(Vec::new()) };
-    let device = first.root().1;
+    let (device, _keeping) = (first.root().1, Keeping::begin());
     expressions.iter().try_for_each(|it| check_same_device(device, it.root().1, at))?;
     let stored = exec::store(device, &expressions.iter().map(|it| it.root().0).collect::<Vec<_>>(), Some(at))?;
     Ok(expressions.iter().zip(stored).map(|(it, storage)| it.to_array(storage)).collect())

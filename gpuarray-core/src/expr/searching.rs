@@ -22,7 +22,7 @@ pub(super) fn count_below(len: Sym, is_before: impl FnOnce(Sym) -> Sym) -> Sym {
 }
 
 /// The same of the first `len` elements of `array`.
-pub(super) fn count_before(array: Handle, len: usize, is_before: impl FnOnce(Sym) -> Sym) -> Sym {
+pub(crate) fn count_before(array: Handle, len: usize, is_before: impl FnOnce(Sym) -> Sym) -> Sym {
     count_below(Sym::capture(&len, None), |k| is_before(element(array, k.into()).sym()))
 }
 

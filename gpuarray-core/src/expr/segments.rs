@@ -10,9 +10,10 @@ use num_complex::Complex;
 
 use super::recipes::{accumulator, convert, converted};
 use super::{JoinRank, Operand, Rank, check_combining, mapping, node_on};
-use crate::element::{Scalar, Type};
+use crate::element::{Scalar, Type, pack};
 use crate::error::{Caller, place};
-use crate::graph::{Node, Reduction, gather, line};
+use crate::graph::tape::Operation;
+use crate::graph::{Call, Node, Reduction, gather, line};
 use crate::ir::Binary;
 use crate::layout::Shape;
 use crate::step::{ReduceKind, Segments};
@@ -91,7 +92,8 @@ impl Segmenting<'_> {
     /// The sum of each segment, as elements of `ty`.
     pub fn sum(input: Arc<Node>, table: &Arc<Node>, sizes: Segments, ty: Type, at: Caller) -> Result<Arc<Node>> {
         let segmenting = Segmenting { input, table, sizes, combine: &|a, b| arithmetic(Binary::Add, a, b), at };
-        segmenting.reduce(&|any, total| any.select(convert(total, ty), Sym::zero(ty)))
+        let sums = segmenting.reduce(&|any, total| any.select(convert(total, ty), Sym::zero(ty)))?;
+        Ok(sums.noted(&[&segmenting.input], at, || Operation::Segments { table: table.clone(), sizes, fold: None }))
     }
 
     /// A part of the table, along the first axis of the input's rank.
@@ -152,10 +154,13 @@ impl<T: Element, const N: usize, C: Context> Expr<T, N, C> {
             let (table, sizes) = prepared(&input, &node_on(device, offsets, at)?, device, at)?;
             let op = check_combining(op.closure, device, at)?;
             let combine = &|a, b| op.call([a, b]);
-            Segmenting { input, table: &table, sizes, combine, at }.reduce(&|any, total| {
+            let results = Segmenting { input, table: &table, sizes, combine, at }.reduce(&|any, total| {
                 let init = Sym::capture(&init, None);
                 any.replace(init, || combine(init, total))
-            })
+            })?;
+            let mut inputs = smallvec::smallvec![self.node.clone()];
+            let fold = Some((Call::of(op.clone(), &mut inputs, at), pack::words(&init)));
+            Ok(results.noted(&Vec::from_iter(&inputs), at, || Operation::Segments { table, sizes, fold }))
         }))
     }
 

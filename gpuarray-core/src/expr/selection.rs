@@ -8,7 +8,7 @@ use super::sorting::{Sortable, precedes};
 use super::{Edge, JoinRank, Operand, Rank};
 use crate::device::Storage;
 use crate::error::Caller;
-use crate::graph::Node;
+use crate::graph::{Node, gather};
 use crate::layout::Shape;
 use crate::trace::{Closure, Func};
 use crate::{Context, Element, Expr, GpuArray, Number, Result, exec};
@@ -26,6 +26,11 @@ fn compact<T: Element, C: Context>(
     let as_vector = |storage, len| GpuArray::from_storage(context.clone(), Shape::of(&[len]), Arc::new(storage));
     if room == 0 {
         return Ok(as_vector(Storage::new(device, T::TYPE, 0)?, 0));
+    }
+    if values.is_tracked() {
+        let places = compact::<usize, C>(context, Node::flat_index(values.shape), keep, at)?;
+        let all = Node::reshape(&values, Shape::of(&[room]), at)?;
+        return Expr::new(context.clone(), gather(&all, 0, places.node.clone(), at)).eval();
     }
     let [kept, count] = exec::compact(device, &Node::compact(values, keep, at), at)?;
     let len = count.read_vec::<usize>(0, 1)?[0];

@@ -5,6 +5,7 @@ use std::panic::Location;
 use super::operand::node_on;
 use super::{JoinRank, Operand, Raise, Rank};
 use crate::error::place;
+use crate::graph::tape::Cut;
 use crate::graph::{Node, Selection, Window, check_same_device};
 use crate::layout::{Axes, Shape, Walk};
 use crate::slice::{AxisRange, SliceIndices, Slices};
@@ -103,7 +104,11 @@ impl<T: Element, const N: usize, C: Context> Expr<T, N, C> {
     /// or if `U` holds a `bool`.
     #[track_caller]
     pub fn reinterpret<U: Element>(&self) -> Expr<U, N, C> {
-        self.derive(Node::reinterpret(&self.node, U::TYPE, Location::caller()))
+        let at = Location::caller();
+        if self.node.is_tracked() {
+            return self.derive(Err(Cut::Dependence.error(Some(at))));
+        }
+        self.derive(Node::reinterpret(&self.node, U::TYPE, at))
     }
 
     /// Moves each element `by` places along `axis`, and wraps around: `[1, 2, 3]` by 1 is `[3, 1, 2]`.

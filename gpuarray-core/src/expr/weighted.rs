@@ -12,6 +12,7 @@ use super::recipes::{accumulator, convert, converted};
 use super::searching::count_before;
 use crate::element::{Scalar, Type};
 use crate::error::Caller;
+use crate::graph::tape::Operation;
 use crate::graph::{Node, Reduction, gather};
 use crate::ir::Binary;
 use crate::layout::Shape;
@@ -97,6 +98,16 @@ fn fits_in_cells(len: usize, count: usize, ty: Type) -> bool {
 /// For each number under `count`, the sum of `weights` where `bins`, which are `u32` or `SKIPPED` and have their shape, equal
 /// it. The sums are of type `ty`.
 pub(crate) fn sums_by_bin(
+    [bins, weights]: [&Arc<Node>; 2],
+    count: usize,
+    ty: Type,
+    device: &Device,
+    at: Caller,
+) -> Result<Arc<Node>> {
+    Ok(exact_sums([bins, weights], count, ty, device, at)?.noted(&[weights], at, || Operation::Bins(bins.clone())))
+}
+
+fn exact_sums(
     [bins, weights]: [&Arc<Node>; 2],
     count: usize,
     ty: Type,

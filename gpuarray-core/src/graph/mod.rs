@@ -8,6 +8,7 @@ mod recycling;
 mod reinterpret;
 mod sequences;
 mod strided;
+pub(crate) mod tape;
 
 use std::sync::{Arc, Mutex};
 
@@ -17,6 +18,7 @@ pub(crate) use nan::add_nan_check;
 pub(crate) use picks::{Selection, Window};
 pub(crate) use strided::Placed;
 
+use self::tape::Tapes;
 use crate::device::Device;
 use crate::element::{Element, Type, Words, check_element, pack};
 use crate::error::{Caller, place};
@@ -38,6 +40,7 @@ pub struct Node {
     pub(crate) at: Option<Caller>,
     /// The longest chain of nodes below it.
     pub(crate) depth: u32,
+    tapes: Tapes,
 }
 
 /// The operands of a map or a `select` are broadcast to the node's shape.
@@ -55,6 +58,8 @@ pub(crate) enum NodeKind {
     Select,
     /// The same elements, in dense memory of their own if they are stored.
     Copy,
+    /// A copy that gradients do not pass through.
+    Detached,
     Reshape,
     /// A strided view of what is not an array, with a walk for each of the operand's axes.
     View(Box<Axes<Walk>>),
@@ -92,6 +97,7 @@ pub(crate) enum NodeKind {
 }
 
 /// A traced function and the values that it captured.
+#[derive(Clone)]
 pub(crate) struct Call {
     pub function: Interned,
     pub captures: Words,
@@ -100,7 +106,7 @@ pub(crate) struct Call {
 impl Call {
     /// Adds the arrays that a closure indexes to `operands`, and gives the rest of it.
     #[inline]
-    fn of(mut closure: Closure, operands: &mut Operands, at: Caller) -> Call {
+    pub fn of(mut closure: Closure, operands: &mut Operands, at: Caller) -> Call {
         add_nan_check(&mut closure.function, &mut closure.captures, at);
         for array in closure.arrays {
             operands.push(array.node.downcast().expect("only nodes are captured"));
@@ -135,12 +141,13 @@ impl Node {
     #[inline(always)]
     pub(crate) fn new(shape: Shape, ty: Type, kind: NodeKind, operands: Operands, at: Option<Caller>) -> Arc<Node> {
         let depth = operands.iter().map(|operand| operand.depth.saturating_add(1)).max().unwrap_or(0);
-        Node { shape, ty, kind, operands, at, depth }.shared()
+        let tapes = Tapes::of(ty, &kind, &operands);
+        Node { shape, ty, kind, operands, at, depth, tapes }.shared()
     }
 
     #[inline]
     fn leaf(shape: Shape, ty: Type, kind: NodeKind) -> Arc<Node> {
-        Node { shape, ty, kind, operands: Operands::new(), at: None, depth: 0 }.shared()
+        Node { shape, ty, kind, operands: Operands::new(), at: None, depth: 0, tapes: Tapes::default() }.shared()
     }
 
     /// A node that gives the elements of `operand`, in some arrangement.
@@ -234,8 +241,9 @@ impl Node {
             left.depth.max(right.depth).saturating_add(1),
         );
         check_element(ty, at)?;
-        Ok(Node { shape, ty, kind: NodeKind::Map(call), operands: Operands::from_buf(operands), at: Some(at), depth }
-            .shared())
+        let kind = NodeKind::Map(call);
+        let tapes = Tapes::of(ty, &kind, &operands);
+        Ok(Node { shape, ty, kind, operands: Operands::from_buf(operands), at: Some(at), depth, tapes }.shared())
     }
 
     /// `closure` applied to each index of `shape`, which it takes as one `u64` for each axis.
@@ -293,18 +301,18 @@ impl Node {
         use NodeKind::*;
         match node.kind {
             Array(_) | Uniform(_) | Remembered(_) | Failed(_) => node,
-            _ => {
-                let (shape, ty, depth) = (Shape::default(), node.ty, node.depth.saturating_add(1));
-                Arc::new(Node {
-                    shape,
-                    ty,
-                    kind: Remembered(Mutex::new(node)),
-                    operands: Operands::new(),
-                    at: None,
-                    depth,
-                })
-            }
+            _ => Node::replaceable(node),
         }
+    }
+
+    /// A node whose result can take its place, unless that would lose a gradient's dependence.
+    fn replaceable(node: Arc<Node>) -> Arc<Node> {
+        if node.is_tracked() {
+            return node;
+        }
+        let (shape, ty, depth) = (node.shape, node.ty, node.depth.saturating_add(1));
+        let kind = NodeKind::Remembered(Mutex::new(node));
+        Arc::new(Node { shape, ty, kind, operands: Operands::new(), at: None, depth, tapes: Tapes::default() })
     }
 
     /// What the node now stands for, if it remembers. Another thread may change that.

@@ -3,9 +3,9 @@
 //! What a write replaces cannot be patched into such a slice, as it is into a strided view, since the host does not know where
 //! the slice lies. So an array keeps track of those that are alive, and they are stored before a part of it is written.
 
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
-use super::{Contents, Node, NodeKind, Operands, gather, line};
+use super::{Contents, Node, gather, line};
 use crate::Result;
 use crate::element::{Scalar, Type};
 use crate::error::Caller;
@@ -13,6 +13,7 @@ use crate::layout::{Axes, Shape, Walk};
 use crate::trace::{Closure, Sym, recalled};
 
 /// `len` places along an axis, from the one that a rank-0 integer gives.
+#[derive(Clone)]
 pub(crate) struct Window {
     pub axis: usize,
     pub start: Arc<Node>,
@@ -20,6 +21,7 @@ pub(crate) struct Window {
 }
 
 /// A slice of one shape: its windows, and then a strided view of those.
+#[derive(Clone)]
 pub(crate) struct Selection {
     pub shape: Shape,
     pub walks: Axes<Walk>,
@@ -42,10 +44,8 @@ impl Selection {
             0 => Node::zeros(self.shape, source.ty),
             _ => self.clamped(source, at)?,
         };
-        if let Some((array, _)) = source.in_memory() {
-            let (shape, ty, depth, kind) =
-                (part.shape, part.ty, part.depth.saturating_add(1), NodeKind::Remembered(Mutex::new(part)));
-            part = Arc::new(Node { shape, ty, kind, operands: Operands::new(), at: None, depth });
+        if let Some((array, _)) = source.in_memory().filter(|_| !part.is_tracked()) {
+            part = Node::replaceable(part);
             if let Contents::Stored { picks, .. } = &mut *array.contents() {
                 if picks.len() == picks.capacity() {
                     picks.retain(|pick| pick.strong_count() > 0);

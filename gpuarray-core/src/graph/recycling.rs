@@ -37,6 +37,7 @@ impl Node {
                 operands: Operands::new(),
                 at: None,
                 depth: 0,
+                tapes: Default::default(),
             };
             let _ = SPARE.try_with(|spare| {
                 let mut spare = spare.borrow_mut();

@@ -75,6 +75,11 @@ impl Builder {
         self.definitions[value.0 as usize] = Some(op);
     }
 
+    /// Keeps later operations from being folded with the one that defines `value`.
+    pub fn hide(&mut self, value: Value) {
+        self.definitions[value.0 as usize] = None;
+    }
+
     /// The bits of a value that is a constant.
     pub fn bits(&self, value: Value) -> Option<u64> {
         if let Op::Const(bits) = self.definition(value)? { Some(*bits) } else { None }

@@ -5,6 +5,7 @@
 //! [`Stmt::Check`] and hands the operation a harmless operand, so straight-line code has no branches
 //! and a GPU can keep all its loads in flight.
 
+mod activity;
 mod builder;
 mod divergence;
 mod faults;
@@ -27,6 +28,7 @@ use std::sync::{LazyLock, Mutex};
 
 use rustc_hash::FxHashSet;
 
+pub(crate) use activity::{Activity, DERIVATIVE_RULE};
 pub(crate) use builder::{Builder, Opening};
 pub(crate) use faults::with_fault;
 pub(crate) use lockstep::keep_in_step;

@@ -4,7 +4,7 @@ use super::{Binary, Builder, Compare, Function, Op, Place, Root, Stmt, Unary, Va
 use crate::element::{Scalar, Type};
 
 pub(crate) fn has_floats(ty: Type) -> bool {
-    ty.leaves().iter().any(|leaf| leaf.scalar.is_float())
+    [Scalar::F16, Scalar::BF16, Scalar::F32, Scalar::F64].into_iter().any(|scalar| ty.contains(scalar))
 }
 
 impl Builder {

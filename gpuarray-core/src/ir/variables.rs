@@ -2,7 +2,7 @@
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::{Builder, Function, Op, Part, Place, Root, Stmt, Value, Var, for_each_statement};
+use super::{Builder, Function, Op, Part, Place, Root, Stmt, Value, Var, each_statement, for_each_statement};
 use crate::element::Type;
 
 /// The most scalars that a variable is split into.
@@ -22,6 +22,35 @@ impl Function {
         });
         roots
     }
+
+    /// The function without the variables, parameters and arrays that nothing needs, and which of the last two are left.
+    pub(crate) fn trimmed(&self) -> (Function, Vec<usize>) {
+        let (mut function, params) = (self.clone(), self.params.len());
+        drop_unread(&mut function, &self.results);
+        super::prune::prune(&mut function);
+        let mut kept = Vec::new();
+        each_operand(&mut function.body, params, &mut |number, first| kept.push(first + *number as usize));
+        kept.sort_unstable();
+        kept.dedup();
+        let before = |operand: usize| kept.partition_point(|&it| it < operand);
+        let renumber =
+            &mut |number: &mut u32, first| *number = (before(first + *number as usize) - before(first)) as u32;
+        each_operand(&mut function.body, params, renumber);
+        function.params = kept[..before(params)].iter().map(|&k| self.params[k]).collect();
+        function.arrays = kept[before(params)..].iter().map(|&k| self.arrays[k - params]).collect();
+        (function, kept)
+    }
+}
+
+/// Visits the number of each parameter and array that is used, with the place of the first of its kind among the operands.
+fn each_operand(block: &mut [Stmt], params: usize, each: &mut impl FnMut(&mut u32, usize)) {
+    each_statement(block, &mut |stmt| match stmt {
+        Stmt::Let(_, Op::Param(number)) => each(number, 0),
+        Stmt::Let(_, Op::Load(Place { root: Root::Element { array, .. }, .. }) | Op::Atomic { array, .. }) => {
+            each(array, params)
+        }
+        _ => {}
+    });
 }
 
 /// The function with a variable for each scalar of its small structs and arrays, if it has any that are never indexed.

@@ -38,7 +38,11 @@ impl Binder<'_> {
     fn read<T: Element, const N: usize, C: Context>(&mut self, expr: &Expr<T, N, C>, as_it_lies: bool) -> Result<()> {
         expr.node.check()?;
         check_same_device(self.device, expr.context.device(), self.at)?;
-        let storage = if as_it_lies { exec::memory_of(self.device, &expr.node)? } else { expr.stored()? };
+        let storage = if as_it_lies {
+            exec::memory_of(self.device, &expr.node, self.at)?
+        } else {
+            exec::store_one(self.device, &expr.node, Some(self.at))?
+        };
         storage.check_readable()?;
         self.buffer(storage, false);
         Ok(())

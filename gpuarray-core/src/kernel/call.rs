@@ -150,7 +150,8 @@ impl<'a> KernelCall<'a> {
             }
         }
         let memory = |array: &CapturedArray| {
-            exec::memory_of(device, &array.node.clone().downcast::<Node>().expect("only nodes are captured")).map(Some)
+            exec::memory_of(device, &array.node.clone().downcast::<Node>().expect("only nodes are captured"), at)
+                .map(Some)
         };
         let mut buffers = closure.arrays.iter().map(memory).collect::<Result<Few<_>>>()?;
         let log = exec::log_for(device, &mut kernel, &mut buffers, at)?;

@@ -9,6 +9,7 @@ use super::number::Num;
 use super::small::{self, MAX_ELIMINATED};
 use crate::Result;
 use crate::element::Scalar;
+use crate::graph::tape::Operation;
 use crate::ir::Math;
 use crate::step::Factor;
 
@@ -61,7 +62,13 @@ fn unless_singular<'a>(x: &Matrices<'a>, pivots: &Matrices<'a>) -> Result<Matric
     x.checked(&pivots.all(ALONG, |pivot| !pivot.is_zero())?, Failure::Singular)
 }
 
-pub fn solve<'a>(a: &Matrices<'a>, b: &Matrices<'a>) -> Result<Matrices<'a>> {
+/// With a triangle, which is the lower if it is `true`, only that is read.
+pub fn solve<'a>(a: &Matrices<'a>, b: &Matrices<'a>, triangle: Option<bool>) -> Result<Matrices<'a>> {
+    let x = triangle.map_or_else(|| solve_whole(a, b), |is_lower| solve_triangular(a, b, is_lower))?;
+    Ok(x.noted(&[a, b], Operation::Solve(triangle)))
+}
+
+fn solve_whole<'a>(a: &Matrices<'a>, b: &Matrices<'a>) -> Result<Matrices<'a>> {
     let [_, n, sides] = b.shape();
     if n.max(sides) <= MAX_ELIMINATED {
         return small::solve(a, b);
@@ -78,7 +85,7 @@ pub fn solve<'a>(a: &Matrices<'a>, b: &Matrices<'a>) -> Result<Matrices<'a>> {
     unless_singular(&substitute(&factors, &halfway, [false; 2])?, &factors.diagonal())
 }
 
-pub fn solve_triangular<'a>(a: &Matrices<'a>, b: &Matrices<'a>, is_lower: bool) -> Result<Matrices<'a>> {
+fn solve_triangular<'a>(a: &Matrices<'a>, b: &Matrices<'a>, is_lower: bool) -> Result<Matrices<'a>> {
     if b.shape()[1].max(b.shape()[2]) <= MAX_ELIMINATED {
         return small::solve_triangular(a, b, is_lower);
     }
@@ -115,6 +122,10 @@ fn lower_factor<'a>(a: &Matrices<'a>) -> Result<Matrices<'a>> {
 }
 
 pub fn cholesky<'a>(a: &Matrices<'a>) -> Result<Matrices<'a>> {
+    Ok(checked_factor(a)?.noted(&[a], Operation::Cholesky))
+}
+
+fn checked_factor<'a>(a: &Matrices<'a>) -> Result<Matrices<'a>> {
     if a.shape()[1] <= MAX_ELIMINATED {
         return small::cholesky(a);
     }

@@ -3,14 +3,13 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use num_complex::Complex;
-
 use super::failure::{Failure, Place};
 use super::number::{Num, exponent_of};
 use crate::element::{Scalar, Type};
 use crate::error::Caller;
 use crate::expr::mapping;
-use crate::expr::matmul::product;
+use crate::expr::matmul::float_product;
+use crate::graph::tape::Operation;
 use crate::graph::{Node, NodeKind, Reduction, gather, line};
 use crate::ir::Binary;
 use crate::layout::{Shape, Walk};
@@ -33,6 +32,12 @@ pub struct Matrices<'a> {
 impl<'a> Matrices<'a> {
     pub fn with(&self, node: Arc<Node>) -> Self {
         Matrices { node, ..*self }
+    }
+
+    /// The same, with a note for gradients of the operation that made it.
+    pub fn noted(self, inputs: &[&Self], operation: Operation) -> Self {
+        let inputs: crate::Few<_> = inputs.iter().map(|input| &input.node).collect();
+        Matrices { node: self.node.noted(&inputs, self.at, || operation), ..self }
     }
 
     pub fn shape(&self) -> [usize; 3] {
@@ -142,13 +147,7 @@ impl<'a> Matrices<'a> {
     }
 
     pub fn times(&self, other: &Self) -> Result<Self> {
-        let multiply = match parts_of(self.ty()) {
-            (Scalar::F32, false) => product::<f32>,
-            (Scalar::F32, true) => product::<Complex<f32>>,
-            (_, false) => product::<f64>,
-            (_, true) => product::<Complex<f64>>,
-        };
-        Ok(self.with(multiply(&self.node, &other.node, self.device, self.at)?))
+        Ok(self.with(float_product(&self.node, &other.node, self.device, self.at)?))
     }
 
     /// `self - a * b`.

@@ -122,7 +122,7 @@ fn inverse_factors<'a>(a: &Matrices<'a>) -> Results<'a, 2> {
 }
 
 fn inverse<'a>(a: &Matrices<'a>) -> Result<Matrices<'a>> {
-    elimination::solve(a, &a.identity([a.shape()[1]; 2])?)
+    elimination::solve(a, &a.identity([a.shape()[1]; 2])?, None)
 }
 
 fn power<'a>(a: &Matrices<'a>, exponent: u32) -> Result<Matrices<'a>> {
@@ -178,7 +178,7 @@ impl<T: Factorable, const N: usize, C: Context> Expr<T, N, C> {
         Rank<N>: Matmul<M, Out = Rank<R>>,
     {
         let b = node_on(self.device(), b, Location::caller());
-        self.derive(self.squares("solve").and_then(|a| a.solved(b?, "solve", elimination::solve)))
+        self.derive(self.squares("solve").and_then(|a| a.solved(b?, "solve", |a, b| elimination::solve(a, b, None))))
     }
 
     /// As [`solve`](Expr::solve), for one triangle of each matrix. The other is not read. A zero on the diagonal is a fault.
@@ -191,7 +191,7 @@ impl<T: Factorable, const N: usize, C: Context> Expr<T, N, C> {
         let (name, b) = ("solve_triangular", node_on(self.device(), b, Location::caller()));
         let is_lower = triangle == Triangle::Lower;
         self.derive(
-            self.squares(name).and_then(|a| a.solved(b?, name, |a, b| elimination::solve_triangular(a, b, is_lower))),
+            self.squares(name).and_then(|a| a.solved(b?, name, |a, b| elimination::solve(a, b, Some(is_lower)))),
         )
     }
 

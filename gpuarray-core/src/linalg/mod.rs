@@ -21,6 +21,8 @@ mod spectra;
 
 use num_complex::Complex;
 
+pub(crate) use self::elimination::solve;
+pub(crate) use self::matrices::Matrices;
 use crate::Inexact;
 
 /// The elements of matrices that can be factored: `f32`, `f64`, and complex numbers of them. Sealed.

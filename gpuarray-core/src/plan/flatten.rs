@@ -32,6 +32,8 @@ pub(crate) struct Statement {
     pub remembered: Vec<Weak<Node>>,
     /// Arrays that have been written since they were taken, and must be restored before this can run.
     pub overwritten: Vec<Arc<Node>>,
+    /// Why it may not run while a gradient is being taken.
+    pub cut: Option<graph::tape::Cut>,
     tables: Tables,
 }
 
@@ -64,7 +66,7 @@ fn address<T>(shared: &Arc<T>) -> usize {
 impl Statement {
     /// Empties it, and keeps its allocations.
     pub fn clear(&mut self) {
-        let Statement { outline, dimensions, arguments, buffers, remembered, overwritten, tables } = self;
+        let Statement { outline, dimensions, arguments, buffers, remembered, overwritten, tables, cut } = self;
         macro_rules! clear {
             ($($list:expr),*) => { $($list.clear();)* };
         }
@@ -80,12 +82,13 @@ impl Statement {
             tables.bounds,
             tables.rounded
         );
-        outline.goal = Goal::Store;
+        (outline.goal, *cut) = (Goal::Store, None);
     }
 
     /// Adds a node, which has not failed, as a root.
     #[inline]
     pub fn add_root(&mut self, root: &Arc<Node>, destination: Option<&Arc<Storage>>) {
+        self.cut = self.cut.or_else(|| root.cut());
         if root.depth > SHALLOW {
             self.visit_deep_nodes(root);
         }
@@ -376,7 +379,7 @@ impl Statement {
             NodeKind::Map(call) => Op::Map(self.call(call)),
             NodeKind::Position(layout) => Op::Position(self.strides(shape, layout)),
             NodeKind::Select => Op::Select,
-            NodeKind::Copy => Op::Copy,
+            NodeKind::Copy | NodeKind::Detached => Op::Copy,
             NodeKind::Reshape => Op::Reshape,
             NodeKind::View(walks) => {
                 let first_walk = self.outline.walks.len();

@@ -48,7 +48,7 @@ impl Closure {
     }
 
     /// `body` is called once.
-    fn trace_erased(params: &[Type], at: Caller, body: &mut dyn FnMut(&[Sym]) -> Option<Sym>) -> Result<Closure> {
+    pub fn trace_erased(params: &[Type], at: Caller, body: &mut dyn FnMut(&[Sym]) -> Option<Sym>) -> Result<Closure> {
         tracer::record(params, at, &mut |args| body(args).into_iter().collect()).map(|(closure, _)| closure)
     }
 

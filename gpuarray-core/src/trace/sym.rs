@@ -2,11 +2,12 @@
 
 use std::ops;
 
+use super::methods::{DIFFERENTIATED, Method};
 use super::proofs::Proof;
 use super::tracer::with;
 use crate::device::site::Cause;
 use crate::element::{Kind, Scalar, Type, float_bits, odd_f32};
-use crate::ir::{Binary, Compare, Math, Op, Unary, Value};
+use crate::ir::{Binary, Compare, DERIVATIVE_RULE, Math, Op, Unary, Value};
 
 /// A value of the function being recorded. Its operators check nothing: they have the IR's
 /// preconditions. Halves compute in `f32` and round after each operation.
@@ -81,6 +82,15 @@ impl Sym {
         std::array::from_fn(|k| self.part(k))
     }
 
+    /// This value, which gradients take to be `method` of `arguments`, however it was computed.
+    pub fn standing_for(self, method: Method, arguments: &[Sym]) -> Sym {
+        let number = DIFFERENTIATED.iter().position(|&known| known == method).expect("the method has a rule");
+        let parts = [&[self], arguments, &[Sym::bits(Scalar::U64, DERIVATIVE_RULE + number as u64)]].concat();
+        let marked = Sym::make(Type::tuple(&Vec::from_iter(parts.iter().map(|part| part.ty()))), parts);
+        with(|tracer| tracer.builder.hide(marked.0));
+        marked.part(0)
+    }
+
     /// Rust's `as`.
     pub fn cast(self, to: Scalar) -> Sym {
         let from = self.scalar();
@@ -102,7 +112,8 @@ impl Sym {
         let (back, bits) = (nearest.cast(self.scalar()), nearest.unsigned());
         let (is_above, is_below) = (back.gt(self), back.lt(self));
         let is_further = nearest.lt(0).select(is_below, is_above & nearest.ne(0));
-        ((bits - is_further.cast(Scalar::U32)) | (is_above | is_below).cast(Scalar::U32)).bitcast(Scalar::F32)
+        let odd = (bits - is_further.cast(Scalar::U32)) | (is_above | is_below).cast(Scalar::U32);
+        odd.bitcast(Scalar::F32).standing_for(Method::cast, &[nearest])
     }
 
     pub fn bitcast(self, to: Scalar) -> Sym {

@@ -74,6 +74,20 @@ pub(super) fn with<R>(action: impl FnOnce(&mut Tracer) -> R) -> R {
     OPEN.with_borrow_mut(|open| action(open.as_mut().expect("a closure is being traced")))
 }
 
+/// Lets a transformation of IR write to the function that is being recorded.
+pub(crate) fn build<R>(action: impl FnOnce(&mut Builder) -> R) -> R {
+    with(|tracer| action(&mut tracer.builder))
+}
+
+/// Gives a new recording captures and arrays of these types, for code that is copied into it. The caller supplies their values.
+pub(crate) fn declare(captures: &[Type], arrays: &[Type]) {
+    with(|tracer| {
+        tracer.add_captures(captures, &vec![[0; 8]; captures.iter().map(|ty| ty.words()).sum()]);
+        tracer.arrays.extend(arrays.iter().map(|_| Array::Inlined));
+        tracer.builder.function.arrays.extend(arrays);
+    });
+}
+
 /// Fails the recording, unless it has failed already.
 pub(crate) fn fail_with(error: Error) {
     with(|tracer| tracer.fail_with(error));

@@ -13,6 +13,7 @@ mod patterns;
 mod places;
 mod program;
 mod ranges;
+mod smooth;
 mod statements;
 mod sums;
 mod types;
@@ -27,6 +28,8 @@ use program::Program;
 
 /// How many programs share a kernel, since a device's compiler is slow to start.
 const GROUP: usize = 4;
+/// One seed in so many also gives a function to differentiate.
+const SMOOTH_EVERY: usize = 4;
 
 fn setting(name: &str, default: u64) -> u64 {
     println!("cargo::rerun-if-env-changed={name}");
@@ -61,7 +64,16 @@ fn main() {
     let seeds: Vec<u64> = (first..first + count).collect();
     let groups: String = seeds.chunks(GROUP).map(group).collect();
     let names: String = seeds.chunks(GROUP).map(|seeds| format!("group_{},", seeds[0])).collect();
-    let source = format!("{groups}pub const GROUPS: &[fn(&Device, Row) -> Group] = &[{names}];\n");
+    let smooth = seeds.iter().step_by(SMOOTH_EVERY).map(|&seed| (seed, smooth::draw(seed)));
+    let entry = |(seed, source)| {
+        format!(
+            "({seed}, {source:?}, |p, small, large| {{ {source} broadcast!(|p| smooth{seed}(p, small, large), p) }}),\n"
+        )
+    };
+    let source = format!(
+        "{groups}pub const GROUPS: &[fn(&Device, Row) -> Group] = &[{names}];\npub const SMOOTH: &[(u64, &str, Smooth)] = &[{}];\n",
+        smooth.map(entry).collect::<String>()
+    );
     let folder = env::var_os("OUT_DIR").expect("cargo sets OUT_DIR");
     fs::write(Path::new(&folder).join("programs.rs"), source).expect("OUT_DIR can be written");
 }

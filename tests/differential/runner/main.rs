@@ -3,6 +3,7 @@
 //! `GPUARRAY_TEST_REQUIRE=opencl` makes its absence a failure instead, and `GPUARRAY_DEVICE` names the only one to run.
 
 mod compare;
+mod gradients;
 mod inputs;
 // A short run may leave some of it out.
 #[allow(dead_code)]
@@ -16,6 +17,7 @@ mod generated {
     use num_traits::Float as _;
 
     use crate::compare::Group;
+    use crate::gradients::Smooth;
     use crate::inputs::{Row, Wrapped};
     use crate::library::*;
 
@@ -73,6 +75,15 @@ fn check_all(dev: &Device) -> Result<(), Failed> {
     }
 }
 
+fn check_gradients(dev: &Device) -> Result<(), Failed> {
+    for &(seed, source, smooth) in generated::SMOOTH {
+        let difference = gradients::compare(dev, seed, smooth).unwrap_or_else(|error| Some(error.to_string()));
+        difference
+            .map_or(Ok(()), |it| Err(format!("GPUARRAY_TEST_SEED={seed} GPUARRAY_TEST_PROGRAMS=1: {it}\n{source}")))?;
+    }
+    Ok(())
+}
+
 fn main() {
     // These kernels are never wanted again, and PoCL would take twice as long to give an image of each.
     // SAFETY: there is no other thread yet.
@@ -80,7 +91,7 @@ fn main() {
     oracle::install();
     let (chosen, required) = (env::var("GPUARRAY_DEVICE").ok(), env::var("GPUARRAY_TEST_REQUIRE").unwrap_or_default());
     let names = chosen.as_deref().map_or(vec!["cpu", "interpreted", "native", "opencl", "cuda"], |name| vec![name]);
-    let trials = names.into_iter().map(|name| {
+    let trials = names.into_iter().flat_map(|name| {
         let device = match name {
             "interpreted" => Ok(Device::new(Cpu::with_engine(Engine::Interpreter))),
             "native" => Ok(Device::new(Cpu::with_engine(Engine::Native))),
@@ -92,7 +103,10 @@ fn main() {
             eprintln!("skipped {name}: {reason}");
         }
         let ignored = skipped.is_some();
-        Trial::test(format!("{name}_computes_what_rust_does"), move || check_all(&device?)).with_ignored_flag(ignored)
+        let again = device.clone();
+        let values = Trial::test(format!("{name}_computes_what_rust_does"), move || check_all(&device?));
+        let gradients = Trial::test(format!("{name}_has_the_right_gradients"), move || check_gradients(&again?));
+        [values, gradients].map(|trial| trial.with_ignored_flag(ignored))
     });
     libtest_mimic::run(&Arguments::from_args(), trials.collect()).exit();
 }

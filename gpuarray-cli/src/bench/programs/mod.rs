@@ -2,6 +2,7 @@
 
 mod data;
 mod factors;
+mod gradients;
 mod images;
 mod large;
 mod small;
@@ -13,7 +14,7 @@ use self::small::Looping;
 use super::inputs::{differs, input, noise};
 use super::{Bench, Row};
 
-pub const ALL: [(&str, Row); 28] = [
+pub const ALL: [(&str, Row); 32] = [
     ("heat", |bench| small::heat(bench, Looping::Plain)),
     ("heat_iterate", |bench| small::heat(bench, Looping::Recorded)),
     ("shallow_water", |bench| small::shallow_water(bench, Looping::Plain)),
@@ -42,6 +43,10 @@ pub const ALL: [(&str, Row); 28] = [
     ("solve_4x4", |bench| factors::solve(bench, bench.n >> 8, 4)),
     ("solve_32x32", |bench| factors::solve(bench, bench.n >> 14, 32)),
     ("eigh_3x3", |bench| factors::eigh(bench, bench.n >> 14, 3)),
+    ("rosenbrock_gradient", gradients::rosenbrock),
+    ("pair_forces", gradients::pair_forces),
+    ("curve_fit", gradients::curve_fit),
+    ("classifier", gradients::classifier),
 ];
 
 fn field<T: Float, const N: usize>(bench: &Bench, seed: u64, shape: [usize; N]) -> Result<GpuArray<T, N>> {

@@ -109,7 +109,7 @@ pub(super) fn method(method: M, args: &[Sym], result: Type) -> Option<Sym> {
     let through =
         |function: &dyn Fn(Parts) -> Parts| make(function(z.map(Sym::widen)).map(|part| part.cast(re.scalar())));
     let is_nan = || re.is_nan() | im.is_nan();
-    Some(match method {
+    let value = match method {
         M::conj => make([re, -im]),
         M::norm => norm(z),
         M::norm_sqr => norm_sqr(z),
@@ -150,5 +150,6 @@ pub(super) fn method(method: M, args: &[Sym], result: Type) -> Option<Sym> {
         M::acosh => through(&acosh),
         M::atanh => through(&atanh),
         _ => return None,
-    })
+    };
+    Some(if super::DIFFERENTIATED.contains(&method) { value.standing_for(method, args) } else { value })
 }

@@ -21,11 +21,11 @@ pub(crate) fn split(x: Sym) -> [Sym; 2] {
     let (scalar, magnitude) = (x.scalar(), x.math(Math::Abs));
     let (fraction, bias) = format(scalar);
     let is_denormal = magnitude.lt(2f64.powi(1 - bias));
-    let bits = is_denormal.select(x * 2f64.powi(64), x).unsigned();
-    let field = (2 * bias as u64 + 1) << fraction;
-    let exponent = ((bits & field) >> fraction).cast(Scalar::I32);
-    let exponent = is_denormal.select(exponent - f64::from(bias + 64), exponent - f64::from(bias));
-    let significand = ((bits & !field) | ((bias as u64) << fraction)).bitcast(scalar);
+    let normal = is_denormal.select(x * 2f64.powi(64), x);
+    let exponent = (normal.unsigned() >> fraction & (2 * bias as u64 + 1)).cast(Scalar::I32) - f64::from(bias);
+    // Unlike a change of bits, a product has a derivative. Half of this factor might not be a normal number.
+    let significand = normal * power_of_two(exponent.like(1.0) - exponent, scalar) * 0.5;
+    let exponent = is_denormal.select(exponent - 64, exponent);
     let is_ordinary = magnitude.gt(0) & magnitude.lt(f64::INFINITY);
     [is_ordinary.select(significand, x), is_ordinary.select(exponent, 0)]
 }

@@ -86,3 +86,9 @@ pub(crate) fn apply(method: Method, args: &[Sym], result: Type) -> Sym {
     let args = Vec::from_iter(args.iter().map(|&arg| Handle::from(arg)));
     Invocation { method, args: &args, result: Some(result), callee: None }.traced(numbers::trace).sym()
 }
+
+/// The methods that gradients know by name: a conversion that rounds by its bits, and the functions of complex numbers.
+pub(crate) const DIFFERENTIATED: [Method; 18] = {
+    use Method::*;
+    [cast, powf, powc, exp, ln, sqrt, sinh, cosh, tanh, sin, cos, tan, asin, acos, atan, asinh, acosh, atanh]
+};

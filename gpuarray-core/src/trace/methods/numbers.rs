@@ -14,7 +14,7 @@ pub fn trace(call: Invocation) -> Option<Handle> {
         // `half`'s own conversions round twice, unlike `Number::from_f64`.
         x if call.callee == Some(function_id(&f16::from_f64)) => x.cast(Scalar::F32).cast(Scalar::F16),
         x if call.callee == Some(function_id(&bf16::from_f64)) => {
-            (x.unsigned() & (u64::MAX << 32)).bitcast(Scalar::F64).cast(Scalar::BF16)
+            (x.unsigned() & (u64::MAX << 32)).bitcast(Scalar::F64).standing_for(M::cast, &[x]).cast(Scalar::BF16)
         }
         x => conversion(call.method, x, result).or_else(|| by_receiver(call.method, &args, result))?,
     };

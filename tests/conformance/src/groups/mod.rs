@@ -52,6 +52,7 @@ mod function_values;
 mod fusion;
 mod gathers;
 mod generics;
+mod gradients;
 mod graphs;
 mod growth;
 mod huge;
@@ -155,6 +156,7 @@ pub fn all() -> Vec<crate::Case> {
         matmul::cases,
         sparse::cases,
         linalg::cases,
+        gradients::cases,
         fourier::cases,
         huge::cases,
         generics::cases,
