@@ -17,8 +17,8 @@ fn trials(backend: &'static str, device: Result<Device, String>, takes: fn(&Case
         absent => return vec![trial(format!("{backend}::all_cases"), move || _ = need(backend, absent))],
     };
     let (which, of) = if ["cpu", "replayed"].contains(&backend) { (1, 1) } else { sample() };
-    let mut cases: Vec<_> =
-        gpuarray_conformance::cases("").into_iter().filter(takes).skip(which - 1).step_by(of).collect();
+    let cases = gpuarray_conformance::cases("").into_iter().filter(|case| takes(case) && !is_spared(backend, case));
+    let mut cases: Vec<_> = cases.skip(which - 1).step_by(of).collect();
     // Those that must have the device to themselves hold up the others least at the end.
     cases.sort_by_key(|case| case.runs_alone());
     let each = cases.into_iter().map(|case| {
@@ -53,6 +53,13 @@ fn main() {
             .map_or_else(|_| Vec::new(), |device| trials("cuda_source", Ok(device), is_planned_for_gpus)),
     ];
     run(real.into_iter().chain(imitated))
+}
+
+/// Whether a sample leaves a case out for its time. Of the accuracy of factorisations, it takes one type on each of two backends.
+fn is_spared(backend: &str, case: &Case) -> bool {
+    let is_kept =
+        [("cpu", "<f64>"), ("replayed", "<C32>")].iter().any(|it| it.0 == backend && case.name().ends_with(it.1));
+    sample().1 > 1 && case.name().starts_with("linalg::accuracy") && !is_kept
 }
 
 /// Whether a case's work is planned in another way for a GPU.

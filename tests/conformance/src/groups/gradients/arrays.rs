@@ -56,12 +56,20 @@ fn math_functions(dev: &Device) -> Check {
                 [x.sqrt(), x.cbrt(), x.recip(), x.exp(), x.exp2(), x.exp_m1(), x.ln()],
                 [x.log2(), x.log10(), x.ln_1p(), x.sin(), x.cos(), x.tan(), x.asin()],
                 [x.acos(), x.atan(), x.sinh(), x.cosh(), x.tanh(), x.asinh(), (x + 1.0).acosh()],
-                [x.atanh(), erf(x), erfc(x), (x - 0.5).abs(), (x * 3.0).fract(), x.powi(-3), gpuarray::math::rsqrt(x)],
+                [
+                    x.atanh(),
+                    erf(x),
+                    erfc(x),
+                    (x - 0.5).abs(),
+                    (x * 3.0).fract(),
+                    (x + 1.0).powi(-3),
+                    gpuarray::math::rsqrt(x),
+                ],
             ]
         }));
         Ok(from_fn!(dev, [6, 4, 7], |[k, i, j]| all[k][i][j]).flatten())
     })?;
-    twice(dev, &x, &|x| joined![broadcast!(|x| 0.1 * (gamma(x * 4.0 - 2.2) + ln_gamma(x * 20.0)), x)])?;
+    twice(dev, &x, &|x| joined![broadcast!(|x| 0.1 * (gamma(x * 7.5 - 3.6) + ln_gamma(x * 20.0)), x)])?;
     twice(dev, &x, &|x| {
         let (a, b) = (x.slice(s![..3]), x.slice(s![3..]));
         let pairs = broadcast!(|a, b| a.log(b) + a.min(b) * a.max(b) + a.mul_add(b, a).copysign(0.5 - b), &a, &b);
