@@ -58,6 +58,12 @@ fn lu<'a>(a: &Matrices<'a>) -> Result<[Matrices<'a>; 2]> {
     Ok([factors.stored(), reordered(&first_order)?.stored()])
 }
 
+/// A library's result, or NaN for each matrix of `a` that has one. cuSOLVER's LU factorisation can lose it.
+fn spoilt_by<'a>(a: &Matrices<'a>, result: &Matrices<'a>) -> Result<Matrices<'a>> {
+    let is_sound = a.all(ALONG, |x| !x.size().is_nan())?.all(DOWN, |row| row.0)?;
+    result.zip(&is_sound, |x, is_sound| x.if_else(is_sound.0, x.like(f64::NAN)))
+}
+
 fn unless_singular<'a>(x: &Matrices<'a>, pivots: &Matrices<'a>) -> Result<Matrices<'a>> {
     x.checked(&pivots.all(ALONG, |pivot| !pivot.is_zero())?, Failure::Singular)
 }
@@ -74,7 +80,7 @@ fn solve_whole<'a>(a: &Matrices<'a>, b: &Matrices<'a>) -> Result<Matrices<'a>> {
         return small::solve(a, b);
     }
     if let Some(factored) = Factored::of(Factor::Solve, a, Some(b))? {
-        return unless_singular(&factored.right(), &factored.left().diagonal());
+        return unless_singular(&spoilt_by(a, &factored.right())?, &factored.left().diagonal());
     }
     if fits(a, [n, n + sides]) && sides <= 2 * n {
         let both = kernels::solve(a, b)?;
@@ -104,7 +110,7 @@ pub fn pivots<'a>(a: &Matrices<'a>) -> Result<Matrices<'a>> {
     let Some(factored) = Factored::of(Factor::Solve, a, None)? else { return Ok(lu(a)?[0].diagonal()) };
     let rows = factored.integers();
     let stays = rows.zip(&rows.index(ALONG), |row, k| Num(row.0.cast(Scalar::U64).eq(k.0 + 1)))?;
-    factored.left().diagonal().zip(&stays, |pivot, stays| pivot.if_else(stays.0, -pivot))
+    spoilt_by(a, &factored.left().diagonal())?.zip(&stays, |pivot, stays| pivot.if_else(stays.0, -pivot))
 }
 
 /// L in the lower triangle, with anything above it.

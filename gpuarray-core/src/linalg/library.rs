@@ -48,12 +48,15 @@ impl<'a> Factored<'a> {
         self.rows(Section::Right, self.ty, self.job.m).t()
     }
 
-    /// One row for each matrix.
-    pub fn values(&self) -> Matrices<'a> {
-        self.rows(Section::Values, self.job.scalar.ty(), self.job.n)
+    /// The eigenvalues or singular values, as one row for each matrix, and the column of indices that put them in order.
+    /// cuSOLVER's are not always in order where some are nearly equal.
+    pub fn ordered_values(&self, descending: bool) -> Result<(Matrices<'a>, Matrices<'a>)> {
+        let values = self.rows(Section::Values, self.job.scalar.ty(), self.job.n).t();
+        let order = values.order(descending)?;
+        Ok((self.checked(&values.picked(&order)?.t(), Failure::Unconverged)?, order))
     }
 
-    /// The same, as `u32`s.
+    /// One row of `u32`s for each matrix.
     pub fn integers(&self) -> Matrices<'a> {
         self.rows(Section::Integers, Type::U32, 2).columns(0..1).t()
     }

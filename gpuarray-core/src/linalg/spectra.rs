@@ -72,7 +72,10 @@ pub fn eigh<'a>(lower: &Matrices<'a>, vectors: bool) -> Result<[Matrices<'a>; 2]
     }
     let [half, bounds] = normalised(&lower.lower_half()?)?;
     let [values, vectors] = match Factored::of(Factor::Eigh { vectors }, &half, None)? {
-        Some(it) => [it.checked(&it.values(), Failure::Unconverged)?, it.checked(&it.left(), Failure::Unconverged)?],
+        Some(it) => {
+            let (values, order) = it.ordered_values(false)?;
+            [values, it.checked(&it.left().t().picked(&order)?.t(), Failure::Unconverged)?]
+        }
         None => eigh_by_rotations(&half.zip(&half.adjoint()?.masked(Sym::lt)?, |x, y| x + y)?.stored())?,
     };
     Ok([values.scaled_up(&bounds)?, vectors])
@@ -111,9 +114,9 @@ pub fn svd<'a>(a: &Matrices<'a>, vectors: bool) -> Result<[Matrices<'a>; 3]> {
     let [u, values, vh] = match Factored::of(Factor::Svd { vectors }, &r, None)? {
         _ if n <= MAX_TURNED => small::svd(&r)?,
         Some(it) => {
-            let [u, values, vh] =
-                [it.left(), it.values(), it.right_vectors()?].map(|part| it.checked(&part, Failure::Unconverged));
-            [u?, values?, vh?]
+            let (values, order) = it.ordered_values(true)?;
+            let checked = |rows: Matrices<'a>| it.checked(&rows.picked(&order)?, Failure::Unconverged);
+            [checked(it.left().t())?.t(), values, checked(it.right_vectors()?)?]
         }
         None => svd_by_rotations(&r, vectors)?,
     };

@@ -142,6 +142,9 @@ fn nan_never_hangs(dev: &Device) -> Check {
         fails_here(a.cholesky().to_vec(), &["matrix 1 of the batch is not positive definite"])?;
         holds(&a.qr().1.is_finite().all_axes([1, 2]), [true, false])?;
         holds(&a.slogdet().1.is_finite(), [true, false])?;
+        if bad.is_nan() {
+            holds(&a.solve(a.slice(s![0, 0, ..])).is_finite().all_axis(1), [true, false])?;
+        }
     }
     Ok(())
 }
