@@ -28,6 +28,11 @@ impl Operator {
         Operator { program: Program::new(&fold.combine, &[], engine), shortcuts, prefixes }
     }
 
+    /// Its shortcut, if it is one reduction of single scalars that has one.
+    pub fn scalar_shortcut(&self) -> Option<Shortcut> {
+        if let Some(&[only @ Shortcut { scalars: 1, .. }]) = self.shortcuts.as_deref() { Some(only) } else { None }
+    }
+
     /// Whether a tree needs no machine for it.
     pub fn has_shortcuts(&self) -> bool {
         self.shortcuts.is_some()

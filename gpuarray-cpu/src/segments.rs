@@ -1,7 +1,7 @@
 //! Reduces segments, a tile at a time.
 //!
 //! A tile's entries are computed into columns, and each piece is folded in place as a tree. One level of all the pieces' trees
-//! goes through the operator together, so its lanes are full however short they are.
+//! goes through the operator together, so its lanes are full however short they are. A plain sum or extreme needs no lanes.
 
 use std::ops::Range;
 
@@ -99,6 +99,17 @@ impl Worker<'_> {
     /// Leaves the total of each piece in its first row.
     fn fold(&mut self, mut pieces: Vec<Range<usize>>, width: usize) -> Result<(), Fault> {
         let (program, len) = (&self.stage.combine.program, self.cells.len);
+        if let Some(shortcut) = self.stage.combine.scalar_shortcut().filter(|_| width == 1) {
+            let (size, mut total) = (program.results[0].size, [0u64]);
+            let cells = self.cells.get_mut(0..len).next().expect("there is a scalar");
+            for piece in pieces.iter().filter(|piece| piece.len() > 1) {
+                let (piece, total) =
+                    (&mut cells[piece.start * size..piece.end * size], &mut cast_slice_mut(&mut total)[..size]);
+                (shortcut.run)(&[piece], &mut [total]);
+                piece[..size].copy_from_slice(total);
+            }
+            return Ok(());
+        }
         let (left, right) = program.params.split_at(program.results.len());
         for gap in (0..).map(|level| 1 << level) {
             pieces.retain(|piece| piece.len() > gap);

@@ -147,6 +147,9 @@ fn total_in_order<T: Pod>(all: &[T], join: impl Fn(T, T) -> T + Copy) -> T {
         odd.iter().for_each(|&last| to[pairs.len()] = last);
         &to[..all.len().div_ceil(2)]
     }
+    if (1..=FEW).contains(&all.len()) {
+        return total_of_few(all, join);
+    }
     if all.len() > LEAF {
         let (left, right) = all.split_at(all.len().next_power_of_two() / 2);
         return join(total_in_order(left, join), total_in_order(right, join));
@@ -160,6 +163,25 @@ fn total_in_order<T: Pod>(all: &[T], join: impl Fn(T, T) -> T + Copy) -> T {
         }
         one[0]
     })
+}
+
+/// Up to this many scalars, clearing the room for a tree's levels would take longer than the tree.
+const FEW: usize = 64;
+
+/// The same tree, in registers.
+fn total_of_few<T: Pod>(all: &[T], join: impl Fn(T, T) -> T + Copy) -> T {
+    let four = |a, b, c, d| join(join(a, b), join(c, d));
+    match *all {
+        [a] => a,
+        [a, b] => join(a, b),
+        [a, b, c] => join(join(a, b), c),
+        [a, b, c, d] => four(a, b, c, d),
+        [a, b, c, d, e, f, g, h] => join(four(a, b, c, d), four(e, f, g, h)),
+        _ => {
+            let (left, right) = all.split_at(all.len().next_power_of_two() / 2);
+            join(total_of_few(left, join), total_of_few(right, join))
+        }
+    }
 }
 
 /// Any order is twice as fast, but alternating signs may overflow in it.
