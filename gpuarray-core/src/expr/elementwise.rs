@@ -28,9 +28,12 @@ pub(super) fn minimum(a: Sym, b: Sym) -> Sym {
 
 fn log_of_sum(a: Sym, b: Sym) -> Sym {
     let (scalar, a, b) = (a.scalar(), a.widen(), b.widen());
+    // `maximum` and `abs` have kinks at a tie, which would lose the second derivative there.
+    let is_first = a.gt(b) | a.is_nan();
+    let (high, low) = (is_first.select(a, b), is_first.select(b, a));
+    let gap = low - high;
     // Two equal infinities have no difference.
-    let gap = a.eq(b).select(a.like(0.0), (a - b).math(Math::Abs));
-    (maximum(a, b) + (-gap).math(Math::Exp).math(Math::Ln1p)).cast(scalar)
+    gap.is_nan().select(maximum(a, b), high + gap.math(Math::Exp).math(Math::Ln1p)).cast(scalar)
 }
 
 impl<T: Element, const N: usize, C: Context> Expr<T, N, C> {

@@ -6,7 +6,8 @@ use super::sorting::{Sortable, precedes};
 use super::{JoinRank, Operand, Rank, mapping, node_on};
 use crate::element::Type;
 use crate::error::place;
-use crate::ir::Binary;
+use crate::ir::{Binary, Math};
+use crate::trace::methods::Method;
 use crate::trace::{Handle, Sym, element, iterate};
 use crate::{Context, Error, Expr, Float};
 
@@ -113,8 +114,12 @@ impl<T: Float, const N: usize, C: Context> Expr<T, N, C> {
                 // Next to an infinite `y`, one end gives NaN and the other may not.
                 let slope = (y1 - y0) / (x1 - x0);
                 let [forwards, backwards] = [(x0, y0), (x1, y1)].map(|(from, y)| slope * (x - from) + y);
-                let is_level = places[0].eq(places[1]) | x.eq(x0) | y0.eq(y1);
-                x.is_nan().select(x, is_level.select(y0, forwards.is_nan().select(backwards, forwards))).cast(scalar)
+                let is_beyond = places[0].eq(places[1]);
+                let is_level = is_beyond | x.eq(x0) | y0.eq(y1);
+                let value = x.is_nan().select(x, is_level.select(y0, forwards.is_nan().select(backwards, forwards)));
+                // Where `y0` is only a shortcut, the derivatives are still those of the line.
+                let is_on_line = !is_beyond & forwards.math(Math::Abs).lt(f64::INFINITY);
+                value.standing_for(Method::cast, &[is_on_line.select(forwards, value)]).cast(scalar)
             })
         }))
     }

@@ -15,6 +15,8 @@ cases! {
     indexed_terms_of_very_different_sizes;
     single_and_half_precision;
     kinks_and_ties;
+    interp_of_a_level_table_and_on_a_point;
+    logaddexp_is_smooth_at_a_tie;
     a_branch_not_taken_adds_no_nan;
     the_same_bits_every_time;
 }
@@ -148,6 +150,21 @@ fn kinks_and_ties(dev: &Device) -> Check {
     holds(&grad(&x, |x| Ok(x.reduce(-9.0, func!(|a, b| a.max(b)))))?.1, [0.0, 0.25, 0.25, 0.0, 0.25, 0.25])?;
     holds(&grad(&x, |x| Ok(x.minimum(0.0).sum()))?.1, [0.5, 0.0, 0.0, 1.0, 0.0, 0.0])?;
     holds(&grad(&x, |x| Ok(x.map(func!(|x| x.max(0.0))).sum()))?.1, [0.5, 1.0, 1.0, 0.0, 1.0, 1.0])
+}
+
+fn interp_of_a_level_table_and_on_a_point(dev: &Device) -> Check {
+    let (xs, x) = (vector(dev, &[0.0f32, 1.0, 2.0])?, vector(dev, &[0.25f32, 1.5, 7.0])?);
+    holds(&grad(&xs.zeros_like()?, |ys| Ok(x.interp(&xs, ys).sum()))?.1, [0.75, 0.75, 1.5])?;
+    // On a point of a straight line, both sides have its slope.
+    holds(&grad(&vector(dev, &[1.0f32])?, |x| Ok(x.interp(&xs, &xs * 2.0).sum()))?.1, [2.0])
+}
+
+fn logaddexp_is_smooth_at_a_tie(dev: &Device) -> Check {
+    let slope = |x: &Expr<f32, 1>| Ok(grad(x, |x| Ok(x.logaddexp(0.0).sum()))?.1.sum());
+    let (first, second) = grad(&vector(dev, &[0.0f32])?, slope)?;
+    same((first.get()?, second.to_vec()?), (0.5, vec![0.25]))?;
+    let nothing = vector(dev, &[f32::NEG_INFINITY])?;
+    holds(&grad(&nothing, |x| Ok(x.logaddexp(f32::NEG_INFINITY).sum()))?.1, [0.5])
 }
 
 fn a_branch_not_taken_adds_no_nan(dev: &Device) -> Check {
