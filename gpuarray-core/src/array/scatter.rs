@@ -56,13 +56,13 @@ fn scatter(
     destination.write_tracked(
         values,
         describe,
-        |it, values| apart(it, (axis, spread), (index.clone(), values), write, at),
+        |it, values| write_unshared(it, (axis, spread), (index.clone(), values), write, at),
         at,
     )
 }
 
 /// Runs `write` on a scatter whose destination nothing else will see change. The values fill `spread`.
-fn apart(
+fn write_unshared(
     destination: &mut dyn Destination,
     (axis, spread): (usize, Shape),
     (mut index, mut values): (Arc<Node>, Arc<Node>),
@@ -176,7 +176,7 @@ impl Scatter {
                 found.eq(offset).select(slot_of(offset).cast(Scalar::U32), SKIPPED)
             })?;
             for k in 0..ty.size() / part.size() {
-                let weights = mapping([&self.values], at, |[value]| parts_of(value)[k])?;
+                let weights = mapping([&self.values], at, |[value]| components(value)[k])?;
                 let sums = sums_by_bin([&slots, &weights], SLOTS, part, &self.device, at)?;
                 let add = Closure::trace_effects(&[Type::U64, part], at, |args| {
                     let (all, place) =
@@ -187,7 +187,7 @@ impl Scatter {
             }
         }
         self.each(&[starts, self.values.clone(), slots], &[(storage, part)], |index, args, arrays, stride| {
-            let (place, parts) = (args[0] + index * stride, parts_of(args[1]));
+            let (place, parts) = (args[0] + index * stride, components(args[1]));
             args[2].eq(SKIPPED).when(|| {
                 for (k, &part) in (0..).zip(&parts) {
                     atomic(Atomic::Add, arrays[0], place * parts.len() as u64 + k, part);
@@ -222,7 +222,7 @@ fn slot_of(offset: Sym) -> Sym {
 }
 
 /// A real number, or the two parts of a complex one.
-fn parts_of(value: Sym) -> Vec<Sym> {
+fn components(value: Sym) -> Vec<Sym> {
     if value.ty().scalar().is_some() { vec![value] } else { value.parts::<2>().into() }
 }
 

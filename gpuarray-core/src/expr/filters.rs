@@ -4,7 +4,7 @@ use std::panic::Location;
 use std::sync::Arc;
 
 use super::padding::{Edge, padded};
-use super::recipes::{accumulator, convert, converted};
+use super::recipes::{accumulator, conjugated, convert, converted};
 use super::{JoinRank, Operand, Rank, mapping, node_on};
 use crate::element::Type;
 use crate::error::{Caller, place};
@@ -124,10 +124,7 @@ impl<T: Numeric, const N: usize, C: Context> Expr<T, N, C> {
         O: Operand<C, Element = T> + JoinRank<Rank<0>, Out = Rank<N>>,
     {
         let at = Location::caller();
-        let weights = node_on(self.device(), weights, at).and_then(|weights| match T::TYPE.scalar() {
-            Some(_) => Ok(weights),
-            None => mapping([&weights], at, |[it]| Sym::make(T::TYPE, [it.part(0), -it.part(1)])),
-        });
+        let weights = node_on(self.device(), weights, at).and_then(|weights| conjugated(&weights, at));
         self.derive(weights.and_then(|weights| self.filtered(&weights, |len| len / 2, edge, at)))
     }
 

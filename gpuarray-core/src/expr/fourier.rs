@@ -27,21 +27,10 @@ pub(crate) fn transform(
     ty: Type,
     at: Caller,
 ) -> Result<Arc<Node>> {
-    let operation = || Operation::Transform { axis, direction, length: length.unwrap_or(input.shape[axis]) };
-    Ok(by_routine(input, axis, direction, length, ty, at)?.noted(&[input], at, operation))
-}
-
-fn by_routine(
-    input: &Arc<Node>,
-    axis: usize,
-    direction: Direction,
-    length: Option<usize>,
-    ty: Type,
-    at: Caller,
-) -> Result<Arc<Node>> {
     input.check()?;
     input.shape.check_axis(axis, direction.name(), at)?;
     let length = length.unwrap_or(input.shape[axis]);
+    let noted = |result: Arc<Node>| result.noted(&[input], at, || Operation::Transform { axis, direction, length });
     let what = || {
         format!(
             "cannot take `{}` of {length} points along axis {axis} of shape {:?} ({})",
@@ -59,7 +48,7 @@ fn by_routine(
     let mut transform = Transform { scalar, direction, length, lines, is_across: false, offset: 0 };
     let shape = Shape::new(&input.shape.with(axis, transform.lengths()[1]), at)?;
     if lines == 0 || input.shape[axis] == 0 {
-        return Ok(Node::zeros(shape, ty));
+        return Ok(noted(Node::zeros(shape, ty)));
     }
 
     let (last, inner) = (shape.len() - 1, shape[axis + 1..].iter().product::<usize>());
@@ -82,9 +71,9 @@ fn by_routine(
     let routine = Routine::Fft(Transform { offset: placed.layout.offset, ..transform });
     let result = turned(Node::library(routine, smallvec::smallvec![placed.holder], (stored, accumulator(ty)), at))?;
     if direction != Direction::Inverse {
-        return converted(&result, ty, at);
+        return converted(&result, ty, at).map(noted);
     }
-    Node::map(Closure::trace(&[complex], at, |args| convert(divided(args[0], length), ty))?, [result], at)
+    Node::map(Closure::trace(&[complex], at, |args| convert(divided(args[0], length), ty))?, [result], at).map(noted)
 }
 
 fn divided(value: Sym, length: usize) -> Sym {

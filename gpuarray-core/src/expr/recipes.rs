@@ -7,7 +7,7 @@ use std::sync::Arc;
 use num_complex::Complex;
 
 use super::elementwise::{maximum, minimum};
-use super::products;
+use super::{mapping, products};
 use crate::element::{Scalar, Type, pack};
 use crate::error::{Caller, place};
 use crate::graph::{Node, Reduction};
@@ -35,6 +35,14 @@ pub(crate) fn converted(node: &Arc<Node>, to: Type, at: Caller) -> Result<Arc<No
             let conversion = |args: &[Sym]| recalled(|| {}, Some(to.id()), || convert(args[0], to));
             Node::map(Closure::trace(&[node.ty], at, conversion)?, [node.clone()], at)
         }
+    }
+}
+
+/// The conjugates of complex numbers, and real ones as they are.
+pub(crate) fn conjugated(node: &Arc<Node>, at: Caller) -> Result<Arc<Node>> {
+    match node.ty.scalar() {
+        Some(_) => Ok(node.clone()),
+        None => mapping([node], at, |[z]| Sym::make(node.ty, [z.part(0), -z.part(1)])),
     }
 }
 

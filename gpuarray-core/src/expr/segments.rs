@@ -9,6 +9,7 @@ use std::sync::Arc;
 use num_complex::Complex;
 
 use super::recipes::{accumulator, convert, converted};
+use super::searching::count_below;
 use super::{JoinRank, Operand, Rank, check_combining, mapping, node_on};
 use crate::element::{Scalar, Type, pack};
 use crate::error::{Caller, place};
@@ -18,7 +19,7 @@ use crate::ir::Binary;
 use crate::layout::Shape;
 use crate::step::{ReduceKind, Segments};
 use crate::trace::op::arithmetic;
-use crate::trace::{Closure, Func, Sym, element, iterate};
+use crate::trace::{Closure, Func, Sym, element};
 use crate::{Context, Device, Element, Error, Expr, Float, Integer, Number, Result};
 
 /// The segment of a piece that has no entries.
@@ -36,14 +37,7 @@ pub(crate) fn table_of(offsets: &Arc<Node>, sizes: &Segments, device: &Device, a
             (before.le(own) | before.gt(entries)).or_fault("an offset is less than the one before it");
             own
         });
-        k.ge(ends).replace(checked, || {
-            let halve = |[low, high]: [Sym; 2]| {
-                let middle = low + ((high - low) >> 1);
-                let is_earlier = (middle + offset(middle)).lt((k - ends) * steps);
-                [is_earlier.select(middle + 1, low), is_earlier.select(high, middle)]
-            };
-            iterate([Sym::zero(Type::U64), ends], |[low, high]| low.lt(high), halve)[0]
-        })
+        k.ge(ends).replace(checked, || count_below(ends, |end| (end + offset(end)).lt((k - ends) * steps)))
     })
 }
 
@@ -123,7 +117,7 @@ impl Segmenting<'_> {
 }
 
 /// Each index less one, held between 0 and `most`.
-fn one_before(index: &Arc<Node>, most: usize, at: Caller) -> Result<Arc<Node>> {
+pub(crate) fn one_before(index: &Arc<Node>, most: usize, at: Caller) -> Result<Arc<Node>> {
     mapping([index], at, |[k]| (k.binary(Binary::Max, 1) - 1).binary(Binary::Min, Sym::capture(&most, None)))
 }
 

@@ -104,28 +104,22 @@ pub(crate) fn sums_by_bin(
     device: &Device,
     at: Caller,
 ) -> Result<Arc<Node>> {
-    Ok(exact_sums([bins, weights], count, ty, device, at)?.noted(&[weights], at, || Operation::Bins(bins.clone())))
+    let (len, scalar) = (bins.shape.count(), accumulator(ty).scalar().expect("weights are numbers"));
+    let sums = if len == 0 {
+        Node::zeros(Shape::of(&[count]), ty)
+    } else if !fits_in_cells(len, count, ty) {
+        let [bins, weights] = [bins, weights].map(|node| Node::reshape(node, Shape::of(&[len]), at));
+        by_sorting([&bins?, &weights?], count, ty, device, at)?
+    } else if scalar.is_float() {
+        converted(&by_cells([bins, weights], count, scalar, at)?, ty, at)?
+    } else {
+        let terms = mapping([bins, weights], at, |[bin, weight]| Sym::tuple([bin, weight.cast(Scalar::I64)]))?;
+        converted(&Node::count(terms, count, at), ty, at)?
+    };
+    Ok(sums.noted(&[weights], at, || Operation::Bins(bins.clone())))
 }
 
-fn exact_sums(
-    [bins, weights]: [&Arc<Node>; 2],
-    count: usize,
-    ty: Type,
-    device: &Device,
-    at: Caller,
-) -> Result<Arc<Node>> {
-    let (len, scalar) = (bins.shape.count(), accumulator(ty).scalar().expect("weights are numbers"));
-    if len == 0 {
-        return Ok(Node::zeros(Shape::of(&[count]), ty));
-    }
-    if !fits_in_cells(len, count, ty) {
-        let [bins, weights] = [bins, weights].map(|node| Node::reshape(node, Shape::of(&[len]), at));
-        return by_sorting([&bins?, &weights?], count, ty, device, at);
-    }
-    if !scalar.is_float() {
-        let terms = mapping([bins, weights], at, |[bin, weight]| Sym::tuple([bin, weight.cast(Scalar::I64)]))?;
-        return converted(&Node::count(terms, count, at), ty, at);
-    }
+fn by_cells([bins, weights]: [&Arc<Node>; 2], count: usize, scalar: Scalar, at: Caller) -> Result<Arc<Node>> {
     let cells = Cells::of(scalar);
     let terms = mapping([bins, weights], at, |[bin, weight]| {
         let count = Sym::capture(&(count as u32), None);
@@ -136,7 +130,7 @@ fn exact_sums(
     // Weights of like size then go to neighbouring memory.
     let table = Shape::of(&[cells.last() as usize + 1, count]);
     let table = Node::reshape(&Node::count(terms, table.count(), at), table, at)?;
-    converted(&cells.total(&table, scalar, at)?, ty, at)
+    cells.total(&table, scalar, at)
 }
 
 fn by_sorting(

@@ -14,7 +14,7 @@ use crate::element::{Type, Words};
 use crate::expr::mapping;
 use crate::expr::recipes::converted;
 use crate::expr::searching::count_before;
-use crate::expr::segments::Segmenting;
+use crate::expr::segments::{Segmenting, one_before};
 use crate::graph::{Call, Node, NodeKind, Operands, Reduction, gather, line};
 use crate::ir::{Binary, Function, Op, Part, Place, Root, Value, has_floats};
 use crate::layout::Shape;
@@ -240,9 +240,7 @@ impl<'a> Site<'a> {
         let [begins, ends] =
             [0, 1].map(|first| self.reshaped(&Node::stretch(table, 0, first, 1, count), line(rank, 0, count)));
         let (begins, ends) = (begins?, ends?);
-        let last = mapping([&ends], self.at, |[end]| {
-            (end.binary(Binary::Max, 1) - 1).binary(Binary::Min, Sym::capture(&(sizes.entries - 1), None))
-        })?;
+        let last = one_before(&ends, sizes.entries - 1, self.at)?;
         let totals = gather(&value(&self.prefixes(&pairs, 0, &combine)?)?, 0, last, self.at)?;
         let has_entries = mapping([&begins, &ends], self.at, |[begin, end]| begin.lt(end))?;
         Ok(Rule::same(&Node::select([has_entries, self.applied(op, &[init.clone(), totals], arrays)?, init], self.at)?))

@@ -8,11 +8,10 @@ use crate::element::{Scalar, Type};
 use crate::error::place;
 use crate::expr::recipes::{accumulator, converted};
 use crate::expr::searching::count_before;
-use crate::expr::segments::{Segmenting, table_of};
+use crate::expr::segments::{Segmenting, one_before, table_of};
 use crate::expr::weighted::sums_by_bin;
 use crate::expr::{SKIPPED, mapping};
 use crate::graph::{Node, gather, line};
-use crate::ir::Binary;
 use crate::layout::{Layout, Shape};
 use crate::step::Segments;
 use crate::trace::Sym;
@@ -62,10 +61,15 @@ impl<'a> Site<'a> {
         self.by_floats(values, whole, &sum)
     }
 
+    /// Indices under `len`, in 32 bits if they fit, which halves the passes of a sort.
+    fn sort_keys(self, index: &Arc<Node>, len: usize) -> Result<Arc<Node>> {
+        converted(index, if u32::try_from(len).is_ok() { Type::U32 } else { Type::U64 }, self.at)
+    }
+
     /// The stable order of indices under `len`, and where each number up to `len` starts in it.
     fn grouped(self, index: &Arc<Node>, len: usize) -> Result<(Arc<Node>, Arc<Node>)> {
-        let (count, narrow) = (index.shape.count(), if u32::try_from(len).is_ok() { Type::U32 } else { Type::U64 });
-        let keys = converted(&self.reshaped(index, Shape::of(&[count]))?, narrow, self.at)?;
+        let count = index.shape.count();
+        let keys = self.sort_keys(&self.reshaped(index, Shape::of(&[count]))?, len)?;
         let order = Node::sort(&keys, 0, [true, false], self.at)?;
         let sorted = gather(&keys, 0, order.clone(), self.at)?;
         let starts = mapping([&places(1, 0, len + 1)], self.at, |[k]| {
@@ -78,8 +82,7 @@ impl<'a> Site<'a> {
     pub fn sort(self, rows: &Arc<Node>, descending: bool) -> Result<Rule<'a>> {
         let last = rows.shape.len() - 1;
         let order = Node::sort(rows, last, [true, descending], self.at)?;
-        let narrow = if u32::try_from(rows.shape[last]).is_ok() { Type::U32 } else { Type::U64 };
-        let ranks = Node::sort(&converted(&order, narrow, self.at)?, last, [true, false], self.at)?;
+        let ranks = Node::sort(&self.sort_keys(&order, rows.shape[last])?, last, [true, false], self.at)?;
         let by = move |index: Arc<Node>| move |it: &Arc<Node>| gather(it, last, index.clone(), self.at);
         Ok(Rule::unary(rows, by(order), by(ranks)))
     }
@@ -99,7 +102,7 @@ impl<'a> Site<'a> {
         let (order, starts) = self.grouped(&index, len)?;
         let [begins, ends] = [0, 1].map(|first| Node::stretch(&starts, 0, first, 1, len));
         let is_named = mapping([&begins, &ends], self.at, |[begin, end]| begin.lt(end))?;
-        let last = gather(&order, 0, mapping([&ends], self.at, |[end]| end.binary(Binary::Max, 1) - 1)?, self.at)?;
+        let last = gather(&order, 0, one_before(&ends, usize::MAX, self.at)?, self.at)?;
         let [is_named, last] = [is_named, last].map(|it| self.reshaped(&it, line(rank, axis, len)));
         Ok(Rule::same(&Node::select(
             [is_named?, gather(&inputs[1], axis, last?, self.at)?, inputs[0].clone()],

@@ -117,14 +117,6 @@ impl Site<'_> {
         Node::concatenate(axis, vec![first, node.clone(), last], self.at)
     }
 
-    /// The conjugates of complex numbers, and real ones as they are.
-    pub fn conj(self, node: &Arc<Node>) -> Result<Arc<Node>> {
-        match node.ty.scalar() {
-            Some(_) => Ok(node.clone()),
-            None => mapping([node], self.at, |[z]| Sym::make(node.ty, [z.part(0), -z.part(1)])),
-        }
-    }
-
     /// Applies a linear operation to each float of the elements. Its results have `shape`.
     pub fn by_floats(
         self,

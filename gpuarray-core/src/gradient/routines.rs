@@ -9,7 +9,7 @@ use crate::expr::filters::correlated;
 use crate::expr::fourier::transform;
 use crate::expr::mapping;
 use crate::expr::matmul::float_product;
-use crate::expr::recipes::{accumulator, convert};
+use crate::expr::recipes::{accumulator, conjugated, convert};
 use crate::graph::{Node, NodeKind, Placed};
 use crate::ir::Binary;
 use crate::layout::{MAX_RANK, Shape};
@@ -20,7 +20,7 @@ use crate::trace::op::arithmetic;
 impl<'a> Site<'a> {
     /// The adjoint of each matrix, as a view of memory, which a library takes without another copy.
     fn adjoint(self, node: &Arc<Node>) -> Result<Arc<Node>> {
-        let (node, last) = (self.conj(node)?, node.shape.len() - 1);
+        let (node, last) = (conjugated(node, self.at)?, node.shape.len() - 1);
         let is_lazy = Arc::ptr_eq(&Placed::of(&node).holder, &node) && !matches!(node.kind, NodeKind::Array(_));
         Node::swap_axes(&if is_lazy { Node::stored(&node) } else { node }, last - 1, last, self.at)
     }
@@ -68,8 +68,9 @@ impl<'a> Site<'a> {
             }
             // The matrices are symmetric, so their adjoints are their conjugates.
             let way = if direction == Direction::Inverse { direction } else { Direction::Forward };
-            let back = transform(&self.padded(&self.conj(it)?, axis, 0, length)?, axis, way, None, ty, self.at)?;
-            if own == ty { self.conj(&back) } else { mapping([&back], self.at, |[z]| z.part(0)) }
+            let back =
+                transform(&self.padded(&conjugated(it, self.at)?, axis, 0, length)?, axis, way, None, ty, self.at)?;
+            if own == ty { conjugated(&back, self.at) } else { mapping([&back], self.at, |[z]| z.part(0)) }
         };
         Rule::unary(input, move |it| transform(it, axis, direction, Some(length), ty, self.at), reverse)
     }
@@ -84,11 +85,11 @@ impl<'a> Site<'a> {
                 let pad = |it: Arc<Node>, axis: usize| {
                     self.padded(&it, axis, weights.shape[axis] - 1, wide.shape[axis] + weights.shape[axis] - 1)
                 };
-                let turned = (0..rank).fold(self.conj(weights)?, |it, axis| Node::flipped(&it, axis));
+                let turned = (0..rank).fold(conjugated(weights, self.at)?, |it, axis| Node::flipped(&it, axis));
                 return filter(&(0..rank).try_fold(it.clone(), pad)?, &turned);
             }
             if 2 * rank > MAX_RANK {
-                return filter(&self.conj(wide)?, it);
+                return filter(&conjugated(wide, self.at)?, it);
             }
             // As a reduction, the long sum for each weight is shared among many threads.
             let window = |all: Arc<Node>, axis: usize| {
@@ -97,9 +98,10 @@ impl<'a> Site<'a> {
                 Node::windows(&all, axis, shape)
             };
             let each = self.reshaped(it, it.shape.iter().copied().chain((0..rank).map(|_| 1)).collect())?;
-            let products = mapping([&each, &self.conj(&(0..rank).fold(wide.clone(), window))?], self.at, |[a, b]| {
-                arithmetic(Binary::Mul, a, b)
-            })?;
+            let products =
+                mapping([&each, &conjugated(&(0..rank).fold(wide.clone(), window), self.at)?], self.at, |[a, b]| {
+                    arithmetic(Binary::Mul, a, b)
+                })?;
             self.sum_to(&products, weights.shape)
         };
         Rule::termwise(

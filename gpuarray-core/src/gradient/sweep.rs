@@ -38,12 +38,11 @@ impl<'a> Sweep<'a> {
             .zip(parameters)
             .map(|(k, node)| (address(node), (node.clone(), (node.shape.count() > 0).then_some(k))))
             .collect();
-        let entry_of = |met: &FxHashMap<_, (_, _)>, node| met.get(&address(node)).and_then(|known| known.1);
+        let entry_of = |met: &FxHashMap<_, (_, _)>, node: &Arc<Node>| met.get(&address(node)).and_then(|known| known.1);
         let mut waiting = vec![(result.clone(), None::<Rule>)];
         while let Some((node, rule)) = waiting.pop() {
             if let Some(rule) = rule {
-                let inputs =
-                    Vec::from_iter(rule.inputs.iter().map(|input| met.get(&address(input)).and_then(|it| it.1)));
+                let inputs = Vec::from_iter(rule.inputs.iter().map(|input| entry_of(&met, input)));
                 let entry = inputs.iter().any(Option::is_some).then_some(entries.len());
                 met.insert(address(&node), (node.clone(), entry));
                 entries.extend(entry.map(|_| Entry { node, rule: Some(rule), inputs }));

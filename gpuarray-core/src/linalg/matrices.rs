@@ -9,6 +9,7 @@ use crate::element::{Scalar, Type};
 use crate::error::Caller;
 use crate::expr::mapping;
 use crate::expr::matmul::float_product;
+use crate::expr::recipes::conjugated;
 use crate::graph::tape::Operation;
 use crate::graph::{Node, NodeKind, Reduction, gather, line};
 use crate::ir::Binary;
@@ -91,7 +92,7 @@ impl<'a> Matrices<'a> {
     }
 
     pub fn conj(&self) -> Result<Self> {
-        if self.ty().scalar().is_some() { Ok(self.clone()) } else { self.map(Num::conj) }
+        Ok(self.with(conjugated(&self.node, self.at)?))
     }
 
     pub fn adjoint(&self) -> Result<Self> {
