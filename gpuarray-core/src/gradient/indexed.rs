@@ -1,7 +1,8 @@
 //! The cotangent of a large array that a closure indexes, to which any element may add any number of terms.
 //!
 //! Atomic additions come in no set order, which matters to floats and not to integers. So a first pass finds the greatest
-//! exponent among the terms of each float, and a second adds them as integers on that scale.
+//! exponent among the terms of each float, and a second adds them as integers on that scale. Where some term is not finite,
+//! the second pass counts the positive and the negative infinities instead, and a NaN counts as both.
 
 use std::sync::Arc;
 
@@ -16,7 +17,7 @@ use crate::exec;
 use crate::expr::mapping;
 use crate::graph::tape::Operation;
 use crate::graph::{Call, Node};
-use crate::ir::{Atomic, Binary, Function, Math, Op, Root};
+use crate::ir::{Atomic, Function, Math, Op, Root};
 use crate::layout::Shape;
 use crate::trace::methods::exponent::{format, scale};
 use crate::trace::{Sym, element};
@@ -41,7 +42,8 @@ pub fn add_exactly(source: &Function, place: Sym, term: Sym) {
     term.ne(0).when(|| {
         let greatest = Sym::define(Type::U32, Op::Load(Root::Element { array: exponents, offset: place.0 }.into()));
         (!is_second).when(|| update(Atomic::Max, exponents, place, own));
-        is_second.when(|| {
+        let is_finite = greatest.le(2 * bias as u64);
+        (is_second & is_finite).when(|| {
             let scaled = scale(term, scaling(greatest, term.scalar()));
             let high = scaled.math(Math::RoundEven);
             update(Atomic::Add, sums, place * 2, high.cast(Scalar::I64));
@@ -54,10 +56,14 @@ pub fn add_exactly(source: &Function, place: Sym, term: Sym) {
                 );
             }
         });
+        (is_second & own.gt(2 * bias as u64)).when(|| {
+            update(Atomic::Add, sums, place * 2, (!term.lt(0)).cast(Scalar::I64));
+            update(Atomic::Add, sums, place * 2 + 1, (!term.gt(0)).cast(Scalar::I64));
+        });
     });
 }
 
-/// The element of type `ty` whose first float is number `first`. It is NaN where a term was not finite.
+/// The element of type `ty` whose first float is number `first`.
 fn total(ty: Type, first: Sym, read: &impl Fn(usize, Sym) -> Sym) -> Sym {
     match ty.scalar() {
         None => {
@@ -67,7 +73,9 @@ fn total(ty: Type, first: Sym, read: &impl Fn(usize, Sym) -> Sym) -> Sym {
             let (scalar, greatest) = (if own == Scalar::F64 { own } else { Scalar::F32 }, read(0, first));
             let [high, low] = [0u64, 1].map(|k| read(1, first * 2 + k).cast(scalar));
             let sum = scale(high + low * 2f64.powi(-BITS), -scaling(greatest, scalar));
-            greatest.binary(Binary::Max, 1).le(2 * format(scalar).1 as u64).select(sum, f64::NAN).cast(own)
+            let infinity = sum.like(f64::INFINITY);
+            let special = high.ne(0).select(low.ne(0).select(sum.like(f64::NAN), infinity), -infinity);
+            greatest.le(2 * format(scalar).1 as u64).select(sum, special).cast(own)
         }
         Some(_) => Sym::zero(ty),
     }

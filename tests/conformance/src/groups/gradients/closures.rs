@@ -13,6 +13,7 @@ cases! {
     small_arrays_that_are_indexed;
     large_arrays_that_are_indexed;
     indexed_terms_of_very_different_sizes;
+    indexed_terms_that_are_not_finite;
     single_and_half_precision;
     kinks_and_ties;
     interp_of_a_level_table_and_on_a_point;
@@ -129,6 +130,18 @@ fn indexed_terms_of_very_different_sizes(dev: &Device) -> Check {
     let size = func!(|i: usize| 2f64.powi((i % 100) as i32 * 19 - 950));
     let (_, found) = grad(&x, |x| Ok(from_fn!(dev, [300], |[i]| x[i % 100] * size.call(i) * (i / 100) as f64).sum()))?;
     found.to_vec()?.into_iter().zip(0..).try_for_each(|(found, k)| close(found, 3.0 * 2f64.powi(k * 19 - 950), 1e-14))
+}
+
+fn indexed_terms_that_are_not_finite(dev: &Device) -> Check {
+    const INF: f32 = f32::INFINITY;
+    let terms = [[1.0, INF, 2.0], [-INF, -INF, 1e38], [INF, 1.0, -INF], [INF, f32::NAN, 0.0], [1.0, 2.0, 3.0]];
+    let (sums, weights) = (terms.map(|terms| terms.iter().sum::<f32>()), vector(dev, &terms)?);
+    let single = GpuArray::<f32, 1>::ones(dev, [200])?;
+    let (_, found) = grad(&single, |x| Ok(from_fn!(dev, [5, 3], |[i, k]| x[i] * weights[i][k]).sum()))?;
+    holds(&found.slice(s![..5]), sums)?;
+    let double = GpuArray::<f64, 1>::ones(dev, [200])?;
+    let (_, found) = grad(&double, |x| Ok(from_fn!(dev, [5, 3], |[i, k]| x[i] * f64::from(weights[i][k])).sum()))?;
+    holds(&found.slice(s![..5]), sums.map(f64::from))
 }
 
 fn single_and_half_precision(dev: &Device) -> Check {
