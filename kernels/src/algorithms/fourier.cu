@@ -68,6 +68,7 @@ DEVICE void transform(Point *points) {
 
 // An inverse transform is the forward one between two conjugations.
 KERNEL fourier_pass(GLOBAL const Point *input, GLOBAL const Point *unused, GLOBAL Point *output, BY_VALUE Params params) {
+    WAIT_FOR_EARLIER_KERNELS();
     const u64 each = params.from / RADIX, done = params.length;
     EACH_THREAD(thread) {
         const u64 place = thread / params.inner, j = place % each, k = j % done;
@@ -93,6 +94,7 @@ enum { COMPLEX, REAL, HALF_SPECTRUM, FILTER, FILTERED };
 
 // Lays lines out for the passes, or takes the results from them. Past `length`, a line is zeros.
 KERNEL fourier_convert(GLOBAL const Real *input, GLOBAL const Point *filter, GLOBAL Real *output, BY_VALUE Params params) {
+    WAIT_FOR_EARLIER_KERNELS();
     GLOBAL const Point *points = (GLOBAL const Point *)input;
     EACH_THREAD(thread) {
         const u64 place = thread / params.inner, first = params.offset + place / params.to * params.from * params.inner + thread % params.inner;

@@ -12,8 +12,9 @@ cases! {
     many_short_rows_against_a_few;
     alone a_product_needs_no_room_for_a_librarys_workspace;
     matrices_of_any_size<u8, i32, i64, f16, bf16, f32, f64, Complex32, Complex64, Complex16>;
-    any_view_is_multiplied_as_its_copy<i32, f32>;
-    batches_broadcast<i32, f32>;
+    any_view_is_multiplied_as_its_copy<i32, f32, bf16>;
+    batches_broadcast<i32, f32, bf16>;
+    each_size_of_tile_in_each_layout<f32, Complex64>;
     a_vector_loses_its_axis;
     floats_keep_all_their_digits;
     a_long_inner_axis_is_summed_in_pieces;
@@ -100,7 +101,7 @@ where
 }
 
 fn matrices_of_any_size<T: Exact>(dev: &Device) -> Check {
-    let sizes: &[_] = more_on_gpus(dev, &[], &[[128, 64, 256], [770, 19, 771], [1537, 9, 1538]]);
+    let sizes: &[_] = more_on_gpus(dev, &[], &[[128, 64, 256], [770, 19, 771], [1537, 9, 1538], [40, 1100, 36]]);
     let thin: &[_] = affordable(dev, &[], &[[2, 3, 4], [3, 700, 3], [1, 9, 70]]);
     [[5, 5, 5], [33, unless_light(301, 37), 17]]
         .iter()
@@ -123,6 +124,17 @@ fn any_view_is_multiplied_as_its_copy<T: Exact>(dev: &Device) -> Check {
         square.clone(),
     ];
     views.iter().try_for_each(|view| check(view, &square).and_then(|()| check(&square, view)))
+}
+
+/// Sides that are multiples of four are fetched as vectors, unless a view starts between two.
+fn each_size_of_tile_in_each_layout<T: Exact>(dev: &Device) -> Check {
+    let large = [[180, 132, 184], [260, 68, 252], [388, 12, 380], [388, 36, 380], [772, 20, 764], [1540, 12, 1532]];
+    for &[m, k, n] in [[12, 8, 12], [20, 36, 12]].iter().chain(more_on_gpus::<&[_]>(dev, &[], &large)) {
+        check::<T, 2>(&*filled(dev, 1, [m, k])?, &*filled(dev, 2, [k, n])?)?;
+        check::<T, 2>(&filled(dev, 3, [k, m])?.t(), &filled(dev, 4, [n, k])?.t())?;
+    }
+    let wide = filled::<T, 3>(dev, 5, [2, 24, 40])?;
+    check(&wide.slice(s![.., .., 1..25]), &wide.slice(s![.., .., 4..36]))
 }
 
 fn batches_broadcast<T: Exact>(dev: &Device) -> Check {
@@ -223,9 +235,9 @@ fn views_that_a_library_takes_are_not_copied(dev: &Device) -> Check {
 
 fn a_product_needs_no_room_for_a_librarys_workspace(dev: &Device) -> Check {
     let side = unless_simulated(dev, 256, 16);
-    let a = GpuArray::<f32, 2>::ones(dev, [side, side])?;
-    let (_, product) = launches(dev, 5 * side * side, || a.matmul(&a).eval())?;
-    holds(&product, vec![side as f32; side * side])
+    let a = GpuArray::<f64, 2>::ones(dev, [side, side])?;
+    let (_, product) = launches(dev, 10 * side * side, || a.matmul(&a).eval())?;
+    holds(&product, vec![side as f64; side * side])
 }
 
 fn many_short_rows_against_a_few(dev: &Device) -> Check {
