@@ -14,7 +14,7 @@ use crate::ir::Binary;
 use crate::layout::Shape;
 use crate::step::Segments;
 use crate::trace::op::arithmetic;
-use crate::{Context, Device, Edge, Element, Error, Expr, GpuArray, Integer, Numeric, Result};
+use crate::{Context, Device, Edge, Element, Error, Expr, GpuArray, Integer, Numeric, Result, exec};
 
 /// A column is a `u32`, and a row becomes one in the transpose.
 const MAX_SIDE: usize = u32::MAX as usize;
@@ -30,7 +30,7 @@ pub struct Csr<T, C: Context = Device> {
     columns: Vector<u32, C>,
     values: Vector<T, C>,
     /// How a product with a vector is cut into tiles.
-    tiling: Vector<u64, C>,
+    tiling: Arc<Node>,
 }
 
 /// `0..len`, which takes no memory.
@@ -186,7 +186,9 @@ impl<T: Numeric, C: Context> Csr<T, C> {
         values: Vector<T, C>,
     ) -> Result<Self> {
         let sizes = Segments::new(&[values.len()], offsets.len(), accumulator(T::TYPE).size());
-        let tiling = offsets.derive(table_of(&offsets.node, &sizes, offsets.device(), Location::caller())).eval()?;
+        let (device, at) = (offsets.device(), Location::caller());
+        let table = table_of(&offsets.node, &sizes, device, at)?;
+        let tiling = Node::array(table.shape, table.ty, exec::store_one(device, &table, Some(at))?);
         Ok(Csr { shape, offsets, columns, values, tiling })
     }
 
@@ -239,7 +241,7 @@ impl<T: Numeric, C: Context> Csr<T, C> {
             mapping([&values?, &picked], at, |[a, b]| arithmetic(Binary::Mul, convert(a, wide), convert(b, wide)))?;
         let sizes = Segments::new(&terms.shape, self.offsets.len(), wide.size());
         let table = match sizes.columns {
-            1 => self.tiling.node.clone(),
+            1 => self.tiling.clone(),
             _ => table_of(&self.offsets.node, &sizes, self.values.device(), at)?,
         };
         Segmenting::sum(terms, &table, sizes, T::TYPE, at)

@@ -10,7 +10,7 @@ use crate::columns::{Columns, Slices, deal};
 use crate::machine::{Fault, Machine};
 use crate::native::Engine;
 use crate::program::Program;
-use crate::shortcuts::{MOST_SCALARS, Prefixes, Shortcut, prefixes_of};
+use crate::shortcuts::{MOST_SCALARS, Prefixes, Shortcut, Totals, prefixes_of, totals_of};
 
 /// How the elements of a stage's reductions are combined.
 pub struct Operator {
@@ -18,19 +18,16 @@ pub struct Operator {
     /// One for each reduction, if each has one.
     shortcuts: Option<Vec<Shortcut>>,
     pub prefixes: Option<Prefixes>,
+    pub totals: Option<Totals>,
 }
 
 impl Operator {
     pub fn new(fold: &Fold, engine: Engine) -> Operator {
         let shortcut = |&(operator, kind): &(Interned, _)| Shortcut::of(&operator, kind);
         let shortcuts = fold.operators.iter().map(shortcut).collect();
-        let prefixes = if let [(only, _)] = fold.operators[..] { prefixes_of(&only) } else { None };
-        Operator { program: Program::new(&fold.combine, &[], engine), shortcuts, prefixes }
-    }
-
-    /// Its shortcut, if it is one reduction of single scalars that has one.
-    pub fn scalar_shortcut(&self) -> Option<Shortcut> {
-        if let Some(&[only @ Shortcut { scalars: 1, .. }]) = self.shortcuts.as_deref() { Some(only) } else { None }
+        let (prefixes, totals) =
+            if let [(only, _)] = fold.operators[..] { (prefixes_of(&only), totals_of(&only)) } else { (None, None) };
+        Operator { program: Program::new(&fold.combine, &[], engine), shortcuts, prefixes, totals }
     }
 
     /// Whether a tree needs no machine for it.

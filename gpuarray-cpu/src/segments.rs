@@ -1,7 +1,7 @@
 //! Reduces segments, a tile at a time.
 //!
 //! A tile's entries are computed into columns, and each piece is folded in place as a tree. One level of all the pieces' trees
-//! goes through the operator together, so its lanes are full however short they are. A plain sum or extreme needs no lanes.
+//! goes through the operator together, so its lanes are full however short they are. A plain sum or product needs no lanes.
 
 use std::ops::Range;
 
@@ -54,7 +54,8 @@ pub fn reduce(job: &Job, stage: &Stage, table: &HostMemory, sizes: Segments) -> 
 impl Worker<'_> {
     fn tile(&mut self, table: &HostMemory, sizes: Segments, tile: usize, columns: Range<usize>) -> Result<(), Fault> {
         // The table may be what a fault has left.
-        let listed = |k: usize| table.load(8 * k, 8) as usize;
+        let size = sizes.table_scalar().size();
+        let listed = |k: usize| table.load(size * k, size) as usize;
         let [before, through] = [tile, tile + 1].map(|k| listed(sizes.ends + k).min(sizes.ends));
         let ends = before..through.clamp(before, before + sizes.steps);
         let first = (tile * sizes.steps).saturating_sub(before).min(sizes.entries);
@@ -71,20 +72,25 @@ impl Worker<'_> {
             )?;
         }
 
-        let (mut pieces, mut begin) = (Vec::new(), 0);
-        let rows = ends.map(|end| (end, listed(end).saturating_sub(first))).chain([(sizes.ends + tile, entries)]);
-        for (row, end) in rows {
-            let end = end.clamp(begin, entries);
-            pieces.extend((begin < end).then_some((row, begin..end)));
-            begin = end;
-        }
-        self.fold(pieces.iter().map(|(_, piece)| piece.clone()).collect(), width)?;
+        let (mut pieces, mut rows) = (Vec::with_capacity(ends.len() + 1), Vec::with_capacity(ends.len() + 1));
+        let mut begin = 0;
+        let mut add = |row: usize, end: usize| {
+            let end = end.min(entries);
+            if begin < end {
+                pieces.push(begin..end);
+                rows.push(row);
+                begin = end;
+            }
+        };
+        ends.for_each(|end| add(end, listed(end).saturating_sub(first)));
+        add(sizes.ends + tile, entries);
+        self.fold(&pieces, width)?;
 
         self.from.clear();
         self.to.clear();
-        for (row, piece) in pieces {
-            self.from.extend(piece.start * width..(piece.start + 1) * width);
-            self.to.extend(columns.clone().map(|column| row * sizes.inner + column));
+        for (across, column) in columns.enumerate() {
+            self.from.extend(pieces.iter().map(|piece| piece.start * width + across));
+            self.to.extend(rows.iter().map(|row| row * sizes.inner + column));
         }
         let ty = self.job.pass.kernel.result_types().next().expect("a reduction has a result");
         for (leaf, cells) in ty.leaves().into_iter().zip(self.cells.all()) {
@@ -97,19 +103,13 @@ impl Worker<'_> {
     }
 
     /// Leaves the total of each piece in its first row.
-    fn fold(&mut self, mut pieces: Vec<Range<usize>>, width: usize) -> Result<(), Fault> {
+    fn fold(&mut self, pieces: &[Range<usize>], width: usize) -> Result<(), Fault> {
         let (program, len) = (&self.stage.combine.program, self.cells.len);
-        if let Some(shortcut) = self.stage.combine.scalar_shortcut().filter(|_| width == 1) {
-            let (size, mut total) = (program.results[0].size, [0u64]);
-            let cells = self.cells.get_mut(0..len).next().expect("there is a scalar");
-            for piece in pieces.iter().filter(|piece| piece.len() > 1) {
-                let (piece, total) =
-                    (&mut cells[piece.start * size..piece.end * size], &mut cast_slice_mut(&mut total)[..size]);
-                (shortcut.run)(&[piece], &mut [total]);
-                piece[..size].copy_from_slice(total);
-            }
+        if let Some(totals) = self.stage.combine.totals.filter(|_| width == 1) {
+            totals(self.cells.get_mut(0..len).next().expect("there is a scalar"), pieces);
             return Ok(());
         }
+        let mut pieces = pieces.to_vec();
         let (left, right) = program.params.split_at(program.results.len());
         for gap in (0..).map(|level| 1 << level) {
             pieces.retain(|piece| piece.len() > gap);

@@ -1,5 +1,7 @@
 //! Loops that reduce or scan a block with no machine, for operators whose kind is known.
 
+use std::ops::Range;
+
 use bytemuck::{Pod, cast_slice, cast_slice_mut};
 use gpuarray_core::__backend::ir::{Binary, Function, Op, Stmt};
 use gpuarray_core::__backend::{ReduceKind, Scalar};
@@ -15,6 +17,9 @@ type Loop = fn(&[&[u8]], &mut [&mut [u8]]);
 
 /// Replaces each run of so many scalars in a column with its inclusive prefixes.
 pub type Prefixes = fn(&mut [u8], usize);
+
+/// Puts the total of each of some pieces of a column, none of them empty, in that piece's first place.
+pub type Totals = fn(&mut [u8], &[Range<usize>]);
 
 /// The most scalars in an accumulator that has a shortcut.
 pub const MOST_SCALARS: usize = 4;
@@ -55,22 +60,53 @@ impl Shortcut {
     }
 }
 
+/// Gives a macro the type and the function of an operator that is one operation on scalars.
+macro_rules! by_operation {
+    ($operator:expr, $each:ident) => {{
+        let scalar = $operator.params[0].scalar()?;
+        match (only_operation($operator)?, scalar.is_float()) {
+            (Binary::Add, true) => Some(by_type!(float scalar, T => $each!(|a, b| a + b))),
+            (Binary::Mul, true) => Some(by_type!(float scalar, T => $each!(|a, b| a * b))),
+            (Binary::Add, false) => Some(by_size!(scalar.size(), T => $each!(T::wrapping_add))),
+            (Binary::Mul, false) => Some(by_size!(scalar.size(), T => $each!(T::wrapping_mul))),
+            (Binary::Min, _) => Some(by_type!(any scalar, T => $each!(T::min))),
+            (Binary::Max, _) => Some(by_type!(any scalar, T => $each!(T::max))),
+            _ => None,
+        }
+    }};
+}
+
 /// The loop that scans by an operator, if it has one. It gives the bits that the operator does.
 pub fn prefixes_of(operator: &Function) -> Option<Prefixes> {
-    let scalar = operator.params[0].scalar()?;
     macro_rules! each {
         ($join:expr) => {
             (|all, run| scan_runs::<T>(cast_slice_mut(all), run, $join)) as Prefixes
         };
     }
-    match (only_operation(operator)?, scalar.is_float()) {
-        (Binary::Add, true) => Some(by_type!(float scalar, T => each!(|a, b| a + b))),
-        (Binary::Mul, true) => Some(by_type!(float scalar, T => each!(|a, b| a * b))),
-        (Binary::Add, false) => Some(by_size!(scalar.size(), T => each!(T::wrapping_add))),
-        (Binary::Mul, false) => Some(by_size!(scalar.size(), T => each!(T::wrapping_mul))),
-        (Binary::Min, _) => Some(by_type!(any scalar, T => each!(T::min))),
-        (Binary::Max, _) => Some(by_type!(any scalar, T => each!(T::max))),
-        _ => None,
+    by_operation!(operator, each)
+}
+
+/// The loop that reduces pieces by an operator, if it has one.
+pub fn totals_of(operator: &Function) -> Option<Totals> {
+    macro_rules! each {
+        ($join:expr) => {
+            (|all, pieces| fold_pieces::<T>(cast_slice_mut(all), pieces, $join)) as Totals
+        };
+    }
+    by_operation!(operator, each)
+}
+
+/// A short piece is joined in a row, and the processor overlaps that with the next.
+fn fold_pieces<T: Pod>(all: &mut [T], pieces: &[Range<usize>], join: impl Fn(T, T) -> T + Copy) {
+    const SHORT: usize = 16;
+    let in_a_row = |part: &[T]| part[1..].iter().copied().fold(part[0], join);
+    for piece in pieces {
+        let piece = &mut all[piece.clone()];
+        piece[0] = match piece.len() {
+            ..=SHORT => in_a_row(piece),
+            ..=FEW => piece.chunks(SHORT).map(in_a_row).reduce(join).expect("it is not empty"),
+            _ => total_in_order(piece, join),
+        };
     }
 }
 

@@ -1,5 +1,5 @@
 //! Sorts a pass's layout into a small class. A kernel's source depends on its IR and this class alone,
-//! so a new size or stride compiles nothing.
+//! so all sizes and strides share a few kernels.
 
 use gpuarray_core::__backend::{Input, Layout, Pass};
 use smallvec::SmallVec;
@@ -77,6 +77,8 @@ pub struct Variant {
     pub caches_bins: bool,
     /// Whether the rows that make up segments have more than one element.
     pub has_columns: bool,
+    /// Whether their table has 64-bit numbers.
+    pub has_wide_table: bool,
 }
 
 impl Variant {
@@ -141,6 +143,7 @@ impl Variant {
             cells: 0,
             caches_bins: false,
             has_columns: false,
+            has_wide_table: false,
         };
         if frame.strategy == Strategy::Stencil {
             stencil::taps(pass, &frame, &tiling).for_each(|(k, tap)| variant.access[k].route = Route::Window(tap));

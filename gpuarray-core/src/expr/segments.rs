@@ -37,8 +37,14 @@ pub(crate) fn table_of(offsets: &Arc<Node>, sizes: &Segments, device: &Device, a
             (before.le(own) | before.gt(entries)).or_fault("an offset is less than the one before it");
             own
         });
-        k.ge(ends).replace(checked, || count_below(ends, |end| (end + offset(end)).lt((k - ends) * steps)))
+        let ends_before = || count_below(ends, |end| (end + offset(end)).lt((k - ends) * steps));
+        k.ge(ends).replace(checked, ends_before).cast(sizes.table_scalar())
     })
+}
+
+/// A part of a table, as `u64`s along the first of `rank` axes.
+pub(crate) fn part_of_table(table: &Arc<Node>, first: usize, len: usize, rank: usize, at: Caller) -> Result<Arc<Node>> {
+    converted(&Node::reshape(&Node::stretch(table, 0, first, 1, len), line(rank, 0, len), at)?, Type::U64, at)
 }
 
 /// A reduction of segments in the making.
@@ -90,9 +96,8 @@ impl Segmenting<'_> {
         Ok(sums.noted(&[&segmenting.input], at, || Operation::Segments { table: table.clone(), sizes, fold: None }))
     }
 
-    /// A part of the table, along the first axis of the input's rank.
     fn listed(&self, first: usize, len: usize) -> Result<Arc<Node>> {
-        Node::reshape(&Node::stretch(self.table, 0, first, 1, len), line(self.input.shape.len(), 0, len), self.at)
+        part_of_table(self.table, first, len, self.input.shape.len(), self.at)
     }
 
     /// For each tile but the last, the segment that it leaves open, and the total of that so far.

@@ -7,15 +7,15 @@ use std::sync::Arc;
 
 use super::closures::is_identity;
 use super::maps::Mapping;
-use super::nodes::{Site, around, places};
+use super::nodes::{Deriving, around, places};
 use super::rules::Rule;
 use crate::Result;
 use crate::element::{Type, Words};
 use crate::expr::mapping;
 use crate::expr::recipes::converted;
 use crate::expr::searching::count_before;
-use crate::expr::segments::{Segmenting, one_before};
-use crate::graph::{Call, Node, NodeKind, Operands, Reduction, gather, line};
+use crate::expr::segments::{Segmenting, one_before, part_of_table};
+use crate::graph::{Call, Node, NodeKind, Operands, Reduction, gather};
 use crate::ir::{Binary, Function, Op, Part, Place, Root, Value, has_floats};
 use crate::layout::Shape;
 use crate::step::{ReduceKind, Segments};
@@ -62,7 +62,7 @@ fn alternate(node: &Arc<Node>, axis: usize, first: usize, len: usize) -> Arc<Nod
     Node::stretch(node, axis, first, 2, len)
 }
 
-impl<'a> Site<'a> {
+impl<'a> Deriving<'a> {
     /// A function of the reduction's, which indexes `arrays`, applied to nodes of the last one's shape.
     fn applied(self, call: &Call, params: &[Arc<Node>], arrays: &[Arc<Node>]) -> Result<Arc<Node>> {
         let (shape, ty) = (params[params.len() - 1].shape, call.function.ty(call.function.results[0]));
@@ -195,7 +195,7 @@ impl<'a> Site<'a> {
     /// For each entry, how many of the offsets are no greater. That is one more than the number of its segment.
     fn offsets_passed(self, table: &Arc<Node>, sizes: Segments, rank: usize) -> Result<Arc<Node>> {
         mapping([&places(rank, 0, sizes.entries)], self.at, |[entry]| {
-            count_before(table.capture(self.device), sizes.ends, |offset| offset.le(entry))
+            count_before(table.capture(self.device), sizes.ends, |offset| offset.cast(entry.scalar()).le(entry))
         })
     }
 
@@ -237,8 +237,7 @@ impl<'a> Site<'a> {
             mapping([&b, &total], self.at, |[b, total]| Sym::tuple([b.part(0), total]))
         };
         let pairs = mapping([&self.offsets_passed(table, sizes, rank)?, input], self.at, Sym::tuple)?;
-        let [begins, ends] =
-            [0, 1].map(|first| self.reshaped(&Node::stretch(table, 0, first, 1, count), line(rank, 0, count)));
+        let [begins, ends] = [0, 1].map(|first| part_of_table(table, first, count, rank, self.at));
         let (begins, ends) = (begins?, ends?);
         let last = one_before(&ends, sizes.entries - 1, self.at)?;
         let totals = gather(&value(&self.prefixes(&pairs, 0, &combine)?)?, 0, last, self.at)?;

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::nodes::{Site, places};
+use super::nodes::{Deriving, places};
 use super::rules::Rule;
 use crate::element::{Scalar, Type};
 use crate::error::place;
@@ -20,7 +20,7 @@ use crate::{Error, Result};
 /// Where one index picks at least this many elements, sorting the indices costs less than binning the elements.
 const LEAST_SORTED_ROW: usize = 8;
 
-impl<'a> Site<'a> {
+impl<'a> Deriving<'a> {
     pub fn gather(self, source: &Arc<Node>, axis: usize, index: Arc<Node>) -> Rule<'a> {
         let (whole, again) = (source.shape, index.clone());
         let forward = move |it: &Arc<Node>| gather(it, axis, index.clone(), self.at);

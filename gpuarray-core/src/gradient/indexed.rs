@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use super::closures::{Mode, Request};
 use super::maps::Mapping;
-use super::nodes::Site;
+use super::nodes::Deriving;
 use super::rules::{Flow, Rule};
 use crate::Result;
 use crate::device::Storage;
@@ -81,7 +81,7 @@ fn total(ty: Type, first: Sym, read: &impl Fn(usize, Sym) -> Sym) -> Sym {
     }
 }
 
-impl<'a> Site<'a> {
+impl<'a> Deriving<'a> {
     /// The cotangent of the array that is an `operand` of a mapping. The passes run at once.
     pub fn array_cotangent(self, of: &Mapping, operand: usize, cotangent: &Flow) -> Result<Arc<Node>> {
         let (Node { shape, ty, .. }, varying) =

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::closures::{Derivative, Mode, Request, is_identity};
-use super::nodes::Site;
+use super::nodes::Deriving;
 use super::rules::{Flow, Flows, Rule};
 use crate::Result;
 use crate::element::Type;
@@ -35,7 +35,7 @@ impl Mapping {
         Mapping { call: call.clone(), operands: params.iter().chain(memory).cloned().collect(), shape }
     }
 
-    pub fn node(self, site: Site) -> Result<Arc<Node>> {
+    pub fn node(self, site: Deriving) -> Result<Arc<Node>> {
         if is_identity(&self.call.function) {
             return site.filled(&self.operands[0], self.shape);
         }
@@ -43,7 +43,7 @@ impl Mapping {
         Ok(Node::new(self.shape, ty, NodeKind::Map(self.call), self.operands.into(), Some(site.at)))
     }
 
-    pub fn rule(self, site: Site<'_>) -> Rule<'_> {
+    pub fn rule(self, site: Deriving<'_>) -> Rule<'_> {
         let again = self.clone();
         Rule {
             inputs: self.operands.clone(),
@@ -70,7 +70,7 @@ impl Mapping {
     }
 
     /// The mapping that gives the tangent, unless that is zero.
-    pub fn tangent(&self, tangents: &[Option<Flow>], site: Site) -> Result<Option<Tangent>> {
+    pub fn tangent(&self, tangents: &[Option<Flow>], site: Deriving) -> Result<Option<Tangent>> {
         let (varying, is_masked) =
             (tangents.iter().map(Option::is_some).collect(), tangents.iter().flatten().any(|it| it.is_masked));
         let derivative =
@@ -92,7 +92,7 @@ impl Mapping {
         }))
     }
 
-    pub fn cotangents(&self, cotangent: &Flow, wanted: &[bool], site: Site) -> Result<Flows> {
+    pub fn cotangents(&self, cotangent: &Flow, wanted: &[bool], site: Deriving) -> Result<Flows> {
         let bytes =
             |k: usize| self.operands[k].ty.size() * if k < self.params() { 1 } else { self.operands[k].shape.count() };
         let (local, large): (Vec<usize>, Vec<usize>) =
@@ -121,7 +121,7 @@ impl Mapping {
     }
 
     /// The cotangent of an operand, from what each element adds to it.
-    fn total(&self, each: &Arc<Node>, k: usize, site: Site) -> Result<Arc<Node>> {
+    fn total(&self, each: &Arc<Node>, k: usize, site: Deriving) -> Result<Arc<Node>> {
         let Node { shape, ty, .. } = *self.operands[k];
         if k < self.params() {
             return site.sum_to(each, shape);

@@ -22,7 +22,7 @@ use std::sync::Arc;
 
 pub use self::inputs::Differentiable;
 use self::inputs::Gathered;
-use self::nodes::Site;
+use self::nodes::Deriving;
 use self::sweep::Sweep;
 use crate::error::{Caller, place};
 use crate::expr::node_on;
@@ -108,7 +108,7 @@ fn swept<I: Differentiable, T: Element, const N: usize>(
     value.node.check()?;
     check_same_device(device, value.device(), at)?;
     tape.finish(&value.node, at)?;
-    let derivatives = differentiate(&Sweep::new(&tape, &parameters, &value.node, Site { device, at }))?;
+    let derivatives = differentiate(&Sweep::new(&tape, &parameters, &value.node, Deriving { device, at }))?;
     Ok((value.node, derivatives))
 }
 

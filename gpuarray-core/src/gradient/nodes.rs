@@ -20,7 +20,7 @@ const LEAST_PACKED: usize = 1 << 12;
 
 /// Where a derivative is built: the device, and the line of the operation that it is of.
 #[derive(Clone, Copy)]
-pub struct Site<'a> {
+pub struct Deriving<'a> {
     pub device: &'a Device,
     pub at: Caller,
 }
@@ -38,9 +38,9 @@ fn widened(ty: Type) -> Type {
     if ty.scalar().or(ty.complex_part()).is_some() { accumulator(ty) } else { ty }
 }
 
-impl Site<'_> {
+impl Deriving<'_> {
     fn adder(self, ty: Type) -> Result<Closure> {
-        let key = (TypeId::of::<Site>(), ty.id(), 0);
+        let key = (TypeId::of::<Deriving>(), ty.id(), 0);
         Closure::builtin_erased(key, &[ty; 2], self.at, &mut |args| Some(sum_of(args[0], args[1])))
     }
 

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::nodes::{Site, places};
+use super::nodes::{Deriving, places};
 use super::rules::Rule;
 use crate::Result;
 use crate::expr::filters::correlated;
@@ -17,7 +17,7 @@ use crate::step::Direction;
 use crate::trace::Sym;
 use crate::trace::op::arithmetic;
 
-impl<'a> Site<'a> {
+impl<'a> Deriving<'a> {
     /// The adjoint of each matrix, as a view of memory, which a library takes without another copy.
     fn adjoint(self, node: &Arc<Node>) -> Result<Arc<Node>> {
         let (node, last) = (conjugated(node, self.at)?, node.shape.len() - 1);

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::maps::Mapping;
-use super::nodes::Site;
+use super::nodes::Deriving;
 use crate::error::place;
 use crate::graph::tape::{Note, Operation};
 use crate::graph::{Node, NodeKind};
@@ -20,7 +20,7 @@ pub struct Flow {
 }
 
 impl Flow {
-    pub fn plus(self, other: Option<Flow>, site: Site) -> Result<Flow> {
+    pub fn plus(self, other: Option<Flow>, site: Deriving) -> Result<Flow> {
         let Some(other) = other else { return Ok(self) };
         Ok(Flow { node: site.add(other.node, self.node)?, is_masked: self.is_masked && other.is_masked })
     }
@@ -61,7 +61,7 @@ impl<'a> Rule<'a> {
     /// The same for a `forward` that gives one input's term of a sum.
     pub fn termwise(
         inputs: Vec<Arc<Node>>,
-        site: Site<'a>,
+        site: Deriving<'a>,
         forward: impl Fn(&Arc<Node>, usize) -> Result<Arc<Node>> + 'a,
         reverse: impl Fn(&Arc<Node>, usize) -> Result<Arc<Node>> + 'a,
     ) -> Rule<'a> {
@@ -105,11 +105,11 @@ impl<'a> Rule<'a> {
     }
 
     /// The rule of a tracked node that is no parameter.
-    pub fn of(node: &Arc<Node>, site: Site<'a>) -> Rule<'a> {
+    pub fn of(node: &Arc<Node>, site: Deriving<'a>) -> Rule<'a> {
         let note = node.its_note();
         let inputs = note.as_ref().map_or_else(|| node.operands.to_vec(), |note| note.inputs.clone());
         let own_line = note.as_ref().map(|note| note.at).or(node.at).or_else(|| node.operands.first()?.at);
-        let site = Site { at: own_line.unwrap_or(site.at), ..site };
+        let site = Deriving { at: own_line.unwrap_or(site.at), ..site };
         let rule = match note {
             // A tracked integer holds the bits of a float.
             _ if inputs.iter().any(|input| !has_floats(input.ty) && input.is_tracked()) => Err(site.refusal()),
@@ -120,7 +120,7 @@ impl<'a> Rule<'a> {
     }
 }
 
-impl<'a> Site<'a> {
+impl<'a> Deriving<'a> {
     pub fn refusal(self) -> Error {
         let what = format!("cannot differentiate this operation ({})", place(self.at));
         Error::unsupported(format!(

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::nodes::Site;
+use super::nodes::Deriving;
 use super::rules::{Flow, Rule};
 use crate::Result;
 use crate::graph::Node;
@@ -25,7 +25,7 @@ fn from_both_sides<'a>(triangle: &Matrices<'a>, a: &Matrices<'a>, is_lower: bool
     once(&once(a)?)
 }
 
-impl<'a> Site<'a> {
+impl<'a> Deriving<'a> {
     fn matrices(self, node: &Arc<Node>) -> Matrices<'a> {
         Matrices { node: node.clone(), device: self.device, at: self.at }
     }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
-use super::nodes::Site;
+use super::nodes::Deriving;
 use super::rules::{Flow, Rule};
 use crate::error::place;
 use crate::graph::Node;
@@ -25,12 +25,12 @@ pub struct Sweep<'a> {
     entries: Vec<Entry<'a>>,
     parameters: usize,
     result: (&'a Arc<Node>, Option<usize>),
-    site: Site<'a>,
+    site: Deriving<'a>,
     _keeping: Keeping,
 }
 
 impl<'a> Sweep<'a> {
-    pub fn new(tape: &Tape, parameters: &[Arc<Node>], result: &'a Arc<Node>, site: Site<'a>) -> Sweep<'a> {
+    pub fn new(tape: &Tape, parameters: &[Arc<Node>], result: &'a Arc<Node>, site: Deriving<'a>) -> Sweep<'a> {
         let parameter = |node: &Arc<Node>| Entry { node: node.clone(), rule: None, inputs: Vec::new() };
         let mut entries: Vec<Entry> = parameters.iter().map(parameter).collect();
         // A node that has been met is held, so that no other takes its address.

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::nodes::{Site, around, places};
+use super::nodes::{Deriving, around, places};
 use super::rules::Rule;
 use crate::Result;
 use crate::element::Scalar;
@@ -43,7 +43,7 @@ fn shape_of_strides(shape: &Shape, layout: &Layout, count: usize) -> Option<Shap
     (strides.len() <= MAX_RANK).then(|| lengths.collect())?
 }
 
-impl<'a> Site<'a> {
+impl<'a> Deriving<'a> {
     pub fn view(self, source: &Arc<Node>, shape: Shape, walks: Axes<Walk>) -> Rule<'a> {
         let whole = source.shape;
         let rule =

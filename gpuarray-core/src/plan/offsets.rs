@@ -41,14 +41,15 @@ impl Lowering<'_> {
         if steps.is_empty() {
             return self.input(value, (input, buffer), layout);
         }
-        let start = self.input(value, (Input::Position, None), layout);
-        let offset = steps.into_iter().fold(start, |offset, (index, stride, len)| match len {
-            Some(len) => {
-                let args = [offset, index, self.number(stride as u64), self.number(len as u64)];
-                self.kernel.call(Callee { function: along(), capture: 0, array: 0 }, &args)
+        let is_from_start = layout.offset == 0 && layout.strides.iter().all(|&stride| stride == 0);
+        let offset = match steps[..] {
+            // An index into a plain vector is its own offset. But a loop that one thread runs is planned by its use of `along`.
+            [(index, 1, Some(_))] if is_from_start && !self.group.domain.is_empty() => index,
+            _ => {
+                let start = self.input(value, (Input::Position, None), layout);
+                steps.into_iter().fold(start, |offset, step| self.step(offset, step))
             }
-            None => self.advance(offset, index, stride),
-        });
+        };
         let Some(buffer) = buffer else { return offset };
         let known = self.gathered.iter().find(|(known, _)| *known == (buffer, input.ty()));
         let array = known.map(|&(_, array)| array).unwrap_or_else(|| {
@@ -59,6 +60,12 @@ impl Lowering<'_> {
         });
         self.gathers += 1;
         self.kernel.push(Term::Load { array, offset })
+    }
+
+    fn step(&mut self, offset: u32, (index, stride, len): Stride) -> u32 {
+        let Some(len) = len else { return self.advance(offset, index, stride) };
+        let args = [offset, index, self.number(stride as u64), self.number(len as u64)];
+        self.kernel.call(Callee { function: along(), capture: 0, array: 0 }, &args)
     }
 
     fn position(&mut self, value: Value, layout: Layout) -> u32 {

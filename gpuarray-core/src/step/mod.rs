@@ -55,7 +55,7 @@ pub enum Step {
     Scan { pass: Pass, lines: Lines, exclusive: bool },
     /// Reduces the pieces that tiles cut segments of rows into, by the kernel's one reducer.
     ///
-    /// The buffer `table` has `u64`s: the offset of each end, and then how many ends lie before each tile, and in all. They may
+    /// The buffer `table` has the offset of each end, and then how many ends lie before each tile, and in all. They may
     /// be anything if they are marked with a fault. The output has a row for each end, with the total of its segment's entries in
     /// its tile, and then a row for each tile, with the total of those after its last end. A piece with no entries gives zeros.
     Segments { pass: Pass, table: usize, sizes: Segments },

@@ -3,6 +3,8 @@
 //! The entries and the ends of the segments are merged into one sequence, in which each end follows its segment's last entry.
 //! A tile is a fixed number of *steps* along that, so tiles are equal work however long or empty the segments are.
 
+use crate::element::Scalar;
+
 /// The most accumulators in a tile, and the most bytes that they take. Any GPU has twice that much local memory.
 const MAX_CELLS: usize = 2048;
 const MAX_BYTES: usize = 16 << 10;
@@ -29,6 +31,11 @@ impl Segments {
         let (cells, inner) = (1 << MAX_CELLS.min(MAX_BYTES / bytes).ilog2(), shape[1..].iter().product::<usize>());
         let columns = inner.next_power_of_two().min(MAX_COLUMNS).min(cells / LEAST_STEPS).max(1);
         Segments { entries: shape[0], inner, ends, steps: cells / columns, columns }
+    }
+
+    /// The type of the numbers in its table. With short segments, reading that is much of the work.
+    pub fn table_scalar(&self) -> Scalar {
+        if u32::try_from(self.entries.max(self.ends)).is_ok() { Scalar::U32 } else { Scalar::U64 }
     }
 
     /// The number of tiles.

@@ -16,6 +16,12 @@
 #define EACH_OF(k, count) _Pragma("unroll 1") for (u32 k = THREAD_ID; k < (count); k += GROUP_SIZE)
 #define JOIN(a, b) combine(IN_SCOPE, 0, a, b)
 
+#if WIDE_TABLE
+typedef u64 Listed;
+#else
+typedef u32 Listed;
+#endif
+
 // A thread that has failed says so at once. Otherwise an operator could fail, or loop for ever, on what it has left.
 DEVICE void meet(SCOPE) {
     REPORT(fault);
@@ -32,7 +38,7 @@ typedef struct {
     u32 ends, entries;
 } Tile;
 
-DEVICE Tile tile_of(PARAMS p, GLOBAL const u64 *table, index_t number) {
+DEVICE Tile tile_of(PARAMS p, GLOBAL const Listed *table, index_t number) {
     const index_t before = least((index_t)table[p->rows + number], p->rows);
     const index_t through = least((index_t)table[p->rows + number + 1], p->rows);
     Tile tile;
@@ -44,11 +50,11 @@ DEVICE Tile tile_of(PARAMS p, GLOBAL const u64 *table, index_t number) {
 }
 
 // The rows of the tile at which piece `k` begins and ends. The last piece is what follows the last end.
-DEVICE u32 end_of(GLOBAL const u64 *table, Tile tile, u32 k) {
+DEVICE u32 end_of(GLOBAL const Listed *table, Tile tile, u32 k) {
     return k < tile.ends ? (u32)least(excess((index_t)table[tile.first_end + k], tile.first_entry), tile.entries) : tile.entries;
 }
 
-DEVICE u32 begin_of(GLOBAL const u64 *table, Tile tile, u32 k) {
+DEVICE u32 begin_of(GLOBAL const Listed *table, Tile tile, u32 k) {
     return k > 0 ? end_of(table, tile, k - 1) : 0;
 }
 
@@ -58,7 +64,7 @@ KERNEL segments(BUFFER_PARAMETERS PARAMS_ARGUMENT) {
     // A bit for each row that starts a piece, and for each strip, whether its tail reaches back to the start of one.
     LOCAL u32 heads[(CELLS + 31) / 32], longest;
     LOCAL u8 is_whole[2][STRIPS];
-    GLOBAL const u64 *table = (GLOBAL const u64 *)partials;
+    GLOBAL const Listed *table = (GLOBAL const Listed *)partials;
     const index_t number = divide(GROUP_ID, p->parts);
     const u32 shift = SEVERAL_COLUMNS ? (u32)p->depth : 0, mask = (1u << shift) - 1;
     const index_t inner = SEVERAL_COLUMNS ? p->across.value : 1, left = (GROUP_ID - number * p->parts.value) << shift;

@@ -25,6 +25,7 @@ impl Recorder<'_> {
         let longest = (entries + ends + 2 * steps).saturating_mul(inner);
         let (mut variant, frame) = Variant::flat(pass, Strategy::Segments, tiling, longest, &target);
         (variant.cells, variant.has_columns) = (steps * columns, inner > 1);
+        variant.has_wide_table = sizes.table_scalar().size() == 8;
         let (kernel, parts) = (self.fused(pass, &variant)?, inner.div_ceil(columns));
         let geometry = Geometry {
             grid: kernel.fitted(Grid { groups: sizes.tiles() * parts, group_size: tiling.max_group }),

@@ -50,6 +50,9 @@ typedef double f64;
 #define PREFETCH(first, count)
 #endif
 
+// A load whose line is the first to leave the caches.
+#define LOAD_ONCE __ldcs
+
 #define GROUP_ID blockIdx.x
 #define GROUP_COUNT gridDim.x
 #define GROUP_SIZE blockDim.x

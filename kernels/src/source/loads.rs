@@ -79,8 +79,13 @@ impl Unit<'_> {
     }
 
     fn value(&mut self, k: usize, further: &str) -> String {
+        let (gathers, is_word) = (!self.kernel.arrays.is_empty(), |ty: Type| ty.scalar().is_some() && ty.size() >= 4);
         match self.inputs[k] {
             Input::Position => format!("at->of[{k}]{further}"),
+            // The entries of a sparse matrix would push the vector that they index out of the cache.
+            Input::Element(ty) if self.variant.strategy == Strategy::Segments && gathers && is_word(ty) => {
+                format!("LOAD_ONCE{}", self.pointer(k, further))
+            }
             _ => format!("*{}", self.pointer(k, further)),
         }
     }

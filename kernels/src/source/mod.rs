@@ -112,7 +112,7 @@ impl Source {
             ("CATCHES_FAULTS", 0),
         ]);
         let text = [settings, own, Code::new(target.dialect, false).preamble(target)?, algorithm].join("\n");
-        Ok(Source { text, entry: entry.to_owned(), from_user: None, registers, waits: false, light: Some(group) })
+        Ok(Source { text, entry: entry.to_owned(), from_user: None, registers, waits: true, light: Some(group) })
     }
 
     pub(crate) fn of_user(source: &SourceText) -> Source {
@@ -146,6 +146,7 @@ impl Unit<'_> {
             Strategy::Segments => definitions(&[
                 ("CELLS", self.variant.cells),
                 ("SEVERAL_COLUMNS", self.variant.has_columns.into()),
+                ("WIDE_TABLE", self.variant.has_wide_table.into()),
                 ("HAS_LOOPS", self.kernel.summary().has_loops.into()),
             ]),
             Strategy::Count => {

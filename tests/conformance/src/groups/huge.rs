@@ -5,6 +5,7 @@ use super::prelude::*;
 cases! {
     alone scans;
     alone running_sums;
+    alone segments;
     alone sorts;
     alone sorted_indices;
     alone selections_and_counts;
@@ -66,6 +67,10 @@ fn running_sums(dev: &Device) -> Check {
         let factors = x.equal(255).select(3u8, 1u8);
         holds(&factors.cumprod(0).slice(s![-2..]), [1, 3])
     })
+}
+
+fn segments(dev: &Device) -> Check {
+    with_room(dev, [1, 2], |x| holds(&x.segment_sum(vector(dev, &[1, LEN - 2, LEN])?), [total() - 1, 255]))
 }
 
 fn sorts(dev: &Device) -> Check {
