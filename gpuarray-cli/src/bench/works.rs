@@ -200,7 +200,9 @@ fn of_floats<T: Item + Float>(operands: &Operands<T>) -> Vec<Work> {
             let power = |x: f64| powers[(64.0 * x) as usize];
             power(at(0, k, 0)) / rounded(row().map(power).sum())
         };
-        operands.work::<T, T, 2>(name, (m * n, 2 * shape[axis]), softmax, expected)
+        // What does not fit on chip must be read twice.
+        let fits = if axis == 0 && n > 1 { m <= 1 << 10 } else { shape[axis] * size_of::<T>() <= 128 << 10 };
+        operands.work::<T, T, 2>(name, (if fits { m * n } else { 2 * m * n }, 2 * shape[axis]), softmax, expected)
     };
     [("softmax_axis0", 0), ("softmax_axis1", 1)].map(along).into()
 }

@@ -26,6 +26,7 @@ pub(crate) mod searching;
 pub(crate) mod segments;
 mod selection;
 mod shapes;
+mod softmax;
 mod sorting;
 mod spectra;
 mod views;

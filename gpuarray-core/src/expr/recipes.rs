@@ -150,6 +150,11 @@ impl<'a> Reducing<'a> {
         Ok(Reducing { input, name, axes, shape, len: input.shape.picked(&axes).count(), at })
     }
 
+    /// The same reduction of another input of that shape.
+    pub fn of_other<'b>(&self, input: &'b Arc<Node>) -> Reducing<'b> {
+        Reducing { input, name: self.name, axes: self.axes, shape: self.shape, len: self.len, at: self.at }
+    }
+
     /// The node that reduces accumulators as `how` says. Several axes are taken in turn from the last, which keeps the order.
     fn reduce(&self, mut input: Arc<Node>, how: Reduction<Closure>, ty: Type) -> Arc<Node> {
         let axes = if self.shape.is_empty() { &[] } else { &self.axes[..] };

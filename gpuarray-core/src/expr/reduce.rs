@@ -86,7 +86,8 @@ impl<T: Element, const N: usize, C: Context> Expr<T, N, C> {
 impl<T: Number, const N: usize, C: Context> Expr<T, N, C> {
     reductions! {
         /// The sum, taken in tree order. Integers give `i64` or `u64`; halves are added in `f32`.
-        sum, sum_axis, sum_keep, sum_axes() -> T::Sum = |_, it| it.total::<T, T::Sum>(Binary::Add, zero());
+        sum, sum_axis, sum_keep, sum_axes() -> T::Sum =
+            |(this, _), it| it.sum_of_powers::<T>(this.device()).unwrap_or_else(|| it.total::<T, T::Sum>(Binary::Add, zero()));
         /// The product. Integers give `i64` or `u64`, and wrap. That of floats overflows only if the whole product does;
         /// halves are multiplied in `f32`.
         product, product_axis, product_keep, product_axes() -> T::Sum = |_, it| it.product::<T, T::Sum>(one());

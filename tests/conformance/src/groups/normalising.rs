@@ -7,12 +7,14 @@ cases! {
     softmax_of_halves;
     layer_norm_at_every_row_length;
     log_sum_exp_at_every_row_length;
+    long_sums_of_powers_keep_their_special_values<f32, f64>;
+    a_shift_by_another_maximum_is_kept;
     a_fault_in_any_stage_is_reported;
     alone moderate_rows_take_one_launch_and_no_temporary;
 }
 
 /// Shapes, each with the axis to normalise along.
-const SHAPES: [([usize; 2], usize); 9] = [
+const SHAPES: [([usize; 2], usize); 10] = [
     ([5701, 3], 1),
     ([2101, 8], 1),
     ([515, 33], 1),
@@ -22,6 +24,7 @@ const SHAPES: [([usize; 2], usize); 9] = [
     ([2, 70_000], 1),
     ([100, 171], 0),
     ([1000, 68], 0),
+    ([3001, 20], 0),
 ];
 
 fn softmax<T: Float>(x: &Expr<T, 2>, axis: usize) -> Expr<T, 2> {
@@ -96,6 +99,33 @@ fn log_sum_exp_at_every_row_length(dev: &Device) -> Check {
         (x - &top).exp().sum_keep(axis).ln() + top
     };
     SHAPES.into_iter().try_for_each(|shape| lanes_agree(dev, shape, on_device, |it| vec![log_sum_exp(it)], |_| 2e-5))
+}
+
+fn long_sums_of_powers_keep_their_special_values<T: Float>(dev: &Device) -> Check {
+    const INF: f64 = f64::INFINITY;
+    // Each lane has one value at two places, and another everywhere else.
+    let lanes = [[0.0, -INF], [-INF, -INF], [INF, 0.0], [f64::NAN, 0.0], [-INF, 7.0], [3e38, -3e38], [f64::NAN, -INF]];
+    for (len, axis) in [(1100, 0), (unless_light(40_000, 1100), 1)] {
+        let expected = [2.0, f64::NAN, f64::NAN, f64::NAN, len as f64 - 2.0, 2.0, f64::NAN].map(T::from_f64);
+        let lane = |[rare, usual]: [f64; 2]| (0..len).map(move |k| if k % (len - 9) == 5 { rare } else { usual });
+        let rows = vector(dev, &Vec::from_iter(lanes.into_iter().flat_map(lane).map(T::from_f64)))?.reshape([7, len]);
+        let x = if axis == 0 { rows.t() } else { rows }.eval()?;
+        holds(&(&x - x.max_keep(axis)).exp().sum_axis(axis), expected)?;
+        let first = x.slice_axis(1 - axis, ..1).flatten();
+        holds(&(&first - first.max()).exp().sum(), [expected[0]])?;
+    }
+    Ok(())
+}
+
+fn a_shift_by_another_maximum_is_kept(dev: &Device) -> Check {
+    needs_full_sizes()?;
+    const SIDE: usize = 1025;
+    // Only the first row is finite, and it is 0 in the first column and 1 in the others.
+    let x = from_fn!(dev, [SIDE; 2], |[i, j]| if i > 0 { f32::NEG_INFINITY } else { f32::from(j > 0) }).eval()?;
+    let last = |top: Expr<f32, 2>| (&x - top).exp().sum_axis(0).slice(s![-1]).get().map(f64::from);
+    close(last(x.max_axis(0).insert_axis(0))?, 1.0, 1e-6)?;
+    close(last(x.max_axis(0).insert_axis(1))?, 1f64.exp(), 1e-6)?;
+    close(last((&x * 2.0).max_keep(0))?, (-1f64).exp(), 1e-6)
 }
 
 fn a_fault_in_any_stage_is_reported(dev: &Device) -> Check {
