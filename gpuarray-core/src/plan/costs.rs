@@ -9,8 +9,8 @@ use super::schedule::{MAX_FUSED_PARTS, Scheduler, Use};
 /// The most instructions that repeating an entry may add to a plan, and the most kernels that may each compute it.
 pub(super) const MAX_REPEATED_CODE: f64 = 256.0;
 const MAX_REPEATING_KERNELS: usize = 8;
-/// The work for each element that hides behind a kernel's memory traffic.
-const HIDDEN_WORK: f64 = 32.0;
+/// The work for each element that hides behind a kernel's memory traffic, as the time of moving so many bytes.
+const HIDDEN_BYTES: f64 = 3.2;
 /// The most gathers, seams and reshapes between a value and its kernel's domain.
 const MAX_LINKS: usize = 8;
 /// How many times larger than the largest array a temporary may be, which leaves room for padding.
@@ -44,7 +44,7 @@ impl Scheduler<'_> {
         // A broadcast table that is far larger than any array might not fit.
         let count = outline.count(entry);
         if count > MAX_GROWTH * self.largest
-            || uses.len() == 1 && (estimate.work <= HIDDEN_WORK || estimate.leading.is_some())
+            || uses.len() == 1 && (estimate.work <= HIDDEN_BYTES * self.costs.byte || estimate.leading.is_some())
         {
             return None;
         }

@@ -113,14 +113,20 @@ impl Geometry {
     fn layers_in_parts(&mut self, variant: &Variant, target: &Target) {
         let (tiling, group_size) = (&variant.tiling, self.grid.group_size);
         let turns = self.rows.div_ceil(tiling.unroll);
-        let side_by_side = match self.count < 16 * target.compute_units && turns <= 256 {
+        let is_small = self.count < 16 * target.compute_units && turns <= 256;
+        let side_by_side = match is_small {
             // More layers let a small array do without a second launch.
             true => 8,
             // Shifted vectors take a sector more at each end, which small elements have no time to spare for.
             false if tiling.width >= 8 && variant.access.iter().any(|access| access.along == Along::Shifted) => 32,
             false => 16,
         };
-        let wanted_depth = if tiling.keeps_columns { turns.div_ceil(MAX_COLUMN_ROUNDS) } else { turns / 4 };
+        let wanted_depth = match () {
+            _ if tiling.keeps_columns => turns.div_ceil(MAX_COLUMN_ROUNDS),
+            // With the device far from full, the time is that of a thread's rounds, each of which waits for its loads.
+            _ if is_small => turns,
+            _ => turns / 4,
+        };
         let wanted_depth = floor_power(wanted_depth).min(group_size.div_ceil(side_by_side));
         self.team = evenly(self.count, group_size / wanted_depth, 1);
         self.depth = group_size / self.team;

@@ -19,7 +19,7 @@ const MAX_INSTRUCTIONS: usize = 1536;
 const MAX_CAPTURED_WORDS: usize = 256;
 const MAX_ARRAYS: usize = 32;
 /// A larger piece has a launch of its own, in which it moves whole vectors.
-const MAX_SHARING: usize = 1 << 18;
+pub(super) const MAX_SHARING: usize = 1 << 18;
 /// How many times over a loop in a closure is taken to run.
 const USUAL_TRIPS: usize = 64;
 /// Added to the buffer of an input that is yet to be looked for among the pieces.

@@ -8,7 +8,7 @@
 //! | `liveness` | Drops work that nothing needs |
 //! | `hoist` | Moves work that does not change ahead of the first round |
 //! | `in_kernel` | Runs many rounds in one kernel, if `privacy` finds that no thread needs what another writes |
-//! | `merge` | Otherwise lets consecutive maps share a launch |
+//! | `sink`, `merge` | Otherwise bring small maps together, and let consecutive maps share a launch |
 //! | `unroll` | Does that across several small rounds |
 //! | `control` | Counts the rounds, notes the round of a fault, and tests the condition |
 //! | `slots` | Lets buffers share memory, and works out how that changes places between rounds |
@@ -23,6 +23,7 @@ mod liveness;
 mod merge;
 mod privacy;
 mod shared_launch;
+mod sink;
 mod slots;
 mod unroll;
 
@@ -83,6 +84,9 @@ impl Body {
         self.drop_dead_work();
         let mut before = self.hoist();
         self.separate_ends();
+        if !abilities.runs_on_host {
+            self.sink_small_maps();
+        }
         let (_, is_live_at_start) = self.liveness();
         let is_counted = self.actions.iter().any(|action| action.reads().contains(&self.counter));
         self.state.push(Carried { start: self.counter, end: self.counter });

@@ -11,6 +11,7 @@ cases! {
     alone a_stencil_and_its_boundary_lines_are_one_launch;
     alone a_condition_is_tested_by_the_last_launch;
     alone staggered_fields_share_launches;
+    alone updates_share_a_launch_across_other_work;
     alone independent_elements_loop_in_one_kernel;
     alone a_sweep_loops_in_one_kernel;
     alone a_sweep_may_share_an_expression_between_writes;
@@ -66,6 +67,19 @@ fn a_stencil_and_its_boundary_lines_are_one_launch(dev: &Device) -> Check {
     let (count, ()) = launches(dev, 2 * 30 * 41 * 4, || iterate(rounds, &mut u, |_, u| relax(u)))?;
     at_most(count, rounds * if shares_launches(dev) { 1 } else { 6 })?;
     mirrors(&u, relaxed(host, rounds))
+}
+
+fn updates_share_a_launch_across_other_work(dev: &Device) -> Check {
+    let (mut a, mut b) = (vector(dev, &[1i32; 5])?, vector(dev, &[1i32; 7])?);
+    let rounds = unless_simulated(dev, 20, 3);
+    let run = || {
+        iterate(rounds, (&mut a, &mut b), |_, (a, b)| {
+            a.assign(&*a + a.max().eval()?)?;
+            b.assign(&*b * 2 + (b.max().eval()? & 1))
+        })
+    };
+    at_most(launches(dev, usize::MAX, run)?.0, rounds * if shares_launches(dev) { 3 } else { 4 })?;
+    holds(&a, [1 << rounds; 5]).and_then(|()| holds(&b, [(2 << rounds) - 1; 7]))
 }
 
 fn a_condition_is_tested_by_the_last_launch(dev: &Device) -> Check {
