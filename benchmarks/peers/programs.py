@@ -245,6 +245,38 @@ def classifier():
     weights = [0.02 * uniform(*shape) for shape in ((784, 256), (256,), (256, 10), (10,))]
     return loop(500, step, [*weights, uniform(256, 784), device(np.eye(10, dtype=np.float32)[rng.integers(0, 10, 256)])])
 
+# Three numerical methods
+
+def sinkhorn():
+    side = math.isqrt(N // 4)
+    def soft_min(gaps, axis):
+        scores = gaps * 20
+        top = xp.amax(scores, axis=axis, keepdims=True)
+        return -0.05 * (top + xp.log(xp.exp(scores - top).sum(axis=axis, keepdims=True))).ravel()
+    def step(f, g, cost):
+        f = soft_min(g - cost, 1)
+        return f, soft_min(f[:, None] - cost, 0), cost
+    return loop(10, step, [0 * uniform(side), 0 * uniform(side), uniform(side, side)])
+
+def floyd_warshall():
+    side = math.isqrt(N // 64)
+    if peer == "torch":
+        step = lambda d, k: (xp.minimum(d, d.index_select(1, k) + d.index_select(0, k)), (k + 1) % side)
+        return loop(side, step, [uniform(side, side), device(np.zeros(1, np.int64))])
+    return loop(side, lambda d, k: (xp.minimum(d, d[:, k][:, None] + d[k]), k + 1), [uniform(side, side), np.int32(0)])
+
+def spectral_flow():
+    side = math.isqrt(N >> 10)
+    kx, ky = np.fft.fftfreq(side, 1 / side)[:, None], np.fft.rfftfreq(side, 1 / side)[None]
+    squared, x = kx * kx + ky * ky, np.arange(side) * 2 * np.pi / side
+    start = np.fft.rfft2(np.cos(x)[:, None] + np.cos(2 * x))
+    w, dx, dy, inverse, decay = (device(a.astype(np.complex64)) for a in (start, 1j * kx, 1j * ky, 1 / np.maximum(squared, 1), np.exp(-1e-5 * squared)))
+    def step(w):
+        psi, real = w * inverse, xp.fft.irfft2
+        carried = real(dy * psi) * real(dx * w) - real(dx * psi) * real(dy * w)
+        return ((w - xp.fft.rfft2(1e-3 * carried)) * decay,)
+    return loop(200, step, [w])
+
 
 PROGRAMS = {f.__name__: f for f in (heat, shallow_water, lorenz, conjugate_gradient, wave_3d, lattice_boltzmann, gaussian_blur, kmeans, pagerank)}
 PROGRAMS |= {
@@ -269,7 +301,7 @@ if peer == "numpy":
         "sort": lambda: once(np.sort, uniform(N // 4)),
     }
 others = [median_filter] if peer == "cupy" else [rosenbrock_gradient, pair_forces, curve_fit, classifier]
-PROGRAMS |= {f.__name__: f for f in others}
+PROGRAMS |= {f.__name__: f for f in (*others, sinkhorn, floyd_warshall, spectral_flow)}
 
 out = {}
 for name in [name for name in PROGRAMS if name in (sys.argv[2:] or PROGRAMS)]:

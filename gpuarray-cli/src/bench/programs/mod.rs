@@ -5,6 +5,7 @@ mod factors;
 mod gradients;
 mod images;
 mod large;
+mod methods;
 mod small;
 
 use gpuarray::Result;
@@ -14,7 +15,7 @@ use self::small::Looping;
 use super::inputs::{differs, input, noise};
 use super::{Bench, Row};
 
-pub const ALL: [(&str, Row); 32] = [
+pub const ALL: [(&str, Row); 35] = [
     ("heat", |bench| small::heat(bench, Looping::Plain)),
     ("heat_iterate", |bench| small::heat(bench, Looping::Recorded)),
     ("shallow_water", |bench| small::shallow_water(bench, Looping::Plain)),
@@ -47,6 +48,9 @@ pub const ALL: [(&str, Row); 32] = [
     ("pair_forces", gradients::pair_forces),
     ("curve_fit", gradients::curve_fit),
     ("classifier", gradients::classifier),
+    ("sinkhorn", methods::sinkhorn),
+    ("floyd_warshall", methods::floyd_warshall),
+    ("spectral_flow", methods::spectral_flow),
 ];
 
 fn field<T: Float, const N: usize>(bench: &Bench, seed: u64, shape: [usize; N]) -> Result<GpuArray<T, N>> {
