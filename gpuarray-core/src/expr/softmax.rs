@@ -15,8 +15,10 @@ use crate::trace::Sym;
 use crate::{Device, Element, Result};
 
 /// Shorter rows, and shorter columns, stay on chip between two passes, which then need only one `exp` for each element.
-const LEAST_ROW_BYTES: usize = (128 << 10) + 1;
+const LEAST_ROW: usize = (1 << 15) + 1;
 const LEAST_COLUMN: usize = (1 << 10) + 1;
+/// In `f64` the merges cost more than the read that they save, unless this many columns lie side by side.
+const LEAST_F64_COLUMNS: usize = 16;
 
 /// A value in the function of a map that has no effects.
 #[derive(Clone, Copy)]
@@ -97,9 +99,10 @@ impl Reducing<'_> {
             _ => return None,
         };
         let shape = self.input.shape;
-        let is_column = axis.is_some_and(|axis| shape[axis + 1..].iter().any(|&len| len > 1));
-        let is_long = self.len >= if is_column { LEAST_COLUMN } else { LEAST_ROW_BYTES.div_ceil(scalar.size()) };
-        if !is_long || self.input.is_tracked() || device.abilities().runs_on_host {
+        let columns = axis.map_or(1, |axis| shape[axis + 1..].iter().product());
+        let is_long = self.len >= if columns > 1 { LEAST_COLUMN } else { LEAST_ROW };
+        let pays = is_long && (scalar == Scalar::F32 || columns >= LEAST_F64_COLUMNS);
+        if !pays || self.input.is_tracked() || device.abilities().runs_on_host {
             return None;
         }
         let [x, top] = shifted_power(self.input)?;

@@ -110,7 +110,8 @@ fn long_sums_of_powers_keep_their_special_values<T: Float>(dev: &Device) -> Chec
         let lane = |[rare, usual]: [f64; 2]| (0..len).map(move |k| if k % (len - 9) == 5 { rare } else { usual });
         let rows = vector(dev, &Vec::from_iter(lanes.into_iter().flat_map(lane).map(T::from_f64)))?.reshape([7, len]);
         let x = if axis == 0 { rows.t() } else { rows }.eval()?;
-        holds(&(&x - x.max_keep(axis)).exp().sum_axis(axis), expected)?;
+        let thrice = gpuarray::concatenate(1 - axis, [&x, &x, &x]).eval()?;
+        holds(&(&thrice - thrice.max_keep(axis)).exp().sum_axis(axis), expected.repeat(3))?;
         let first = x.slice_axis(1 - axis, ..1).flatten();
         holds(&(&first - first.max()).exp().sum(), [expected[0]])?;
     }
