@@ -1,15 +1,6 @@
-#!/usr/bin/env python3
-"""Draws docs/peers.svg from the H100 table in docs/performance.md.
+"""Draws each peer's time over gpuarray's, for some rows, as SVG."""
+import math
 
-    chart.py [--check]
-
-With --check it writes nothing, and exits with 1 if the chart is not that of the table.
-"""
-import argparse, math, sys
-from itertools import dropwhile, takewhile
-from pathlib import Path
-
-DOCS = Path(__file__).resolve().parent.parent / "docs"
 # Each series has a shape as well as a colour, as an SVG path from its centre. The colours are Okabe and Ito's.
 MARKS = {
     "PyTorch": ("#d55e00", "m-4 0a4 4 0 1 0 8 0a4 4 0 1 0-8 0z"),
@@ -21,22 +12,7 @@ MARKS = {
 INK, FAINT, STRIPE, BEHIND = "#1f2328", "#d1d9e0", "#f3f5f7", "#b3261e"
 # Ratios run from 1/2 to 32. Beyond that they would squeeze the rows that are close, so they are written out.
 LEAST, MOST = 0.5, 32
-WIDTH, LEFT, RIGHT, TOP, ROW = 900, 250, 770, 118, 19
-
-
-def rows():
-    """Each row that has a peer: its name, and each peer's time over ours through CUDA."""
-    lines = (DOCS / "performance.md").read_text(encoding="utf-8").splitlines()
-    section = dropwhile(lambda line: not line.startswith("## H100"), lines)
-    table = takewhile(lambda line: line.startswith("|"), dropwhile(lambda line: not line.startswith("|"), section))
-    cells = [[cell.strip(" `*").replace(",", "") for cell in line.split("|")[1:-1]] for line in table]
-    if len(cells) < 3:
-        sys.exit("docs/performance.md has no table under a heading `## H100`")
-    for row in (dict(zip(cells[0], row)) for row in cells[2:]):
-        if ratios := {peer: float(row[peer]) / float(row["CUDA"]) for peer in MARKS if row[peer]}:
-            if min(ratios.values()) < LEAST:
-                sys.exit(f"a peer's time for `{row['Row']}` is left of the axis: lower LEAST")
-            yield row["Row"], ratios
+WIDTH, LEFT, RIGHT, TOP, ROW = 960, 260, 770, 118, 19
 
 
 def across(ratio):
@@ -68,12 +44,15 @@ def draw_row(y, name, ratios):
             yield mark(across(ratio), y + 2 * (list(MARKS).index(peer) - 2), peer)
         else:
             yield mark(beyond, y, peer) + text(beyond + 8, y + 4, f"{ratio:,.0f}")
-            beyond += 48
+            beyond += 54
 
 
-def draw(rows):
+def draw(title, rows):
+    """`rows` has a name, and a ratio for each peer that has one."""
     bottom = TOP + ROW * len(rows)
-    height, title = bottom + 32, "Each peer's time over gpuarray's, through CUDA on an H100"
+    height = bottom + 32
+    if any(min(ratios.values()) < LEAST for _, ratios in rows):
+        raise ValueError("a peer's time is left of the axis: lower LEAST")
     yield (
         f'<svg xmlns="http://www.w3.org/2000/svg" width="{WIDTH}" height="{height}" viewBox="0 0 {WIDTH} {height}" '
         'font-family="Helvetica, Arial, sans-serif" font-size="12" role="img">'
@@ -83,7 +62,7 @@ def draw(rows):
     yield f'<rect width="{WIDTH}" height="{height}" rx="6" fill="#fff"/>'
     yield text(16, 28, title, more=' font-size="16" font-weight="bold"')
     yield text(16, 48, "The scale is logarithmic. A figure in red is a row where the best peer is faster.")
-    for k, peer in enumerate(MARKS):
+    for k, peer in enumerate(peer for peer in MARKS if any(peer in ratios for _, ratios in rows)):
         yield mark(LEFT + 6 + 112 * k, 70, peer) + text(LEFT + 16 + 112 * k, 74, peer)
     yield text(LEFT - 30, TOP - 8, "Best peer", "end") + text(RIGHT + 24, TOP - 8, f"Over {MOST}")
     yield text(across(1) - 8, TOP - 24, "peer faster", "end", BEHIND) + text(across(1) + 8, TOP - 24, "gpuarray faster")
@@ -95,13 +74,3 @@ def draw(rows):
     for k, (name, ratios) in enumerate(rows):
         yield "".join(draw_row(TOP + ROW * (k + 0.5), name, ratios))
     yield "</svg>"
-
-
-parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-parser.add_argument("--check", action="store_true", help="write nothing, and fail if the chart is stale")
-is_check, path = parser.parse_args().check, DOCS / "peers.svg"
-chart = "".join(f"{line}\n" for line in draw(list(rows())))
-if not is_check:
-    path.write_text(chart, encoding="utf-8")
-elif not path.exists() or path.read_text(encoding="utf-8") != chart:
-    sys.exit("docs/peers.svg is not the chart of docs/performance.md: run benchmarks/chart.py")

@@ -1,101 +1,125 @@
 #!/usr/bin/env python3
-"""Runs `gpuarray bench` and every peer on one NVIDIA GPU, and prints the tables in docs/performance.md.
+"""Times gpuarray beside its peers, and saves the figures in results.json, from which report.py writes the docs.
 
-    compare.py PATH/TO/gpuarray
-
-Needs PyTorch, CuPy, JAX and nvcc. Exits with 1 if a row misses its target.
+`programs`, `operations` and `sweep` need an NVIDIA GPU, and the first two PyTorch, CuPy, JAX and nvcc. `cpu` needs NumPy and
+SciPy, and `beside-ndarray` in the folder of `gpuarray`. Exits with 1 if a target is missed.
 """
-import json, os, subprocess, sys, tempfile
+import argparse, json, os, statistics, subprocess, sys, tempfile
+from collections import defaultdict
 from pathlib import Path
 
-PEERS = Path(__file__).parent / "peers"
-NAMES = {"eager": "PyTorch", "compile": "torch.compile", "cupy": "CuPy", "jax": "JAX", "cub": "CUB"}
-# The most that our time may be, over the best peer's.
-TARGETS = {
-    "axpy": 1.03, "black_scholes": 1.10, "add_u8": 1.03, "sum": 1.03, "squared_distance": 1.03, "argmax": 1.03,
-    "mean_var": 1.03, "stencil": 1.05, "small_add": 0.60, "small_sum_to_host": 0.75,
-    "row_col": 1.03, "add_transposed": 1.05, "nchw_to_nhwc": 1.05, "sum_axis0": 1.05, "sum_axis1": 1.03,
-    "sum_tall_axis0": 1.00, "sum_tall_axis1": 1.05, "nearest_centre": 1.00, "softmax_rows": 1.10,
-    "cumsum": 1.10, "sort": 1.20, "argsort": 1.15, "filter": 1.15, "histogram": 0.75, "gather": 1.03, "normal": 1.05,
-    "matmul_f32": 1.05, "matmul_bf16": 1.05,
-    "fft_rows": 1.05, "fft_columns": 1.05, "fft_long": 1.05, "fft_f64": 1.05, "rfft": 1.05, "irfft": 1.05,
-    "upload": 0.40, "download": 0.50,
-}
-# The same for whole programs. The first four are plain loops of small steps, and the next four the same by `iterate`.
-PROGRAMS = {
-    "heat": 2.0, "shallow_water": 3.0, "lorenz": 10.0, "conjugate_gradient": 1.3,
-    "heat_iterate": 0.6, "shallow_water_iterate": 0.5, "lorenz_iterate": 0.2, "conjugate_gradient_iterate": 0.6,
-    "wave_3d": 0.6, "lattice_boltzmann": 0.95, "gaussian_blur": 0.7, "gaussian_blur_correlate": 0.7, "kmeans": 0.4,
-    "matmul_4x4": 0.65, "median_filter": 0.6, "pagerank": 1.0, "group_mean_few": 0.03, "group_mean_many": 1.3,
-    "median": 0.2, "top_100": 0.2, "top_16_rows": 0.25,
-    "solve": 1.05, "cholesky": 1.05, "eigh": 1.05, "svd": 1.0, "solve_4x4": 0.1, "solve_32x32": 0.7, "eigh_3x3": 0.2,
-    "rosenbrock_gradient": 0.95, "pair_forces": 0.8, "curve_fit": 0.7, "classifier": 0.9,
-}
-# The most milliseconds that a program's first run, with empty caches, may take beyond a later one, unless it loads a library.
-FIRST_RUN, IN_LIBRARIES = 300, ("solve", "cholesky", "eigh", "svd", "classifier")
-# The most that a kernel in Rust may take, over the same in CUDA C.
-KERNELS = {"tiled_transpose": 1.15, "tiled_nbody": 1.15}
-# The most microseconds that these may take through CUDA.
-FIRST_CALLS = {"first_call": 100_000, "first_call_cached": 5_000}
-# The most that our OpenCL time may be, over our CUDA time. It is 1.10 for the other rows.
-OPENCL = {"small_add": 2.5, "small_sum_to_host": 2.5, "upload": 1.6, "download": 1.6}
-OPENCL |= dict.fromkeys(["cumsum", "sort", "argsort", "filter", "histogram", "gather", "normal"], 1.6)
-# It has no target where it cannot use the same library.
-OPENCL |= {row: float("inf") for row in TARGETS if "matmul" in row or "fft" in row}
+import targets
+
+HERE = Path(__file__).resolve().parent
+PEERS, RESULTS = HERE / "peers", HERE / "results.json"
+WITHOUT_TARGETS = "upload_pinned download_pinned cumsum_rows cumsum_columns sort_rows argsort_rows histogram_one_bin matmul_i32".split()
 
 
-def report(*command, env=None):
+def output(*command, env=None):
     return json.loads(subprocess.run(command, check=True, stdout=subprocess.PIPE, env=env).stdout)
 
 
-def first_run(row):
-    """The milliseconds that a row's first run takes beyond a later one, in a new process that caches nothing."""
-    uncached = os.environ | {"GPUARRAY_CACHE_DIR": os.devnull, "CUDA_CACHE_DISABLE": "1"}
-    found = report(sys.argv[1], "bench", "--json", "--device", "cuda", f"={row}", env=uncached)["rows"][-1]
-    return (found["first_run_microseconds"] - found["microseconds"]) / 1000
+def bench(device, *arguments, env=None):
+    return output(gpuarray, "bench", "--json", "--device", device, *arguments, env=env)
 
 
-ours = {device: report(sys.argv[1], "bench", "--json", "--device", device) for device in ("cuda", "opencl")}
-cuda, opencl = ({row["name"]: row for row in run["rows"]} for run in ours.values())
-peers = {}
-for peer in ("eager", "compile", "cupy", "jax"):
-    peers |= report(sys.executable, PEERS / "peers.py", peer, *TARGETS)
-with tempfile.TemporaryDirectory() as folder:
-    subprocess.run(["nvcc", "-O3", "-arch=native", PEERS / "cub.cu", "-o", Path(folder, "cub")], check=True)
-    peers |= report(Path(folder, "cub"))
+def peer_programs(peer, names):
+    return output(sys.executable, PEERS / "programs.py", peer, *names)[peer]
 
-programs = {}
-for peer in ("torch", "cupy", "jax"):
-    programs |= report(sys.executable, PEERS / "programs.py", peer, *PROGRAMS)
 
-print(f"{ours['cuda']['model']}; {ours['cuda']['driver']}; copy {cuda['copy']['microseconds']:.0f} us\n")
-print("| Program | CUDA | OpenCL | PyTorch | CuPy | JAX | CUDA / best | Target | First run |\n|---" + "|--:" * 8 + "|")
-missed = []
-for row, target in PROGRAMS.items():
-    times = [run[row]["microseconds"] / 1000 for run in (cuda, opencl)]
-    times += [theirs.get(row.removesuffix("_iterate").removesuffix("_correlate")) for theirs in programs.values()]
-    ratio, first = times[0] / min(filter(None, times[2:])), first_run(row)
-    print(f"| `{row}` | {' | '.join(f'{ms:.3g}' if ms else '' for ms in times)} | {ratio:.2f} | {target:.2f} | {first:.0f} |")
-    missed += [row] * (ratio > target) + [f"the first run of {row}"] * (first > FIRST_RUN and row not in IN_LIBRARIES)
-print()
-print("| Row | CUDA | OpenCL | " + " | ".join(NAMES.values()) + " | CUDA / best | Target |")
-print("|---" + "|--:" * (len(NAMES) + 4) + "|")
-peers["eager"].pop("first_call", None)  # PyTorch alone compiles nothing
-for row in [*TARGETS, "upload_pinned", "download_pinned", *FIRST_CALLS]:
-    ours_us, opencl_us = cuda[row]["microseconds"], opencl[row]["microseconds"]
-    theirs = [peers[peer].get(row) for peer in NAMES]
-    cells = ["" if not us else f"{us:.1f}" if us < 100 else f"{us:,.0f}" for us in (ours_us, opencl_us, *theirs)]
-    if row in TARGETS:
-        ratio = ours_us / min(filter(None, theirs))
-        cells += [f"{ratio:.2f}", f"{TARGETS[row]:.2f}"]
-        missed += [row] * (ratio > TARGETS[row]) + [f"{row} on OpenCL"] * (opencl_us / ours_us > OPENCL.get(row, 1.10))
-    else:
-        cells += ["", f"{FIRST_CALLS[row]:,} us" if row in FIRST_CALLS else ""]
-        missed += [row] * (ours_us > FIRST_CALLS.get(row, ours_us))
-    print(f"| `{row}` | {' | '.join(cells)} |")
-print("\n| Kernel | `#[kernel]`, CUDA | OpenCL | CUDA C | CUDA / CUDA C | Target |\n|---" + "|--:" * 5 + "|")
-for row, target in KERNELS.items():
-    times = [run[name]["microseconds"] for run, name in ((cuda, row), (opencl, row), (cuda, f"{row}_c"))]
-    print(f"| `{row}` | {' | '.join(f'{us:,.0f}' for us in times)} | {times[0] / times[2]:.2f} | {target:.2f} |")
-    missed += [row] * (times[0] / times[2] > target)
+def saved():
+    return json.loads(RESULTS.read_text(encoding="utf-8"))
+
+
+def save(table, machine, rows):
+    rounded = lambda value: float(f"{value:.5g}") if isinstance(value, float) else value
+    rows = {name: {column: rounded(value) for column, value in row.items()} for name, row in rows.items()}
+    results = saved() | {table: {"machine": machine, "rows": rows}}
+    RESULTS.write_text(json.dumps(results, indent=1) + "\n", encoding="utf-8")
+
+
+def ratio(row, peers):
+    return row["CUDA"] / min(filter(None, (row[peer] for peer in peers)))
+
+
+def programs():
+    """Each program runs in a new process that caches nothing, so that its first run can be timed too."""
+    uncached, rows = os.environ | {"GPUARRAY_CACHE_DIR": os.devnull, "CUDA_CACHE_DISABLE": "1"}, {}
+    peers = {"PyTorch": "torch", "CuPy": "cupy", "JAX": "jax"}
+    for name in arguments.only or targets.PROGRAMS:
+        run, is_ours = bench("cuda", f"={name}", env=uncached), name not in targets.IN_LIBRARIES
+        later, first = (run["rows"][-1][key] / 1000 for key in ("microseconds", "first_run_microseconds"))
+        opencl = bench("opencl", f"={name}")["rows"][-1]["microseconds"] / 1000 if is_ours else None
+        rows[name] = {"CUDA": later, "OpenCL": opencl, **dict.fromkeys(peers), "First run": first - later if is_ours else None}
+        print(name, rows[name], file=sys.stderr)
+    theirs = {name: name.removesuffix("_iterate").removesuffix("_correlate") for name in rows}
+    for column, peer in peers.items():
+        times = peer_programs(peer, theirs.values())
+        for name, row in rows.items():
+            row[column] = times.get(theirs[name])
+    earlier = saved()["programs"]
+    save("programs", run["model"], (earlier["rows"] if earlier["machine"] == run["model"] else {}) | rows)
+    yield from (name for name, row in rows.items() if ratio(row, peers) > targets.PROGRAMS[name])
+    yield from (f"the first run of {name}" for name, row in rows.items() if (row["First run"] or 0) > targets.FIRST_RUN)
+
+
+def operations():
+    runs = {"CUDA": bench("cuda"), "OpenCL": bench("opencl")}
+    columns = {column: {row["name"]: row["microseconds"] for row in run["rows"]} for column, run in runs.items()}
+    peers = {"PyTorch": "eager", "torch.compile": "compile", "CuPy": "cupy", "JAX": "jax"}
+    for column, peer in peers.items():
+        columns[column] = output(sys.executable, PEERS / "peers.py", peer, *targets.OPERATIONS)[peer]
+    columns["PyTorch"].pop("first_call", None)  # It compiles nothing.
+    with tempfile.TemporaryDirectory() as folder:
+        subprocess.run(["nvcc", "-O3", "-arch=native", PEERS / "cub.cu", "-o", Path(folder, "cub")], check=True)
+        columns["CUB"] = output(Path(folder, "cub"))["cub"]
+    names, machine = ["copy", *targets.OPERATIONS, *WITHOUT_TARGETS, *targets.FIRST_CALLS], runs["CUDA"]["model"]
+    rows = {name: {column: times.get(name) for column, times in columns.items()} for name in names}
+    cuda, opencl = columns["CUDA"], columns["OpenCL"]
+    kernels = {name: {"CUDA": cuda[name], "OpenCL": opencl[name], "CUDA C": cuda[f"{name}_c"]} for name in targets.KERNELS}
+    save("operations", machine, rows)
+    save("kernels", machine, kernels)
+    yield from (name for name, most in targets.OPERATIONS.items() if ratio(rows[name], [*peers, "CUB"]) > most)
+    yield from (f"{name} on OpenCL" for name, most in targets.OPENCL.items() if opencl[name] > most * cuda[name])
+    yield from (name for name, most in targets.FIRST_CALLS.items() if cuda[name] > most)
+    yield from (name for name, most in targets.KERNELS.items() if ratio(kernels[name], ["CUDA C"]) > most)
+
+
+def sweep():
+    run, shares = bench("cuda", "--sweep"), defaultdict(lambda: defaultdict(list))
+    for case in run["cases"]:
+        work, element = case["name"].split()[:2]
+        shares[work][element].append(case["share_of_copy"])
+    cell = lambda cases: f"{100 * statistics.median(cases):.0f} / {100 * min(cases):.0f}" if cases else None
+    elements = list(shares["add"])
+    save("sweep", run["model"], {work: {f"`{it}`": cell(cases[it]) for it in elements} for work, cases in shares.items()})
+    slow = sum(case["share_of_copy"] < targets.SLOW_SHARE for case in run["cases"])
+    yield from [f"the sweep, with {slow} slow cases"] * (slow > targets.SLOW_CASES)
+
+
+def cpu():
+    rows = {}
+    for name in [*targets.CPU_PROGRAMS, "floyd_warshall", "sinkhorn", "spectral_flow", "matrix_vector", "vector_matrix", "sort"]:
+        run = bench("cpu", f"={name}")
+        rows[name] = {"gpuarray": run["rows"][-1]["microseconds"] / 1000, "NumPy": peer_programs("numpy", [name])[name]}
+    save("cpu_programs", run["model"], rows)
+    beside = subprocess.run([gpuarray.with_name("beside-ndarray")], stdout=subprocess.PIPE)
+    tables = json.loads(beside.stdout)
+    save("cpu_closures", run["model"], {name: dict(zip(["gpuarray", "Plain Rust"], times)) for name, *times in tables["closures"]})
+    columns = ["gpuarray", "ndarray", "ndarray, in place"]
+    save("cpu_operations", run["model"], {name: dict(zip(columns, times)) for name, *times in tables["operations"]})
+    ratios = {name: rows[name]["gpuarray"] / rows[name]["NumPy"] for name in targets.CPU_PROGRAMS}
+    yield from (name for name, it in ratios.items() if it > targets.CPU_WORST)
+    yield from ["the mean of the programs"] * (statistics.geometric_mean(ratios.values()) > targets.CPU_MEAN)
+    yield from ["a row of beside-ndarray"] * (beside.returncode != 0)
+
+
+PARTS = {part.__name__: part for part in (programs, operations, sweep, cpu)}
+parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+parser.add_argument("gpuarray", type=Path, help="the built command")
+parser.add_argument("parts", nargs="+", choices=PARTS, help="what to time")
+parser.add_argument("--only", nargs="+", choices=targets.PROGRAMS, metavar="PROGRAM", help="time only these; the others keep their figures if the GPU is the same")
+arguments = parser.parse_args()
+gpuarray = arguments.gpuarray.resolve()
+missed = [name for part in arguments.parts for name in PARTS[part]()]
 sys.exit(f"missed: {', '.join(missed)}" if missed else 0)

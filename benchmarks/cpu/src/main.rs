@@ -1,4 +1,4 @@
-//! Times the CPU backend beside `ndarray` and plain Rust with `rayon`, and prints two tables of `docs/performance.md`.
+//! Times the CPU backend beside `ndarray` and plain Rust with `rayon`, and prints the milliseconds as JSON, for `compare.py`.
 //!
 //! Any arguments name the rows to run. It exits with 1 if a row misses its target, or the two sides disagree.
 
@@ -96,25 +96,22 @@ fn main() -> gpuarray::Result<ExitCode> {
         return Ok(ExitCode::FAILURE);
     }
     let is_wanted = |name: &str| names.is_empty() || names.iter().any(|wanted| wanted == name);
-    let (dev, mut all_met, mut logarithms) = (gpuarray::open_device("cpu")?, true, Vec::new());
-    println!("{dev}\n\n| Closure | `cpu` | Plain Rust | `cpu` / Rust |\n|---|--:|--:|--:|");
+    let (dev, mut all_met) = (gpuarray::open_device("cpu")?, true);
+    let (mut of_closures, mut of_operations) = (Vec::new(), Vec::new());
     for (name, row) in closures::ALL.into_iter().filter(|row| is_wanted(row.0)) {
         let (Times { ours, theirs, .. }, is_met) = run(&dev, name, row, CLOSURE_TARGETS[1])?;
-        println!("| `{name}` | {ours:.1} | {theirs:.1} | {:.2} |", ours / theirs);
-        logarithms.push((ours / theirs).ln());
+        of_closures.push((name, ours, theirs));
         all_met &= is_met;
     }
-    if logarithms.len() == closures::ALL.len() {
-        let mean = (logarithms.iter().sum::<f64>() / logarithms.len() as f64).exp();
-        println!("\nThe geometric mean is {mean:.2}.");
-        all_met &= mean <= CLOSURE_TARGETS[0];
+    if of_closures.len() == closures::ALL.len() {
+        let logarithms = of_closures.iter().map(|(_, ours, theirs)| (ours / theirs).ln());
+        all_met &= (logarithms.sum::<f64>() / of_closures.len() as f64).exp() <= CLOSURE_TARGETS[0];
     }
-    println!("\n| Row | `cpu` | `ndarray` | In place | `cpu` / `ndarray` | Target |\n|---|--:|--:|--:|--:|--:|");
     for (name, target, row) in rows::ALL.into_iter().filter(|row| is_wanted(row.0)) {
         let (Times { ours, theirs, theirs_in_place, .. }, is_met) = run(&dev, name, row, target)?;
-        let in_place = theirs_in_place.map(|time| format!("{time:.1}")).unwrap_or_default();
-        println!("| `{name}` | {ours:.1} | {theirs:.1} | {in_place} | {:.2} | {target:.1} |", ours / theirs);
+        of_operations.push((name, ours, theirs, theirs_in_place));
         all_met &= is_met;
     }
+    println!("{}", serde_json::json!({ "closures": of_closures, "operations": of_operations }));
     Ok(if all_met { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }
