@@ -5,6 +5,7 @@ use gpuarray_core::__backend::ir::Atomic;
 use gpuarray_core::__backend::{Leaf, Scalar};
 use gpuarray_core::{bf16, f16};
 
+use crate::extremes::Extremes;
 use crate::instructions::{Instruction, by_type};
 use crate::machine::{ACTIVE, FAULT, Machine};
 use crate::ramps::Ramp;
@@ -130,8 +131,8 @@ fn atomic_update(op: Atomic, scalar: Scalar) -> Box<dyn Fn(u64, u64) -> u64 + Se
         ($add:expr) => {
             match op {
                 Atomic::Add => on_bits($add),
-                Atomic::Min => on_bits(T::min),
-                Atomic::Max => on_bits(T::max),
+                Atomic::Min => on_bits(T::least),
+                Atomic::Max => on_bits(T::greatest),
             }
         };
     }

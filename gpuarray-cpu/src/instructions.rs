@@ -8,6 +8,7 @@ use gpuarray_core::__backend::ir::{Binary, Compare, Op, Unary};
 use gpuarray_core::{bf16, f16};
 use half::slice::HalfFloatSliceExt;
 
+use crate::extremes::Extremes;
 use crate::machine::{ACTIVE, FAULT, Machine};
 use crate::math;
 use crate::registers::{Register, by_size};
@@ -165,8 +166,8 @@ fn binary(op: Binary, scalar: Scalar, to: Register, operands: [Register; 2]) -> 
         (Binary::Div, true) => each!(float scalar, |a, b| a / b),
         (Binary::Rem | Binary::Pow | Binary::Atan2 | Binary::Hypot, true) => math::binary(op, scalar, to, operands),
         (Binary::CopySign, _) => each!(float scalar, |a, b| a.copysign(b)),
-        (Binary::Min, _) => each!(any scalar, |a, b| a.min(b)),
-        (Binary::Max, _) => each!(any scalar, |a, b| a.max(b)),
+        (Binary::Min, _) => each!(any scalar, |a, b| a.least(b)),
+        (Binary::Max, _) => each!(any scalar, |a, b| a.greatest(b)),
         (Binary::Add, _) => each!(bits to.size, |a, b| a.wrapping_add(b)),
         (Binary::Sub, _) => each!(bits to.size, |a, b| a.wrapping_sub(b)),
         (Binary::Mul, _) => each!(bits to.size, |a, b| a.wrapping_mul(b)),

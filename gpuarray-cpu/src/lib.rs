@@ -8,6 +8,7 @@ mod columns;
 mod compaction;
 mod counting;
 mod exchange;
+mod extremes;
 #[cfg(feature = "linalg")]
 mod factor;
 mod fold;

@@ -7,6 +7,7 @@ use gpuarray_core::__backend::ir::{Binary, Function, Op, Stmt};
 use gpuarray_core::__backend::{ReduceKind, Scalar};
 use num_traits::Float;
 
+use crate::extremes::Extremes;
 use crate::instructions::by_type;
 use crate::lookahead::ask_ahead;
 use crate::registers::by_size;
@@ -52,8 +53,8 @@ impl Shortcut {
             (_, Some(Binary::Add), _) => by_size!(scalar.size(), T => each!(T::wrapping_add)),
             (_, Some(Binary::And), _) => by_size!(scalar.size(), T => each!(|a, b| a & b)),
             (_, Some(Binary::Or), _) => by_size!(scalar.size(), T => each!(|a, b| a | b)),
-            (_, Some(Binary::Min), _) => by_type!(any scalar, T => each!(T::min)),
-            (_, Some(Binary::Max), _) => by_type!(any scalar, T => each!(T::max)),
+            (_, Some(Binary::Min), _) => by_type!(any scalar, T => each!(T::least)),
+            (_, Some(Binary::Max), _) => by_type!(any scalar, T => each!(T::greatest)),
             _ => return None,
         };
         Some(Shortcut { scalars, run })
@@ -69,8 +70,8 @@ macro_rules! by_operation {
             (Binary::Mul, true) => Some(by_type!(float scalar, T => $each!(|a, b| a * b))),
             (Binary::Add, false) => Some(by_size!(scalar.size(), T => $each!(T::wrapping_add))),
             (Binary::Mul, false) => Some(by_size!(scalar.size(), T => $each!(T::wrapping_mul))),
-            (Binary::Min, _) => Some(by_type!(any scalar, T => $each!(T::min))),
-            (Binary::Max, _) => Some(by_type!(any scalar, T => $each!(T::max))),
+            (Binary::Min, _) => Some(by_type!(any scalar, T => $each!(T::least))),
+            (Binary::Max, _) => Some(by_type!(any scalar, T => $each!(T::greatest))),
             _ => None,
         }
     }};

@@ -9,6 +9,7 @@ use gpuarray_core::__backend::ir::Atomic;
 use gpuarray_core::{bf16, f16};
 
 use super::lanes::{Lanes, WIDTH, by_lane, recast, type_of, vector_count, vector_of};
+use crate::extremes::Extremes;
 use crate::instructions::by_type;
 use crate::math::{Callout, Routine};
 use crate::memory::update_at;
@@ -96,7 +97,7 @@ pub fn float_atomic(op: Atomic, scalar: Scalar) -> Callout {
     }
     by_type!(scalar, T => match op {
         Atomic::Add => updating!(|a, b| a + b),
-        Atomic::Min => updating!(T::min),
-        Atomic::Max => updating!(T::max),
+        Atomic::Min => updating!(T::least),
+        Atomic::Max => updating!(T::greatest),
     }; F16 f16, BF16 bf16, F32 f32, F64 f64)
 }

@@ -5,6 +5,7 @@ use super::prelude::*;
 cases! {
     arithmetic_and_comparisons_are_exact<f16, bf16, f32, f64>;
     exact_methods<f16, bf16, f32, f64>;
+    min_and_max_pass_over_a_signalling_nan;
     nothing_is_contracted_unasked<f32, f64>;
     methods_that_only_std_has;
     constants_keep_their_bits;
@@ -38,8 +39,11 @@ fn quotients_of_halves_are_exact_even_in_f32(dev: &Device) -> Check {
 
 fn exact_methods<T: Float + Sample>(dev: &Device) -> Check {
     needs_exact_floats(dev)?;
+    // On Arm, `std`'s own `min` and `max` are wrong for a signalling NaN, so the next case holds that to a literal.
+    let quiet = |a: T| if cfg!(target_arch = "aarch64") && a.is_nan() { T::nan() } else { a };
+    let inputs = Vec::from_iter(pairs::<T, T>().into_iter().map(|(a, b)| (quiet(a), b)));
     // Adding zero hides which zero `min` and `max` chose, which Rust leaves open.
-    agrees!(dev, those(pairs::<T, T>(), |(_, b)| !b.is_nan()), |(a, b)| (
+    agrees!(dev, those(inputs, |(_, b)| !b.is_nan()), |(a, b)| (
         [
             a.abs(),
             a.floor(),
@@ -63,6 +67,13 @@ fn exact_methods<T: Float + Sample>(dev: &Device) -> Check {
             b.is_sign_positive()
         ],
     ))
+}
+
+fn min_and_max_pass_over_a_signalling_nan(dev: &Device) -> Check {
+    let x = vector(dev, &[f32::from_bits(0x7f80_0001), 2.0])?;
+    let extremes = broadcast!(|a| [a.min(1.0), 1f32.min(a), a.max(1.0), 1f32.max(a)], &x);
+    holds(&extremes, [[1.0; 4], [1.0, 1.0, 2.0, 2.0]])?;
+    holds(&x.nanmin(), [2.0]).and_then(|()| holds(&x.nanmax(), [2.0]))
 }
 
 fn nothing_is_contracted_unasked<T: Float + Sample>(dev: &Device) -> Check {
