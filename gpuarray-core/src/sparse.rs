@@ -187,8 +187,7 @@ impl<T: Numeric, C: Context> Csr<T, C> {
     ) -> Result<Self> {
         let sizes = Segments::new(&[values.len()], offsets.len(), accumulator(T::TYPE).size());
         let (device, at) = (offsets.device(), Location::caller());
-        let table = table_of(&offsets.node, &sizes, device, at)?;
-        let tiling = Node::array(table.shape, table.ty, exec::store_one(device, &table, Some(at))?);
+        let tiling = exec::stored_node(device, &table_of(&offsets.node, &sizes, device, at)?, at)?;
         Ok(Csr { shape, offsets, columns, values, tiling })
     }
 

@@ -28,10 +28,20 @@ const COMPUTE_32F: c_int = 68;
 const COMPUTE_64F: c_int = 70;
 const GEMM_DEFAULT: c_int = -1;
 
-/// Under so many multiplications of `f32`, our kernel is as quick on the device, and far quicker to launch. But it cannot split
-/// a long inner axis among groups.
-const SMALL_WORK: usize = 1 << 27;
-const MAX_SMALL_INNER: usize = 1024;
+/// Whether a product is left to our own kernel, which is far quicker to launch and at these sizes about as quick on the device.
+fn is_small(product: &Product) -> bool {
+    const MOST_WORK: usize = 1 << 27;
+    // Our kernel cannot split a long inner axis among groups.
+    const MOST_INNER: usize = 1024;
+    let work = [product.count(), product.m, product.n, product.k].into_iter().fold(1, usize::saturating_mul);
+    product.k <= MOST_INNER
+        && match (product.scalar, product.is_complex) {
+            (Scalar::F32, false) => work < MOST_WORK,
+            // cuBLAS has tensor cores for halves and for `f64`. Complex numbers take the cautious limit of `f64`.
+            (Scalar::F16 | Scalar::BF16, _) => false,
+            _ => work < MOST_WORK / 32,
+        }
+}
 
 pub struct Cublas {
     handle: Mutex<Raw>,
@@ -84,21 +94,13 @@ impl Vendor for Cublas {
 }
 
 impl Cublas {
-    /// Whether each side is transposed, and its leading dimension, if this is a product that cuBLAS takes and is the quicker at.
+    /// Whether each side is transposed, and its leading dimension, if this product goes to cuBLAS.
     pub fn sides(product: &Product) -> Option<[(bool, usize); 2]> {
         let Product { m, n, k, a, b, .. } = *product;
         let sides = [a.for_blas(m, k)?, b.for_blas(k, n)?];
         let fits =
             [m, n, k, sides[0].1, sides[1].1, product.run().count].iter().all(|&len| c_int::try_from(len).is_ok());
-        let work = [product.count(), m, n, k].into_iter().fold(1, usize::saturating_mul);
-        let is_small = k <= MAX_SMALL_INNER
-            && match (product.scalar, product.is_complex) {
-                (Scalar::F32, false) => work < SMALL_WORK,
-                // It has tensor cores for halves and for `f64`.
-                (Scalar::F16 | Scalar::BF16, _) => false,
-                _ => work < SMALL_WORK / 32,
-            };
-        (product.scalar.is_float() && fits && !is_small).then_some(sides)
+        (product.scalar.is_float() && fits && !is_small(product)).then_some(sides)
     }
 
     /// It fails if the GPU is too old for the element, or too new for the library. The device's context is current.

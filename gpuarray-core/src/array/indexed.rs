@@ -68,7 +68,7 @@ pub(super) fn assign_indexed(
     // The right side is read first. It and the indices may be expressions of the destination, and are smaller to copy.
     for node in [&mut source].into_iter().chain(part.windows.iter_mut().map(|window| &mut window.start)) {
         if !destination.is_alone(0) {
-            *node = Node::array(node.shape, node.ty, exec::store_one(&device, &Node::copy(node), Some(at))?);
+            *node = exec::stored_node(&device, &Node::copy(node), at)?;
         }
         exec::detach_picks(destination, at)?;
     }

@@ -37,6 +37,11 @@ pub(crate) fn store_one(device: &Device, root: &Arc<Node>, at: Option<Caller>) -
     Ok(store(device, &[root], at)?.swap_remove(0))
 }
 
+/// The same, as an array that later expressions read.
+pub(crate) fn stored_node(device: &Device, root: &Arc<Node>, at: Caller) -> Result<Arc<Node>> {
+    Ok(Node::array(root.shape, root.ty, store_one(device, root, Some(at))?))
+}
+
 /// Computes a root of one element into memory that is only lent, and is quick for the host to read.
 pub(crate) fn store_for_reading(device: &Device, root: &Arc<Node>, at: Caller) -> Result<Arc<Storage>> {
     let mut run = Run::storing(device, &[root], Some(at))?;

@@ -105,7 +105,7 @@ impl<'a> Deriving<'a> {
             total(*ty, k * ty.scalar_count() as u64, &|table, place| element(tables[table], place.into()).sym())
         })?;
         // The tables are several times the size of the result.
-        let result = Node::array(*shape, *ty, exec::store_one(self.device, &totals, Some(self.at))?);
+        let result = exec::stored_node(self.device, &totals, self.at)?;
         let inputs = Vec::from_iter(of.operands.iter().chain([&cotangent.node]));
         result.note(&inputs, self.at, || Operation::Indexed { call: of.call.clone(), operand });
         Ok(result)

@@ -4,21 +4,21 @@
 // threads keeps A_SPAN x B_SPAN sums, and loads runs of their factors from there at once. The next pieces of the inputs are
 // fetched while it multiplies these.
 //
-// A small result would leave most of the device idle. So its tiles are small, and a group has several SLICES of SIDE x SIDE
+// A small result would leave most of the device idle. So its tiles are small, and a group has SPLIT_K squares of SIDE x SIDE
 // threads, which take turns along the inner axis. Their sums are added at the end, always in the same order.
 
 #define SQUARE (SIDE * SIDE)
-#define THREADS (SQUARE * SLICES)
+#define THREADS (SQUARE * SPLIT_K)
 
 // In these, `of` is A or B. A thread fetches of##_WIDTH neighbours in memory at once.
 #define TILE(of) (SIDE * of##_SPAN)
 #define FETCHED(of) (TILE(of) * DEPTH / (THREADS * of##_WIDTH))
-// A piece has a row for each place along the inner axis, unless it is deep enough to keep the layout that it has in memory.
-#define IS_KEPT(of) (of##_INNER_FASTEST && SLICES > 1)
-#define CELL(of, along, across) (IS_KEPT(of) ? (across) * (DEPTH + 4) + (along) : (along) * (TILE(of) + 4) + (across))
-#define CELLS(of) (IS_KEPT(of) ? TILE(of) * (DEPTH + 4) : DEPTH * (TILE(of) + 4))
+// A piece has a row for each place along the inner axis, unless it is deep enough to stay K-major, as it is in memory.
+#define K_MAJOR(of) (of##_INNER_FASTEST && SPLIT_K > 1)
+#define CELL(of, along, across) (K_MAJOR(of) ? (across) * (DEPTH + 4) + (along) : (along) * (TILE(of) + 4) + (across))
+#define CELLS(of) (K_MAJOR(of) ? TILE(of) * (DEPTH + 4) : DEPTH * (TILE(of) + 4))
 // Where a thread's `s`th row or column is in the tile.
-#define RUN(of) (IS_KEPT(of) ? 1 : of##_SPAN < 4 ? of##_SPAN : 4)
+#define RUN(of) (K_MAJOR(of) ? 1 : of##_SPAN < 4 ? of##_SPAN : 4)
 #define PLACE(of, thread, s) ((s) / RUN(of) * (SIDE * RUN(of)) + (thread) * RUN(of) + (s) % RUN(of))
 
 typedef struct {
@@ -62,7 +62,7 @@ typedef union ALIGNED(16) {
     struct {
         Sum a[CELLS(A)], b[CELLS(B)];
     } pieces;
-#if SLICES > 1
+#if SPLIT_K > 1
     Sum sums[A_SPAN * B_SPAN][THREADS + SQUARE % 32];
 #endif
 } Shared;
@@ -100,7 +100,7 @@ DECLARE_VECTOR(B);
 KERNEL matmul(GLOBAL const Value *a, GLOBAL const Value *b, GLOBAL Value *c, BY_VALUE Params params) {
     LOCAL Shared shared;
     WAIT_FOR_EARLIER_KERNELS();
-    const u32 x = THREAD_ID % SIDE, y = THREAD_ID / SIDE % SIDE, slice = SLICES > 1 ? THREAD_ID / SQUARE : 0;
+    const u32 x = THREAD_ID % SIDE, y = THREAD_ID / SIDE % SIDE, slice = SPLIT_K > 1 ? THREAD_ID / SQUARE : 0;
     const u64 wide = (params.n + TILE(B) - 1) / TILE(B), tall = (params.m + TILE(A) - 1) / TILE(A);
     for (u64 own = GROUP_ID; own < params.tiles; own += GROUP_COUNT) {
         const u64 column = own % wide * TILE(B), row = own / wide % tall * TILE(A);
@@ -127,8 +127,8 @@ KERNEL matmul(GLOBAL const Value *a, GLOBAL const Value *b, GLOBAL Value *c, BY_
             FETCH(B, next_b, from_b, params.b, columns);
             // With the barrier after the loads, a compiler cannot put them off.
             if (THREADS > 1) GROUP_BARRIER();
-            if (rest < (i64)params.k) EACH(turn, DEPTH / SLICES) {
-                const u32 along = (turn / 4 * SLICES + slice) * 4 + turn % 4;
+            if (rest < (i64)params.k) EACH(turn, DEPTH / SPLIT_K) {
+                const u32 along = (turn / 4 * SPLIT_K + slice) * 4 + turn % 4;
                 Sum of_a[A_SPAN], of_b[B_SPAN];
                 EACH(s, A_SPAN) of_a[s] = shared.pieces.a[CELL(A, along, PLACE(A, y, s))];
                 EACH(s, B_SPAN) of_b[s] = shared.pieces.b[CELL(B, along, PLACE(B, x, s))];
@@ -140,14 +140,14 @@ KERNEL matmul(GLOBAL const Value *a, GLOBAL const Value *b, GLOBAL Value *c, BY_
                 PUT(B, shared.pieces.b, next_b);
             }
         }
-#if SLICES > 1
+#if SPLIT_K > 1
         EACH(i, A_SPAN) EACH(j, B_SPAN) shared.sums[i * B_SPAN + j][THREAD_ID] = sums[i][j];
         GROUP_BARRIER();
-        EACH(f, (A_SPAN * B_SPAN + SLICES - 1) / SLICES) {
-            const u32 which = f * SLICES + slice, down = PLACE(A, y, which / B_SPAN), right = PLACE(B, x, which % B_SPAN);
+        EACH(f, (A_SPAN * B_SPAN + SPLIT_K - 1) / SPLIT_K) {
+            const u32 which = f * SPLIT_K + slice, down = PLACE(A, y, which / B_SPAN), right = PLACE(B, x, which % B_SPAN);
             if (which < A_SPAN * B_SPAN && down < rows && right < columns) {
                 Sum total = shared.sums[which][THREAD_ID % SQUARE];
-                EACH(s, SLICES - 1) total = add(total, shared.sums[which][(s + 1) * SQUARE + THREAD_ID % SQUARE]);
+                EACH(s, SPLIT_K - 1) total = add(total, shared.sums[which][(s + 1) * SQUARE + THREAD_ID % SQUARE]);
                 c[in_c + down * params.n + right] = NARROW(total);
             }
         }

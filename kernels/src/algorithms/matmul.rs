@@ -13,30 +13,30 @@ use crate::{Grid, Source, Target};
 struct Tile {
     side: usize,
     spans: [usize; 2],
-    slices: usize,
+    split_k: usize,
     depth: usize,
 }
 
 /// A GPU's choices, from the largest tile down. Each was the quickest for some shapes on an H200.
 const TILES: [Tile; 9] = [
-    Tile { side: 16, spans: [8, 8], slices: 1, depth: 8 },
-    Tile { side: 8, spans: [8, 8], slices: 2, depth: 32 },
-    Tile { side: 16, spans: [4, 4], slices: 1, depth: 16 },
-    Tile { side: 4, spans: [8, 8], slices: 8, depth: 64 },
-    Tile { side: 16, spans: [2, 2], slices: 1, depth: 16 },
-    Tile { side: 4, spans: [8, 4], slices: 16, depth: 64 },
-    Tile { side: 4, spans: [4, 4], slices: 8, depth: 64 },
-    Tile { side: 4, spans: [2, 2], slices: 16, depth: 128 },
-    Tile { side: 8, spans: [1, 1], slices: 1, depth: 8 },
+    Tile { side: 16, spans: [8, 8], split_k: 1, depth: 8 },
+    Tile { side: 8, spans: [8, 8], split_k: 2, depth: 32 },
+    Tile { side: 16, spans: [4, 4], split_k: 1, depth: 16 },
+    Tile { side: 4, spans: [8, 8], split_k: 8, depth: 64 },
+    Tile { side: 16, spans: [2, 2], split_k: 1, depth: 16 },
+    Tile { side: 4, spans: [8, 4], split_k: 16, depth: 64 },
+    Tile { side: 4, spans: [4, 4], split_k: 8, depth: 64 },
+    Tile { side: 4, spans: [2, 2], split_k: 16, depth: 128 },
+    Tile { side: 8, spans: [1, 1], split_k: 1, depth: 8 },
 ];
 /// For a device that runs threads in turn, or allows very few.
-const ONE_THREAD: Tile = Tile { side: 1, spans: [4, 4], slices: 1, depth: 4 };
+const ONE_THREAD: Tile = Tile { side: 1, spans: [4, 4], split_k: 1, depth: 4 };
 /// The most bytes of sums that a thread keeps in registers.
 const MAX_SUM_BYTES: usize = 256;
 
 impl Tile {
     fn threads(&self) -> usize {
-        self.side * self.side * self.slices
+        self.side * self.side * self.split_k
     }
 
     fn lengths(&self) -> [usize; 2] {
@@ -52,9 +52,9 @@ impl Tile {
     fn fits(&self, bytes: usize, target: &Target) -> bool {
         let ([rows, columns], sums) = (self.lengths(), self.spans[0] * self.spans[1]);
         let pieces = (self.depth + 4) * (rows + columns + 8);
-        let slices = if self.slices > 1 { sums * (self.threads() + self.side * self.side % 32) } else { 0 };
+        let partial_sums = if self.split_k > 1 { sums * (self.threads() + self.side * self.side % 32) } else { 0 };
         let has_registers = sums * bytes <= MAX_SUM_BYTES && self.threads() <= target.max_group;
-        has_registers && pieces.max(slices) * bytes < target.local_bytes && !target.is_serial
+        has_registers && pieces.max(partial_sums) * bytes < target.local_bytes && !target.is_serial
     }
 
     /// The largest tile that the matrices fill and that leaves few multiprocessors idle, or else the one that most threads share.
@@ -66,7 +66,7 @@ impl Tile {
         };
         let options = || TILES.iter().filter(is_filled).filter(|tile| tile.depth <= 2 * product.k.max(8));
         let is_busy = |tile: &&Tile| 10 * tile.count(product) >= 9 * target.compute_units;
-        let shared_most = || options().max_by_key(|tile| tile.slices);
+        let shared_most = || options().max_by_key(|tile| tile.split_k);
         options().find(is_busy).or_else(shared_most).copied().unwrap_or(ONE_THREAD)
     }
 }
@@ -90,7 +90,7 @@ impl MatmulKernel {
     pub fn source(&self, target: &Target) -> Result<Source> {
         let settings = definitions(&[
             ("SIDE", self.tile.side),
-            ("SLICES", self.tile.slices),
+            ("SPLIT_K", self.tile.split_k),
             ("DEPTH", self.tile.depth),
             ("IS_COMPLEX", self.is_complex.into()),
             ("A_SPAN", self.tile.spans[0]),
