@@ -30,6 +30,18 @@ impl Launcher {
     /// [`Backend::prepare`](gpuarray_core::__backend::Backend::prepare). The kernels of all the steps compile side by side.
     pub fn prepare(&self, driver: &dyn Driver, device: &Device, steps: &[Step]) -> Result<Vec<Handle>> {
         let all = self.commands(driver, device, steps, |recorder, step| recorder.step(step))?;
+        // So do our own for the steps that a library is sure to decline.
+        let (mut declined, mut places) = (Vec::new(), Vec::new());
+        for (step, commands) in steps.iter().zip(&all) {
+            if let [Command::Library(own)] = &commands.list[..]
+                && driver.explain_library(step)?.is_none()
+            {
+                declined.push(step.clone());
+                places.push(own);
+            }
+        }
+        let own = self.commands(driver, device, &declined, |recorder, step| recorder.without_library(step))?;
+        places.into_iter().zip(own).for_each(|(place, commands)| drop(place.set(commands)));
         Ok(all.into_iter().map(|commands| commands as Handle).collect())
     }
 
