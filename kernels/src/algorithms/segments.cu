@@ -28,8 +28,10 @@ DEVICE void meet(SCOPE) {
 #if MAX_GROUP > 1
     GROUP_BARRIER();
 #endif
-#if MAY_FAULT && HAS_LOOPS
+#if MAY_FAULT && HAS_LOOPS && defined(NVIDIA)
     fault->failed |= ((volatile GLOBAL Status *)status)->tag == p->tag;
+#elif MAY_FAULT && HAS_LOOPS
+    fault->failed |= atomic_or_u32(&status->tag, 0) == p->tag;
 #endif
 }
 

@@ -62,10 +62,18 @@ DEVICE void report(const Fault *fault, GLOBAL Status *status, u32 tag) {
     Fault *fault = &own_fault;                  \
     INHERIT_FAULT()
 
-#if INHERITS_FAULT
+// Other groups may already be reporting a fault of this launch, and either value of the tag will do. PTX gives a racing
+// load one of them. In OpenCL C only an atomic operation does, so one thread makes that for its group.
+#if !INHERITS_FAULT
+#define INHERIT_FAULT() const bool was_reported = false
+#elif defined(NVIDIA)
 #define INHERIT_FAULT() const bool was_reported = fault->failed = status->tag == p->tag
 #else
-#define INHERIT_FAULT() const bool was_reported = false
+#define INHERIT_FAULT()                                            \
+    LOCAL u32 found_tag;                                           \
+    if (THREAD_ID == 0) found_tag = atomic_or_u32(&status->tag, 0); \
+    GROUP_BARRIER();                                               \
+    const bool was_reported = fault->failed = found_tag == p->tag
 #endif
 
 // The first report stands.
