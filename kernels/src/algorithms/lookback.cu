@@ -96,6 +96,8 @@ DEVICE Sum total_of_level(SCOPE, u32 tile, u32 level, u32 entries) {
             }
         }
     }
+    // Lanes leave that loop at different times, and shuffles among lanes that are still apart are many times slower.
+    WARP_BARRIER();
     return total_of_lanes(IN_SCOPE, parts.sum, entries);
 }
 
