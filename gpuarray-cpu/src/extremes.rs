@@ -1,4 +1,4 @@
-//! The IR's `Min` and `Max`, which pass over any NaN.
+//! The IR's `Min` and `Max`, which pass over any NaN, and its `Minimum` and `Maximum`, which pass it on.
 
 use gpuarray_core::{bf16, f16};
 
@@ -33,3 +33,28 @@ extremes!(f32, f64 => |a, b| match cfg!(target_arch = "aarch64") {
     true => (if a.is_nan() { b } else { a }, if b.is_nan() { a } else { b }),
     false => (a, b),
 });
+
+pub trait IeeeExtremes {
+    fn ieee_minimum(self, other: Self) -> Self;
+    fn ieee_maximum(self, other: Self) -> Self;
+}
+
+/// The two orders of the operands give different results only for a NaN or two zeros, and merging their bits then keeps the NaN or the sign.
+macro_rules! ieee_extremes {
+    ($($ty:ty),*) => {$(
+        impl IeeeExtremes for $ty {
+            #[inline(always)]
+            fn ieee_minimum(self, other: $ty) -> $ty {
+                let lesser = |a: $ty, b: $ty| if a < b { a } else { b };
+                <$ty>::from_bits(lesser(self, other).to_bits() | lesser(other, self).to_bits())
+            }
+
+            #[inline(always)]
+            fn ieee_maximum(self, other: $ty) -> $ty {
+                -(-self).ieee_minimum(-other)
+            }
+        }
+    )*};
+}
+
+ieee_extremes!(f32, f64);

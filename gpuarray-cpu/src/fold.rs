@@ -10,7 +10,7 @@ use crate::columns::{Columns, Slices, deal};
 use crate::machine::{Fault, Machine};
 use crate::native::Engine;
 use crate::program::Program;
-use crate::shortcuts::{MOST_SCALARS, Prefixes, Shortcut, Totals, prefixes_of, totals_of};
+use crate::shortcuts::{FoldPieces, MOST_SCALARS, Prefixes, Shortcut, piece_folder_of, prefixes_of};
 
 /// How the elements of a stage's reductions are combined.
 pub struct Operator {
@@ -18,16 +18,19 @@ pub struct Operator {
     /// One for each reduction, if each has one.
     shortcuts: Option<Vec<Shortcut>>,
     pub prefixes: Option<Prefixes>,
-    pub totals: Option<Totals>,
+    pub fold_pieces: Option<FoldPieces>,
 }
 
 impl Operator {
     pub fn new(fold: &Fold, engine: Engine) -> Operator {
         let shortcut = |&(operator, kind): &(Interned, _)| Shortcut::of(&operator, kind);
         let shortcuts = fold.operators.iter().map(shortcut).collect();
-        let (prefixes, totals) =
-            if let [(only, _)] = fold.operators[..] { (prefixes_of(&only), totals_of(&only)) } else { (None, None) };
-        Operator { program: Program::new(&fold.combine, &[], engine), shortcuts, prefixes, totals }
+        let (prefixes, fold_pieces) = if let [(only, _)] = fold.operators[..] {
+            (prefixes_of(&only), piece_folder_of(&only))
+        } else {
+            (None, None)
+        };
+        Operator { program: Program::new(&fold.combine, &[], engine), shortcuts, prefixes, fold_pieces }
     }
 
     /// Whether a tree needs no machine for it.

@@ -8,7 +8,7 @@ use gpuarray_core::__backend::ir::{Binary, Compare, Op, Unary};
 use gpuarray_core::{bf16, f16};
 use half::slice::HalfFloatSliceExt;
 
-use crate::extremes::Extremes;
+use crate::extremes::{Extremes, IeeeExtremes};
 use crate::machine::{ACTIVE, FAULT, Machine};
 use crate::math;
 use crate::registers::{Register, by_size};
@@ -168,6 +168,8 @@ fn binary(op: Binary, scalar: Scalar, to: Register, operands: [Register; 2]) -> 
         (Binary::CopySign, _) => each!(float scalar, |a, b| a.copysign(b)),
         (Binary::Min, _) => each!(any scalar, |a, b| a.least(b)),
         (Binary::Max, _) => each!(any scalar, |a, b| a.greatest(b)),
+        (Binary::Minimum, _) => each!(float scalar, |a, b| a.ieee_minimum(b)),
+        (Binary::Maximum, _) => each!(float scalar, |a, b| a.ieee_maximum(b)),
         (Binary::Add, _) => each!(bits to.size, |a, b| a.wrapping_add(b)),
         (Binary::Sub, _) => each!(bits to.size, |a, b| a.wrapping_sub(b)),
         (Binary::Mul, _) => each!(bits to.size, |a, b| a.wrapping_mul(b)),

@@ -11,7 +11,6 @@ use crate::blocks::Lanes;
 use crate::instructions::by_type;
 use crate::job::Job;
 use crate::lookahead::ask_ahead;
-use crate::shortcuts::only_operation;
 use crate::simd::vectorised;
 
 /// The most terms in one piece of a dot product, which are added as 32 running sums.
@@ -39,7 +38,7 @@ impl Terms {
             &Op::Param(k) if inputs.get(k as usize) == Some(&Input::Element(scalar.ty())) => Some(k as usize),
             _ => None,
         };
-        if only_operation(&operator) != Some(Binary::Add) || fold.lift.summary.may_fault {
+        if operator.only_operation() != Some(Binary::Add) || fold.lift.summary.may_fault {
             return None;
         }
         let term = match definition(fold.lift.results[0])? {

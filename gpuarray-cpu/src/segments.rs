@@ -105,8 +105,8 @@ impl Worker<'_> {
     /// Leaves the total of each piece in its first row.
     fn fold(&mut self, pieces: &[Range<usize>], width: usize) -> Result<(), Fault> {
         let (program, len) = (&self.stage.combine.program, self.cells.len);
-        if let Some(totals) = self.stage.combine.totals.filter(|_| width == 1) {
-            totals(self.cells.get_mut(0..len).next().expect("there is a scalar"), pieces);
+        if let Some(fold_pieces) = self.stage.combine.fold_pieces.filter(|_| width == 1) {
+            fold_pieces(self.cells.get_mut(0..len).next().expect("there is a scalar"), pieces);
             return Ok(());
         }
         let mut pieces = pieces.to_vec();

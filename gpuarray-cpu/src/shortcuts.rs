@@ -3,11 +3,11 @@
 use std::ops::Range;
 
 use bytemuck::{Pod, cast_slice, cast_slice_mut};
-use gpuarray_core::__backend::ir::{Binary, Function, Op, Stmt};
+use gpuarray_core::__backend::ir::{Binary, Function};
 use gpuarray_core::__backend::{ReduceKind, Scalar};
 use num_traits::Float;
 
-use crate::extremes::Extremes;
+use crate::extremes::{Extremes, IeeeExtremes};
 use crate::instructions::by_type;
 use crate::lookahead::ask_ahead;
 use crate::registers::by_size;
@@ -20,7 +20,7 @@ type Loop = fn(&[&[u8]], &mut [&mut [u8]]);
 pub type Prefixes = fn(&mut [u8], usize);
 
 /// Puts the total of each of some pieces of a column, none of them empty, in that piece's first place.
-pub type Totals = fn(&mut [u8], &[Range<usize>]);
+pub type FoldPieces = fn(&mut [u8], &[Range<usize>]);
 
 /// The most scalars in an accumulator that has a shortcut.
 pub const MOST_SCALARS: usize = 4;
@@ -31,56 +31,52 @@ pub struct Shortcut {
     pub run: Loop,
 }
 
-impl Shortcut {
-    pub fn of(operator: &Function, kind: ReduceKind) -> Option<Shortcut> {
-        let leaves = operator.params[0].leaves();
-        let (scalars, scalar) = (leaves.len(), leaves.first()?.scalar);
-        macro_rules! each {
-            ($join:expr) => {
-                each!(total_of, $join)
-            };
-            ($how:ident, $join:expr) => {
-                (|all, total| put(total[0], $how::<T>(cast_slice(all[0]), $join))) as Loop
-            };
-        }
-        let run = match (kind, only_operation(operator), scalar.is_float()) {
-            (ReduceKind::Picks { greatest: true, .. }, ..) => by_type!(any scalar, T => pick::<T, true> as Loop),
-            (ReduceKind::Picks { .. }, ..) => by_type!(any scalar, T => pick::<T, false> as Loop),
-            (ReduceKind::Moments, ..) => by_type!(float scalar, T => moments::<T> as Loop),
-            (ReduceKind::Commutes, Some(Binary::Add), true) => by_type!(float scalar, T => sum::<T> as Loop),
-            (_, Some(Binary::Add), true) => by_type!(float scalar, T => each!(total_in_order, |a, b| a + b)),
-            (_, Some(Binary::Mul), true) => by_type!(float scalar, T => each!(total_in_order, |a, b| a * b)),
-            (_, Some(Binary::Add), _) => by_size!(scalar.size(), T => each!(T::wrapping_add)),
-            (_, Some(Binary::And), _) => by_size!(scalar.size(), T => each!(|a, b| a & b)),
-            (_, Some(Binary::Or), _) => by_size!(scalar.size(), T => each!(|a, b| a | b)),
-            (_, Some(Binary::Min), _) => by_type!(any scalar, T => each!(T::least)),
-            (_, Some(Binary::Max), _) => by_type!(any scalar, T => each!(T::greatest)),
-            _ => return None,
-        };
-        Some(Shortcut { scalars, run })
-    }
-}
-
-/// Gives a macro the type and the function of an operator that is one operation on scalars.
+/// Gives a macro the type and the function of an operator that is one operation on scalars, and the loop that suits it.
 macro_rules! by_operation {
     ($operator:expr, $each:ident) => {{
         let scalar = $operator.params[0].scalar()?;
-        match (only_operation($operator)?, scalar.is_float()) {
-            (Binary::Add, true) => Some(by_type!(float scalar, T => $each!(|a, b| a + b))),
-            (Binary::Mul, true) => Some(by_type!(float scalar, T => $each!(|a, b| a * b))),
-            (Binary::Add, false) => Some(by_size!(scalar.size(), T => $each!(T::wrapping_add))),
-            (Binary::Mul, false) => Some(by_size!(scalar.size(), T => $each!(T::wrapping_mul))),
-            (Binary::Min, _) => Some(by_type!(any scalar, T => $each!(T::least))),
-            (Binary::Max, _) => Some(by_type!(any scalar, T => $each!(T::greatest))),
+        match ($operator.only_operation()?, scalar.is_float()) {
+            (Binary::Add, true) => Some(by_type!(float scalar, T => $each!(total_in_order, |a, b| a + b))),
+            (Binary::Mul, true) => Some(by_type!(float scalar, T => $each!(total_in_order, |a, b| a * b))),
+            (Binary::Add, false) => Some(by_size!(scalar.size(), T => $each!(total_of, T::wrapping_add))),
+            (Binary::Mul, false) => Some(by_size!(scalar.size(), T => $each!(total_of, T::wrapping_mul))),
+            (Binary::And, _) => Some(by_size!(scalar.size(), T => $each!(total_of, |a, b| a & b))),
+            (Binary::Or, _) => Some(by_size!(scalar.size(), T => $each!(total_of, |a, b| a | b))),
+            (Binary::Min, _) => Some(by_type!(any scalar, T => $each!(total_of, T::least))),
+            (Binary::Max, _) => Some(by_type!(any scalar, T => $each!(total_of, T::greatest))),
+            (Binary::Minimum, _) => Some(by_type!(float scalar, T => $each!(total_of, T::ieee_minimum))),
+            (Binary::Maximum, _) => Some(by_type!(float scalar, T => $each!(total_of, T::ieee_maximum))),
             _ => None,
         }
     }};
 }
 
+impl Shortcut {
+    pub fn of(operator: &Function, kind: ReduceKind) -> Option<Shortcut> {
+        let leaves = operator.params[0].leaves();
+        let (scalars, scalar) = (leaves.len(), leaves.first()?.scalar);
+        macro_rules! each {
+            ($total:ident, $join:expr) => {
+                (|all, total| put(total[0], $total::<T>(cast_slice(all[0]), $join))) as Loop
+            };
+        }
+        let run = match kind {
+            ReduceKind::Picks { greatest: true } => by_type!(any scalar, T => pick::<T, true> as Loop),
+            ReduceKind::Picks { greatest: false } => by_type!(any scalar, T => pick::<T, false> as Loop),
+            ReduceKind::Moments => by_type!(float scalar, T => moments::<T> as Loop),
+            ReduceKind::Commutes if scalar.is_float() && operator.only_operation() == Some(Binary::Add) => {
+                by_type!(float scalar, T => sum::<T> as Loop)
+            }
+            _ => by_operation!(operator, each)?,
+        };
+        Some(Shortcut { scalars, run })
+    }
+}
+
 /// The loop that scans by an operator, if it has one. It gives the bits that the operator does.
 pub fn prefixes_of(operator: &Function) -> Option<Prefixes> {
     macro_rules! each {
-        ($join:expr) => {
+        ($total:ident, $join:expr) => {
             (|all, run| scan_runs::<T>(cast_slice_mut(all), run, $join)) as Prefixes
         };
     }
@@ -88,10 +84,10 @@ pub fn prefixes_of(operator: &Function) -> Option<Prefixes> {
 }
 
 /// The loop that reduces pieces by an operator, if it has one.
-pub fn totals_of(operator: &Function) -> Option<Totals> {
+pub fn piece_folder_of(operator: &Function) -> Option<FoldPieces> {
     macro_rules! each {
-        ($join:expr) => {
-            (|all, pieces| fold_pieces::<T>(cast_slice_mut(all), pieces, $join)) as Totals
+        ($total:ident, $join:expr) => {
+            (|all, pieces| fold_pieces::<T>(cast_slice_mut(all), pieces, $join)) as FoldPieces
         };
     }
     by_operation!(operator, each)
@@ -100,12 +96,14 @@ pub fn totals_of(operator: &Function) -> Option<Totals> {
 /// A short piece is joined in a row, and the processor overlaps that with the next.
 fn fold_pieces<T: Pod>(all: &mut [T], pieces: &[Range<usize>], join: impl Fn(T, T) -> T + Copy) {
     const SHORT: usize = 16;
+    // Up to this many scalars, clearing the room for a tree's levels would take longer than the tree.
+    const FEW: usize = 64;
     let in_a_row = |part: &[T]| part[1..].iter().copied().fold(part[0], join);
     for piece in pieces {
         let piece = &mut all[piece.clone()];
         piece[0] = match piece.len() {
             ..=SHORT => in_a_row(piece),
-            len if len <= FEW => piece.chunks(SHORT).map(in_a_row).reduce(join).expect("it is not empty"),
+            ..=FEW => piece.chunks(SHORT).map(in_a_row).reduce(join).expect("it is not empty"),
             _ => total_in_order(piece, join),
         };
     }
@@ -129,16 +127,6 @@ fn scan_runs<T: Pod>(all: &mut [T], run: usize, join: impl Fn(T, T) -> T) {
     for run in several.into_remainder().chunks_mut(run) {
         (1..run.len()).for_each(|step| run[step] = join(run[step - 1], run[step]));
     }
-}
-
-/// The operation, if all that an operator does is apply one to its two operands.
-pub fn only_operation(operator: &Function) -> Option<Binary> {
-    let [Stmt::Let(a, Op::Param(_)), Stmt::Let(b, Op::Param(_)), Stmt::Let(result, Op::Binary(op, left, right))] =
-        operator.body[..]
-    else {
-        return None;
-    };
-    (operator.results == [result] && [[a, b], [b, a]].contains(&[left, right])).then_some(op)
 }
 
 fn put<T: Pod>(column: &mut [u8], scalar: T) {
@@ -184,9 +172,6 @@ fn total_in_order<T: Pod>(all: &[T], join: impl Fn(T, T) -> T + Copy) -> T {
         odd.iter().for_each(|&last| to[pairs.len()] = last);
         &to[..all.len().div_ceil(2)]
     }
-    if (1..=FEW).contains(&all.len()) {
-        return total_of_few(all, join);
-    }
     if all.len() > LEAF {
         let (left, right) = all.split_at(all.len().next_power_of_two() / 2);
         return join(total_in_order(left, join), total_in_order(right, join));
@@ -200,25 +185,6 @@ fn total_in_order<T: Pod>(all: &[T], join: impl Fn(T, T) -> T + Copy) -> T {
         }
         one[0]
     })
-}
-
-/// Up to this many scalars, clearing the room for a tree's levels would take longer than the tree.
-const FEW: usize = 64;
-
-/// The same tree, in registers.
-fn total_of_few<T: Pod>(all: &[T], join: impl Fn(T, T) -> T + Copy) -> T {
-    let four = |a, b, c, d| join(join(a, b), join(c, d));
-    match *all {
-        [a] => a,
-        [a, b] => join(a, b),
-        [a, b, c] => join(join(a, b), c),
-        [a, b, c, d] => four(a, b, c, d),
-        [a, b, c, d, e, f, g, h] => join(four(a, b, c, d), four(e, f, g, h)),
-        _ => {
-            let (left, right) = all.split_at(all.len().next_power_of_two() / 2);
-            join(total_of_few(left, join), total_of_few(right, join))
-        }
-    }
 }
 
 /// Any order is twice as fast, but alternating signs may overflow in it.

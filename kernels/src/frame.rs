@@ -97,6 +97,11 @@ impl Frame {
         self.last() == 1 && layout.strides[1] == input.dense_stride() && self.is_even(layout, 0)
     }
 
+    /// Whether an input of a reduction across memory lies along a reduced axis after all.
+    pub fn runs_down(&self, layout: &Layout) -> bool {
+        layout.fastest_axis().is_some_and(|axis| axis < self.lead) && layout.strides[self.last()] != 0
+    }
+
     /// Whether an input of a transposition runs across the outputs' rows.
     pub fn runs_across(&self, layout: &Layout) -> bool {
         layout.fastest_axis() == self.last().checked_sub(1) && layout.strides[self.last()] != 0

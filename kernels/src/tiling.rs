@@ -20,6 +20,11 @@ pub const MAX_GROUPS: usize = 1 << 22;
 pub const ROWS_GROUP: usize = 512;
 /// A body with more instructions than this is bound by arithmetic, and copies of it only cost compile time.
 pub const LONG_BODY: usize = 400;
+/// The weight from which a reduction's body is heavy, and the most that a round of such bodies may have.
+pub const HEAVY_BODY: usize = 64;
+const MAX_ROUND_WEIGHT: usize = 1024;
+/// From this many elements on, a kernel that is fitted to the length of a short axis repays its compile.
+pub const LEAST_FITTED: usize = 1 << 18;
 /// The bytes of a row, and of a column, that [`table_width`] serves.
 const PAIRED_BYTES: RangeInclusive<usize> = 20..=160;
 
@@ -29,6 +34,8 @@ pub struct Tiling {
     pub width: usize,
     /// The vectors that a thread takes at a time.
     pub unroll: usize,
+    /// How many of those every thread is known to have, so that they need no test.
+    pub certain: usize,
     /// The most threads in a group.
     pub max_group: usize,
     /// The elements of each staged input that a group keeps in local memory, or 0 if none is staged.
@@ -37,6 +44,10 @@ pub struct Tiling {
     pub resident: bool,
     /// Whether a row is too short for a warp.
     pub narrow: bool,
+    /// Whether the results of such rows pass through local memory, so that a warp stores neighbouring ones.
+    pub deals_results: bool,
+    /// Whether a reduction's body is so long that a second copy for whole rounds is not worth compiling.
+    pub is_heavy: bool,
     /// Whether a thread keeps large elements of its columns in registers, and so should take as many rows as it may.
     pub keeps_columns: bool,
     /// The widest load that a vector at an odd address is made from.
@@ -77,6 +88,8 @@ pub struct Sizes {
     pub stored: usize,
     /// Whether the body must run, or is best run, for one element at a time.
     pub solitary: bool,
+    /// About how many instructions the body has, with its math routines.
+    pub weight: usize,
 }
 
 impl Sizes {
@@ -109,6 +122,7 @@ impl Sizes {
             loaded,
             stored: total(&stored),
             solitary,
+            weight: kernel.instructions() + 10 * summary.routines,
         }
     }
 
@@ -145,12 +159,16 @@ impl Tiling {
             _ => map::tiling(pass, frame, &sizes),
         };
         tiling.max_group = floor_power(tiling.max_group.min(target.max_group));
+        let streams_rounds = pass.kernel.reduces() && !tiling.resident && tiling.tile == 0;
+        if streams_rounds && !tiling.keeps_columns && sizes.weight >= HEAVY_BODY {
+            tiling.is_heavy = true;
+            tiling.unroll = tiling.unroll.min(floor_power(MAX_ROUND_WEIGHT / (tiling.width * sizes.weight)));
+        }
         if pass.kernel.reduces() || tiling.tile > 0 {
             // Several vectors are in flight at once, and made from whole chunks each would take twice the registers.
             tiling.shifted_bytes = 4;
         }
-        let streams =
-            pass.kernel.reduces() && sizes.loaded > 0 && tiling.unroll > 1 && tiling.tile == 0 && !tiling.resident;
+        let streams = streams_rounds && sizes.loaded > 0 && tiling.unroll > 1;
         // On one long aligned row, any but the shortest body would spend so many registers that a group less fits.
         let is_flat = frame.lead == 0 && frame.layouts.iter().all(|layout| frame.is_aligned(layout, tiling.width));
         let is_crowded = is_flat && pass.kernel.summary().operations > 8;
@@ -160,6 +178,11 @@ impl Tiling {
             let is_light = frame.strategy == Strategy::Columns && pass.kernel.summary().operations <= 32;
             tiling.registers =
                 if is_light && tiling.width * pass.kernel.accumulators().size() <= 64 { 64 } else { 128 };
+        }
+        // Math routines branch, so a heavy body needs many threads to keep the device busy.
+        let is_slim = || !sizes.solitary && !pass.kernel.summary().uses_f64 && pass.kernel.accumulators().size() <= 48;
+        if tiling.is_heavy && is_slim() && tiling.max_group >= USUAL_GROUP {
+            tiling.registers = 64;
         }
         tiling
     }
@@ -176,6 +199,13 @@ impl Tiling {
         (self.width * self.unroll + 2) * each * passes
     }
 
+    /// For threads that each have `vectors`, or one fewer. Only its top three bits count, so that many lengths share a kernel.
+    pub fn fitted_to(self, vectors: usize) -> Tiling {
+        let step = floor_power(vectors / 4);
+        let unroll = vectors.next_multiple_of(step);
+        Tiling { unroll, certain: (unroll - step).max(1), ..self }
+    }
+
     /// The bytes of the units in which a vector of `ty` moves.
     pub fn chunk_bytes(&self, ty: Type) -> usize {
         CHUNK_BYTES.min(1 << (self.width * ty.size()).trailing_zeros())
@@ -185,10 +215,13 @@ impl Tiling {
         Tiling {
             width,
             unroll: floor_power(unroll),
+            certain: 0,
             max_group: USUAL_GROUP,
             tile: 0,
             resident: false,
             narrow: false,
+            deals_results: false,
+            is_heavy: false,
             keeps_columns: false,
             shifted_bytes: CHUNK_BYTES,
             registers: 0,

@@ -18,11 +18,11 @@ use crate::trace::{Closure, Sym, Val, methods};
 use crate::{Context, Element, Expr, Float, Inexact, Number, Numeric, Result};
 
 /// The greater of two scalars, or a NaN if either is one.
-pub(super) fn maximum(a: Sym, b: Sym) -> Sym {
+fn maximum(a: Sym, b: Sym) -> Sym {
     (a.ge(b) | a.is_nan()).select(a, b)
 }
 
-pub(super) fn minimum(a: Sym, b: Sym) -> Sym {
+fn minimum(a: Sym, b: Sym) -> Sym {
     (a.le(b) | a.is_nan()).select(a, b)
 }
 

@@ -6,7 +6,6 @@ use std::sync::Arc;
 
 use num_complex::Complex;
 
-use super::elementwise::{maximum, minimum};
 use super::{mapping, products};
 use crate::element::{Scalar, Type, pack};
 use crate::error::{Caller, place};
@@ -274,14 +273,15 @@ impl<'a> Reducing<'a> {
 
     /// The element that `pick`, which is `Min` or `Max`, prefers.
     pub fn extreme<T: Element>(&self, pick: Binary) -> Result<Arc<Node>> {
+        let op = match pick {
+            _ if !T::TYPE.scalar().is_some_and(Scalar::is_float) => pick,
+            Binary::Max => Binary::Maximum,
+            _ => Binary::Minimum,
+        };
         let recipe = Recipe {
             lift: &|args| in_a_word(args[0]),
-            combine: &if pick == Binary::Max { maximum } else { minimum },
-            // Which of two equal zeros or two NaNs is picked depends on their order.
-            kind: ReduceKind::Picks {
-                greatest: pick == Binary::Max,
-                commutes: !T::TYPE.scalar().is_some_and(Scalar::is_float),
-            },
+            combine: &|a, b| a.binary(op, b),
+            kind: ReduceKind::Commutes,
             finish: &|best| convert(best, T::TYPE),
         };
         self.unless_empty(None::<T>, || self.follow::<T>(&recipe, None))
@@ -330,7 +330,7 @@ impl<'a> Reducing<'a> {
                 Sym::tuple([in_a_word(args[0]), args[1].cast(if narrow { Scalar::U32 } else { Scalar::U64 })])
             },
             combine: &|a, b| (as_good(a.part(0), b.part(0)) | a.part(0).is_nan()).select(a, b),
-            kind: ReduceKind::Picks { greatest: pick == Binary::Max, commutes: false },
+            kind: ReduceKind::Picks { greatest: pick == Binary::Max },
             finish: &|best| best.part(1).cast(Scalar::U64),
         };
         match narrow {

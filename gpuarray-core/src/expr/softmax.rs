@@ -1,8 +1,9 @@
-//! The sum of `exp(x - max(x))`, as in a softmax or a log-sum-exp, with no pass of its own for the maximum.
+//! Online softmax: the sum of `exp(x - max(x))`, as in a softmax or a log-sum-exp, with no pass of its own for the maximum.
 //!
 //! A partial result is the greatest element so far, and the sum relative to that. The sum then does not wait for the maximum, so
 //! the planner finds both in one read of `x`.
 
+use std::ops::RangeInclusive;
 use std::sync::Arc;
 
 use super::recipes::{Recipe, Reducing};
@@ -17,8 +18,8 @@ use crate::{Device, Element, Result};
 /// Shorter rows, and shorter columns, stay on chip between two passes, which then need only one `exp` for each element.
 const LEAST_ROW: usize = (1 << 15) + 1;
 const LEAST_COLUMN: usize = (1 << 10) + 1;
-/// In `f64` the merges cost more than the read that they save, unless this many columns lie side by side.
-const LEAST_F64_COLUMNS: usize = 16;
+/// So few columns are reduced side by side in one thread, which in `f64` then has too many merges to do.
+const FEW_COLUMNS: RangeInclusive<usize> = 2..=4;
 
 /// A value in the function of a map that has no effects.
 #[derive(Clone, Copy)]
@@ -76,8 +77,8 @@ fn is_maximum(top: &Arc<Node>, x: &Arc<Node>, axis: Option<usize>) -> bool {
     }
     let NodeKind::Reduce(how) = &top.kind else { return false };
     let reduced = Computed::of(&top.operands[0], None).and_then(Computed::operand);
-    let picks_greatest = matches!(how.kind, ReduceKind::Picks { greatest: true, .. }) && top.ty == x.ty;
-    picks_greatest && how.axis == axis && reduced.is_some_and(|reduced| Arc::ptr_eq(reduced, x))
+    let is_max = how.combine.function.only_operation() == Some(Binary::Maximum) && top.ty == x.ty;
+    is_max && how.axis == axis && reduced.is_some_and(|reduced| Arc::ptr_eq(reduced, x))
 }
 
 fn merge(a: Sym, b: Sym) -> Sym {
@@ -101,7 +102,7 @@ impl Reducing<'_> {
         let shape = self.input.shape;
         let columns = axis.map_or(1, |axis| shape[axis + 1..].iter().product());
         let is_long = self.len >= if columns > 1 { LEAST_COLUMN } else { LEAST_ROW };
-        let pays = is_long && (scalar == Scalar::F32 || columns >= LEAST_F64_COLUMNS);
+        let pays = is_long && (scalar == Scalar::F32 || !FEW_COLUMNS.contains(&columns));
         if !pays || self.input.is_tracked() || device.abilities().runs_on_host {
             return None;
         }

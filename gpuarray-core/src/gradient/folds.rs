@@ -101,9 +101,8 @@ impl<'a> Deriving<'a> {
             let forward = move |it: &Arc<Node>| self.reshaped(&self.sum_to(it, kept)?, shape);
             return Ok(Rule::unary(input, forward, move |it| self.filled(&self.reshaped(it, kept)?, whole)));
         }
-        let picks = matches!(how.kind, ReduceKind::Picks { .. })
-            || [Binary::Min, Binary::Max].iter().any(|&op| is_leafwise(function, op));
-        if picks && input.ty.scalar().is_some() {
+        let extremes = [Binary::Min, Binary::Max, Binary::Minimum, Binary::Maximum];
+        if extremes.iter().any(|&op| is_leafwise(function, op)) && input.ty.scalar().is_some() {
             return self.extreme(input, &self.reshaped(node, kept)?, shape);
         }
         let totals = match how.axis {

@@ -81,6 +81,9 @@ pub enum Binary {
     /// For floats, a NaN operand is ignored.
     Min,
     Max,
+    /// IEEE 754's operations of these names, on floats: NaN if either operand is, and -0 is less than +0. So they commute.
+    Minimum,
+    Maximum,
     And,
     Or,
     Xor,
@@ -311,6 +314,16 @@ impl Function {
     #[inline]
     pub fn result_type(&self) -> Option<Type> {
         self.results.first().map(|&result| self.ty(result))
+    }
+
+    /// The operation, if all that it does is apply one to its two parameters.
+    pub fn only_operation(&self) -> Option<Binary> {
+        let [Stmt::Let(a, Op::Param(_)), Stmt::Let(b, Op::Param(_)), Stmt::Let(result, Op::Binary(op, left, right))] =
+            self.body[..]
+        else {
+            return None;
+        };
+        (self.results == [result] && [[a, b], [b, a]].contains(&[left, right])).then_some(op)
     }
 
     /// The words that its captures take.

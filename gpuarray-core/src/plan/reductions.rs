@@ -15,6 +15,8 @@ use crate::layout::{Axes, MAX_RANK, Walk};
 
 /// The longest axis that is unrolled in a large array, where a row of so few bytes would be too little for a thread to load.
 const UNROLLED_IF_LARGE: usize = 8;
+/// The operations of an unrolled reduction that each element along its axis may repeat.
+const MAX_REPEATED_WORK: f64 = 24.0;
 /// A row that is passed over several times goes to one group of threads. Longer rows want the whole device.
 const MAX_REVISITED_ROW: usize = 1 << 16;
 /// The same where rows run across memory, so that a group must take several side by side.
@@ -46,7 +48,19 @@ impl Scheduler<'_> {
             _ => ALWAYS_UNROLLED,
         };
         let len = self.outline.shape(input)[axis];
-        len == 1 || uses.iter().all(|it| len <= longest(it)) && self.estimates[entry].code <= MAX_REPEATED_CODE
+        let is_short = uses.iter().all(|it| len <= longest(it)) && self.estimates[entry].code <= MAX_REPEATED_CODE;
+        len == 1 || is_short && !matches!(uses, &[only] if self.is_better_in_a_row(entry, only))
+    }
+
+    /// Whether a short reduction that is broadcast back along its axis would repeat much work if it were unrolled. Along the
+    /// last axis it would not, since one thread computes those places side by side.
+    fn is_better_in_a_row(&self, entry: usize, it: Use) -> bool {
+        let group = &self.groups[it.group];
+        let Some(row @ Row::Along(axis)) = self.row_for(entry, it) else { return false };
+        let is_large = group.lengths(self.outline).map(|len| len as f64).product::<f64>() >= SMALL;
+        let is_pair = group.lengths(self.outline).nth(axis) == Some(2);
+        let is_costly = group.row == row || !is_pair && self.estimates[entry].work > MAX_REPEATED_WORK;
+        is_large && is_costly && axis + 1 < group.kept && !group.is_risky
     }
 
     /// Whether a group can compute a reduction. `is_output` if nothing there uses its result.

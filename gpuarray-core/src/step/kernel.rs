@@ -143,11 +143,10 @@ impl Term {
 pub enum ReduceKind {
     Unknown,
     Commutes,
-    /// A minimum or maximum that gives one of its operands whole. It compares their first scalars, and picks the first
-    /// NaN, or else the first of the best.
+    /// Gives one of its operands whole, as `argmax` does. It compares their first scalars, and picks the first NaN, or else
+    /// the first of the best.
     Picks {
         greatest: bool,
-        commutes: bool,
     },
     /// Variance: merges partial results of (count, pivot, mean minus pivot, sum of squared deviations).
     Moments,
@@ -156,7 +155,7 @@ pub enum ReduceKind {
 impl ReduceKind {
     /// Whether the elements may be combined in any order, which is a little faster.
     pub fn commutes(self) -> bool {
-        matches!(self, ReduceKind::Commutes | ReduceKind::Picks { commutes: true, .. } | ReduceKind::Moments)
+        matches!(self, ReduceKind::Commutes | ReduceKind::Moments)
     }
 }
 

@@ -2,17 +2,19 @@
 
 use std::sync::Arc;
 
+use rustc_hash::FxHashMap;
+
 use super::kernel::{Callee, Input, Kernel, Reducer, Term};
 use super::{Operand, Output, Pass};
 use crate::element::Type;
-use crate::layout::{Axes, Layout, Shape};
+use crate::layout::{Axes, Layout, MAX_RANK, Shape};
 
 /// Smaller passes are bound by the host, which rewriting them would only slow.
 const LARGE: usize = 1 << 14;
 /// The longest axis that moves into the elements. Each length is a kernel of its own.
 const SHORT: usize = 4;
 /// The most terms that a kernel is grown to.
-const MAX_PEELED_TERMS: usize = 112;
+const MAX_PEELED_TERMS: usize = 160;
 /// The most bytes that an element is grown to.
 const MAX_PACKED_BYTES: usize = 64;
 
@@ -80,6 +82,25 @@ impl Kernel {
             };
         }
         roots.iter().map(|&result| copies[result as usize]).collect()
+    }
+
+    /// The same kernel with each call made once. A device's compiler finds only some of those that repeat.
+    fn without_repeats(&self) -> Kernel {
+        let (mut merged, mut first, mut same) = (self.clone(), FxHashMap::default(), Vec::new());
+        for (k, (term, _)) in (0..).zip(&self.terms) {
+            same.push(match term {
+                &Term::Capture(capture) => *first.entry((None, vec![capture])).or_insert(k),
+                Term::Call(callee, args) if !callee.function.summary.prints => {
+                    let args = &mut merged.args[args.start as usize..args.end as usize];
+                    args.iter_mut().for_each(|arg| *arg = same[*arg as usize]);
+                    *first.entry((Some(*callee), args.to_vec())).or_insert(k)
+                }
+                _ => k,
+            });
+        }
+        let mut kernel = Kernel { inputs: self.inputs.clone(), ..self.blank() };
+        kernel.results = merged.copy_into(&mut kernel, None, |to, k| to.push(Term::Input(k as u32)));
+        kernel
     }
 
     /// The kernel whose first input is this one's partial results, and which of this one's inputs follow.
@@ -158,17 +179,38 @@ impl Pass {
         peeled.packed().unwrap_or(peeled)
     }
 
-    /// Computes the places along the last row axis side by side, and gives them as one array.
+    /// An inclusive scan down a few neighbouring `columns`, as a scan along memory whose elements are arrays.
+    pub fn with_columns_in_elements(&self, columns: usize) -> Option<Pass> {
+        let (mut split, last) = (self.clone(), self.shape.len() - 1);
+        if self.shape.count() < LARGE || !self.shape[last].is_multiple_of(columns) || self.shape.len() == MAX_RANK {
+            return None;
+        }
+        split.shape[last] /= columns;
+        split.shape.push(columns);
+        for layout in split.layouts_mut() {
+            layout.strides.push(layout.strides[last]);
+            layout.strides[last] *= columns as isize;
+        }
+        let mut peeled = split.side_by_side(last + 1)?;
+        peeled.merge_axes(0);
+        Some(peeled.packed().unwrap_or(peeled))
+    }
+
+    /// Moves the last row axis into the elements, if it is short and that pays.
     fn peeled(&self) -> Option<Pass> {
-        let (kernel, axis, target) = (&self.kernel, self.row_axes().end.checked_sub(1)?, self.target());
-        let len = self.shape[axis];
+        let (kernel, axis) = (&self.kernel, self.row_axes().end.checked_sub(1)?);
         let along_memory = || self.leading_layout().is_some_and(|layout| layout.fastest_axis() == Some(axis));
         // Keeping the order of several reductions at once costs more than a few bytes of input pay for.
         let pays = || kernel.commutes() || self.streamed().any(|(k, _)| kernel.inputs[k].ty().size() >= 4);
-        let suits = len <= SHORT
-            && target.strides[axis] == 1
+        let suits = !kernel.reduces() || kernel.can_split_rows() && along_memory() && pays();
+        (self.shape[axis] <= SHORT && suits).then(|| self.side_by_side(axis))?
+    }
+
+    /// Computes the places along an axis side by side, and gives them as one array.
+    fn side_by_side(&self, axis: usize) -> Option<Pass> {
+        let (kernel, len, target) = (&self.kernel, self.shape[axis], self.target());
+        let suits = target.strides[axis] == 1
             && self.outputs.iter().all(|output| output.layout == target)
-            && (!kernel.reduces() || kernel.can_split_rows() && along_memory() && pays())
             && len * (kernel.terms.len() + self.arrays.len()) <= MAX_PEELED_TERMS
             && kernel.result_types().all(|ty| len * ty.size() <= MAX_PACKED_BYTES)
             && kernel.reducers.iter().all(|reducer| len * reducer.accumulator().size() <= 2 * MAX_PACKED_BYTES)
@@ -192,7 +234,7 @@ impl Pass {
             peeled.results.push(result);
         }
         Some(Pass {
-            kernel: peeled.finish(),
+            kernel: peeled.without_repeats().finish(),
             shape: self.shape.without(axis),
             operands: inputs.operands(),
             outputs: self.outputs.iter().map(|output| Output { layout, ..*output }).collect(),

@@ -141,6 +141,8 @@ fn of_floats(builder: &mut FunctionBuilder, op: Binary, scalar: Scalar, operands
             it.ins().bitselect(sign, b, a)
         }
         Binary::CopySign => it.ins().fcopysign(a, b),
+        Binary::Minimum => it.ins().fmin(a, b),
+        Binary::Maximum => it.ins().fmax(a, b),
         Binary::Min | Binary::Max => {
             let (lower, upper) = if op == Binary::Min { (b, a) } else { (a, b) };
             let (is_better, is_nan) =

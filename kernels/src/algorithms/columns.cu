@@ -10,9 +10,10 @@
 // first copies its whole part, which is in one piece, to local memory, and the threads read that.
 //
 // With several STAGES, or a result for each element, the layers share each stage's total and go down the
-// columns again, as in `rows.cu`. RESIDENT columns are one round long, and stay in registers.
+// columns again, as in `rows.cu`. RESIDENT columns are one round long, and stay in registers. Every layer may
+// then be known to have its first CERTAIN rows.
 //
-// There are `count` vectors, `slots` to a line of the last axis, where the last may overlap the one before.
+// There are `count` vectors, `slots` to a line of the last axis, where in ONE_PASS the last may overlap the one before.
 // A group has `depth` layers of `team` threads, and a layer takes `vectors` rows in `rounds` rounds. There
 // are `across` groups in each of `parts`.
 
@@ -35,7 +36,7 @@ typedef struct {
 } Column;
 
 // Past the last row, a thread repeats the first of the round.
-#define PRESENT(k) (whole || start + (k) * SPACING < column->end)
+#define PRESENT(k) (whole || (k) < CERTAIN || start + (k) * SPACING < column->end)
 #define ROW(k) moved(p, column->top, 0, LEAD, PRESENT(k) ? start + (k) * SPACING : start)
 
 DEVICE void fetch_round(SCOPE, Inputs *in, const Column *column, index_t start, bool whole) {
@@ -78,7 +79,7 @@ DEVICE void fold_part(SCOPE, int stage, const Given *given, Inputs *in, const Co
         const index_t start = column->first + turn * UNROLL * SPACING;
         Totals own[WIDTH];
         if (start >= column->end) break;
-        if (!RESIDENT && start + (UNROLL - 1) * SPACING < column->end)
+        if (!RESIDENT && !HEAVY && start + (UNROLL - 1) * SPACING < column->end)
             fold_round(IN_SCOPE, stage, given, in, column, start, true, own);
         else
             fold_round(IN_SCOPE, stage, given, in, column, start, false, own);
@@ -91,7 +92,8 @@ DEVICE void fold_part(SCOPE, int stage, const Given *given, Inputs *in, const Co
         const u32 place = column->layer & (2 * by - 1), below = THREAD_ID + by * p->team.value;
         if (place == by) EACH(lane, WIDTH) of_thread[lane][THREAD_ID] = total[lane];
         GROUP_BARRIER();
-        if (column->active && place == 0 && column->layer + by < p->depth && column->first + by * PER_LAYER < p->rows)
+        const bool has_below = column->layer + by < p->depth && (RESIDENT || column->first + by * PER_LAYER < p->rows);
+        if (column->active && place == 0 && has_below)
             EACH(lane, WIDTH) total[lane] = combine(IN_SCOPE, stage, total[lane], of_thread[lane][below]);
     }
 }
@@ -122,7 +124,7 @@ DEVICE void map_part(SCOPE, const Given *given, Inputs *in, const Column *column
     _Pragma("unroll 1") for (index_t start = column->first; start < end; start += UNROLL) {
         const bool whole = false;
         if (!RESIDENT) fetch_round(IN_SCOPE, in, column, start, whole);
-        EACH(k, PER_ROW ? 1 : UNROLL) if (start + k < end)
+        EACH(k, PER_ROW ? 1 : UNROLL) if (k < CERTAIN || start + k < end)
             map_vector(IN_SCOPE, given, &in[k], column, ROW(k).of[INPUTS]);
         if (RESIDENT) break;
     }
@@ -135,9 +137,15 @@ KERNEL columns(BUFFER_PARAMETERS PARAMS_ARGUMENT) {
     const index_t part = divide(GROUP_ID, p->across), part_start = part * p->depth * p->vectors;
     const index_t vector = (GROUP_ID - part * p->across.value) * team + (THREAD_ID - layer * team);
     const index_t line = divide(vector, p->slots), wanted = (vector - line * p->slots.value) * WIDTH;
-    const u32 overlap = excess(wanted, p->extent[RANK - 1].value - WIDTH);
+    const u32 overlap = ONE_PASS ? excess(wanted, p->extent[RANK - 1].value - WIDTH) : 0;
     const index_t position = line * p->extent[RANK - 1].value + wanted - overlap;
+#if RESIDENT
+    // The last layers have one row fewer.
+    const index_t fewer = p->vectors - 1, full = p->rows - p->depth * fewer;
+    const index_t first = layer * fewer + least(layer, full), end = first + fewer + (layer < full);
+#else
     const index_t first = part_start + layer * PER_LAYER, end = TILED ? least(p->rows, first + PER_LAYER) : p->rows;
+#endif
     const bool active = vector < p->count && layer < p->depth && first < p->rows;
     Column column = {within(p, origin(p), position), first, end, layer, overlap, active};
     Inputs in[UNROLL];

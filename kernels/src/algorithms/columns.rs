@@ -3,17 +3,25 @@
 use gpuarray_core::__backend::{Layout, Pass};
 
 use super::rows::MAX_ROUNDS;
+use super::transpose;
 use crate::Target;
 use crate::frame::{Frame, SMALL};
 use crate::geometry::{Geometry, evenly};
 use crate::tiling::{
-    CHUNK_BYTES, ROWS_GROUP, Sizes, TILE_BYTES, Tiling, USUAL_GROUP, floor_power, inputs, room_for_totals, table_width,
-    total,
+    CHUNK_BYTES, LEAST_FITTED, ROWS_GROUP, Sizes, TILE_BYTES, Tiling, USUAL_GROUP, floor_power, inputs,
+    room_for_totals, table_width, total,
 };
 use crate::variant::{Along, Variant};
 
 /// The most rounds of a thread that goes down a column. It bounds how far a sum is from a pure tree.
 const MAX_COLUMN_ROUNDS: usize = 32;
+/// The threads of a group that keeps its columns in registers, and the bytes that each loads, from the smallest up.
+const RESIDENT_GROUPS: [(usize, usize); 5] =
+    [(USUAL_GROUP, 64), (USUAL_GROUP, 128), (ROWS_GROUP, 128), (ROWS_GROUP, 256), (1024, 128)];
+/// A transposed input needs this many threads side by side.
+const LEAST_CROSSING: usize = 16;
+/// Rows up to this long read few enough runs of a transposed input for the cache to keep them all.
+const MAX_CACHED_ROW: usize = 64;
 /// A table with fewer columns than this needs more threads than one to a vector.
 const LEAST_TABLE_COLUMNS: usize = 1 << 16;
 
@@ -23,7 +31,11 @@ pub fn kept_axes(pass: &Pass) -> Option<usize> {
     if pass.shape.count() < SMALL {
         return None;
     }
-    match pass.leading_layout().and_then(Layout::fastest_axis) {
+    // Threads side by side can follow an input that lies along the last axis too, through the cache, but not the reverse.
+    let crossing = transpose::axis_across(pass).filter(|&axis| {
+        pass.kernel.can_split_rows() && pass.shape[axis] >= LEAST_CROSSING && pass.shape[rank - 1] > MAX_CACHED_ROW
+    });
+    match crossing.or(pass.leading_layout().and_then(Layout::fastest_axis)) {
         Some(axis) if axis < rows => Some(rows),
         _ if !pass.kernel.can_split_rows() => None,
         // Order must be kept across a transposed input: the later axes are reduced first, and then the rest.
@@ -70,19 +82,32 @@ pub fn revisiting_tiling(pass: &Pass, frame: &Frame, sizes: &Sizes, target: &Tar
         .map(|stride| stride.unsigned_abs())
         .chain([to.offset, frame.shape[frame.last()]]);
     // Each lane has totals of its own to fold through local memory, which costs more than wider loads save.
-    let width = sizes.width.min(floor_power(64 / totals)).min(4);
+    let width = sizes.width.min(floor_power(64 / totals)).min(if sizes.loaded <= 2 && rows > 128 { 2 } else { 4 });
     let width = if starts.all(|start| start.is_multiple_of(width)) { width } else { 1 };
     let most = floor_power(target.max_group.min(room_for_totals(target) / (2 * width * totals)));
-    // Enough threads to read a line of the cache, or 32 elements, or at least half that, must fit side by side.
-    let side_by_side = ((128 / sizes.loaded.max(1)).min(32) / width).max(4);
-    let options =
-        [(USUAL_GROUP, 64), (USUAL_GROUP, 128), (ROWS_GROUP, 128), (ROWS_GROUP, 256)].map(|(group, bytes)| {
-            let unroll = sizes.unroll(width, bytes).min(32).min(512 / totals).min(rows.next_power_of_two());
-            Tiling { max_group: group.min(most), resident: true, ..Tiling::new(width, unroll) }
-        });
-    let holding = |team: usize| options.into_iter().find(|tiling| tiling.max_group / team * tiling.unroll >= rows);
-    let resident = holding(side_by_side).or_else(|| holding(side_by_side / 2)).filter(|_| !sizes.solitary);
-    resident.unwrap_or(Tiling { resident: false, ..options[2] })
+    let option = |&(group, bytes): &(usize, usize)| {
+        let unroll = sizes.unroll(width, bytes).min(32 / width).min(512 / totals).min(rows.next_power_of_two());
+        Tiling { max_group: group.min(most), resident: true, ..Tiling::new(width, unroll) }
+    };
+    // The columns that a group should take, best first: a line of the cache, or at least half that. Words gain from more, and
+    // most of all in rows at odd places, whose ends share sectors with other groups.
+    let line = (128 / sizes.loaded.max(1)).min(32);
+    let (wanted, groups): (&[usize], _) = match (sizes.loaded, width) {
+        (4, 1) => (&[128, 64, 32, 16], &RESIDENT_GROUPS[..]),
+        (4, _) => (&[64, 32, 16], &RESIDENT_GROUPS[..4]),
+        _ => (&[line.max(4 * width), (line / 2).max(2 * width)], &RESIDENT_GROUPS[..4]),
+    };
+    let holding = |columns: &usize| {
+        groups.iter().map(option).find(|tiling| tiling.max_group / (columns / width) * tiling.unroll >= rows)
+    };
+    let resident = wanted.iter().find_map(holding).filter(|_| !sizes.solitary);
+    match resident {
+        Some(tiling) if pass.shape.count() >= LEAST_FITTED => {
+            tiling.fitted_to(rows.div_ceil(rows.div_ceil(tiling.unroll)))
+        }
+        Some(tiling) => tiling,
+        None => Tiling { resident: false, ..option(&(ROWS_GROUP, 128)) },
+    }
 }
 
 impl Geometry {
@@ -95,12 +120,13 @@ impl Geometry {
             // An odd number of rows puts the layers on different banks of local memory.
             self.vectors = (tiling.tile / (line * self.depth) - 1) | 1;
         } else if pass.kernel.can_split_rows() {
-            self.layers_in_parts(variant, target);
+            self.layers_in_parts(pass, frame, variant, target);
         } else {
             let most = if tiling.resident { group_size } else { group_size.div_ceil(16) };
             self.depth = self.rows.div_ceil(tiling.unroll).min(most);
             self.team = floor_power(group_size / self.depth);
-            self.vectors = self.rows.div_ceil(self.depth).next_multiple_of(tiling.unroll);
+            let unit = if tiling.resident { 1 } else { tiling.unroll };
+            self.vectors = self.rows.div_ceil(self.depth).next_multiple_of(unit);
             self.grid.group_size = group_size.min((self.depth * self.team).next_multiple_of(32));
         }
         (self.rounds, self.across) = (self.vectors.div_ceil(tiling.unroll), self.count.div_ceil(self.team));
@@ -110,13 +136,23 @@ impl Geometry {
     }
 
     /// Shapes the groups of columns that may be cut into parts, and gives each layer its rows.
-    fn layers_in_parts(&mut self, variant: &Variant, target: &Target) {
+    fn layers_in_parts(&mut self, pass: &Pass, frame: &Frame, variant: &Variant, target: &Target) {
         let (tiling, group_size) = (&variant.tiling, self.grid.group_size);
         let turns = self.rows.div_ceil(tiling.unroll);
         let is_small = self.count < 16 * target.compute_units && turns <= 256;
+        let down = pass.streamed().filter(|&(k, _)| frame.runs_down(&frame.layouts[k]));
+        let runs_down = down.map(|(k, _)| pass.kernel.inputs[k].ty().size()).min();
         let side_by_side = match is_small {
             // More layers let a small array do without a second launch.
             true => 8,
+            // The layers of a warp together read half a sector of an input that lies along the columns.
+            false if runs_down.is_some() => {
+                if runs_down < Some(4) {
+                    4
+                } else {
+                    8
+                }
+            }
             // Shifted vectors take a sector more at each end, which small elements have no time to spare for.
             false if tiling.width >= 8 && variant.access.iter().any(|access| access.along == Along::Shifted) => 32,
             false => 16,
@@ -125,6 +161,7 @@ impl Geometry {
             _ if tiling.keeps_columns => turns.div_ceil(MAX_COLUMN_ROUNDS),
             // With the device far from full, the time is that of a thread's rounds, each of which waits for its loads.
             _ if is_small => turns,
+            _ if runs_down.is_some() => turns,
             _ => turns / 4,
         };
         let wanted_depth = floor_power(wanted_depth).min(group_size.div_ceil(side_by_side));

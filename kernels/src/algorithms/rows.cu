@@ -12,7 +12,8 @@
 //
 // With several STAGES, or a result for each element, the team shares each stage's total and goes over the
 // row again. If the row is RESIDENT, it is loaded once and stays in registers, and so does whatever
-// one pass computes and a later one needs.
+// one pass computes and a later one needs. Then every thread may be known to have its first CERTAIN vectors, and
+// UNROLL need not be a power of two. A warp of very short rows DEALS_RESULTS, so that its stores coalesce.
 //
 // A row has `vectors` whole vectors and `edges` other elements, in `parts` parts. `count` teams of `team`
 // threads, `depth` teams to a group, take `rounds` rounds.
@@ -49,6 +50,11 @@
 #define INTERLEAVED (STAGES == 1 && COMMUTES(0))
 #endif
 #define KEEPS_OWN(stage) (INTERLEAVED && COMMUTES(stage))
+
+// Where the team waits for a total, its lanes share the elements that are in no vector, if order allows.
+#define ONE_PASS (STAGES == 1 && PER_ROW)
+#define HAS_EDGES (WIDTH > 1 && !CERTAIN && (SKEWED || LEAD == 0 || PER_ROW))
+#define SHARES_EDGES(stage) (!ONE_PASS && HAS_EDGES && KEEPS_OWN(stage))
 
 // Which of a round's vectors is a thread's `k`th.
 #define VECTOR_OF(k) (INTERLEAVED ? (k) * LANES + LANE : LANE * UNROLL + (k))
@@ -99,7 +105,7 @@ DEVICE Totals fold_lines(SCOPE, int stage, Totals *run, bool whole, u32 present)
 
 // Past the end of the row, a thread repeats the last vector.
 DEVICE index_t position_of(PARAMS p, At row, index_t start, u32 k, bool whole) {
-    return head_of(row) + (whole ? start + VECTOR_OF(k) : least(start + VECTOR_OF(k), p->vectors - 1)) * WIDTH;
+    return head_of(row) + (whole || k < CERTAIN ? start + VECTOR_OF(k) : least(start + VECTOR_OF(k), p->vectors - 1)) * WIDTH;
 }
 
 // How many of the vectors of the round at `start` are in the row.
@@ -124,7 +130,7 @@ DEVICE Totals fold_round(SCOPE, int stage, const Given *given, Inputs *in, At ro
         REPORT(fault);
     }
 #define ALWAYS(k) true
-#define PRESENT(k) (whole || VECTOR_OF(k) < present)
+#define PRESENT(k) (whole || (k) < CERTAIN || VECTOR_OF(k) < present)
     FOLD_PAIRS(stage, run, SPAN, LOG2_WIDTH, ALWAYS);
     if (TRADES(stage)) return fold_lines(IN_SCOPE, stage, run, whole, present);
     FOLD_PAIRS(stage, run, UNROLL, LOG2_UNROLL, PRESENT);
@@ -139,14 +145,22 @@ DEVICE Totals fold_part(SCOPE, int stage, const Given *given, Inputs *in, At row
         const index_t start = first + turn * LANES * UNROLL;
         const u32 present = present_at(p, start);
         Totals own = {0};
-        // A resident row has only the second path, since each stage has its own copy of this to compile.
-        if (!RESIDENT && present == LANES * UNROLL) own = fold_round(IN_SCOPE, stage, given, in, row, start, true);
+        // Resident rows and heavy bodies have only the second path, since they are slow to compile.
+        if (!RESIDENT && !HEAVY && present == LANES * UNROLL)
+            own = fold_round(IN_SCOPE, stage, given, in, row, start, true);
         else if (RESIDENT || present > 0) own = fold_round(IN_SCOPE, stage, given, in, row, start, false);
         if (!INTERLEAVED) own = fold_lanes(IN_SCOPE, stage, own, 1, LANES, (present + UNROLL - 1) / UNROLL);
         if (turn == 0) total = own;
         else if ((KEEPS_OWN(stage) || LANE == 0) && LANE < present) total = combine(IN_SCOPE, stage, total, own);
     }
-    if (KEEPS_OWN(stage)) total = fold_lanes(IN_SCOPE, stage, total, 1, LANES, least(present_at(p, first), LANES));
+    const u32 holders = CERTAIN ? LANES : least(present_at(p, first), LANES);
+    if (SHARES_EDGES(stage) && WARP == 0 && LANE < holders) {
+        _Pragma("unroll 1") for (u32 edge = LANE; edge < p->edges.value; edge += holders) {
+            const At at = within(p, row, position_of_edge(p, row, edge));
+            total = combine(IN_SCOPE, stage, total, lift_one(IN_SCOPE, stage, at, given));
+        }
+    }
+    if (KEEPS_OWN(stage)) total = fold_lanes(IN_SCOPE, stage, total, 1, LANES, holders);
 
     const index_t per_warp = p->rounds * UNROLL * WARP_STRIDE;
     for (u32 by = 1; by < WARPS; by *= 2) {
@@ -185,7 +199,7 @@ DEVICE void map_part(SCOPE, const Given *given, Inputs *in, At row, index_t firs
     _Pragma("unroll 1") for (index_t turn = 0; turn < (RESIDENT ? 1 : p->rounds); turn++) {
         const index_t start = first + turn * LANES * UNROLL;
         if (!RESIDENT) fetch_round(IN_SCOPE, in, row, start, false);
-        EACH(k, UNROLL) if (start + VECTOR_OF(k) < p->vectors) {
+        EACH(k, UNROLL) if (k < CERTAIN || start + VECTOR_OF(k) < p->vectors) {
             Outputs out;
             EACH(lane, WIDTH) element(IN_SCOPE, &out, &in[k], lane, given);
             store_vector(IN_SCOPE, &out, within(p, row, position_of(p, row, start, k, true)).of[INPUTS]);
@@ -197,14 +211,32 @@ DEVICE void map_part(SCOPE, const Given *given, Inputs *in, At row, index_t firs
     }
 }
 
+#if DEALS_RESULTS
+// Maps the rows of a warp, whose results lie end to end. This team has row number `row`, if there are so many.
+DEVICE void map_and_deal(SCOPE, const Given *given, Inputs *in, index_t row, IN_LOCAL Outputs *results) {
+    const u32 place = divide(WARP_LANE, p->team);
+    EACH(k, UNROLL) if (k < CERTAIN || VECTOR_OF(k) < p->vectors) {
+        Outputs out;
+        EACH(lane, WIDTH) element(IN_SCOPE, &out, &in[k], lane, given);
+        results[place * p->vectors + VECTOR_OF(k)] = out;
+    }
+    WARP_BARRIER();
+    const index_t first = (row - place) * p->vectors;
+    const u32 count = least(excess(p->count, row - place), divide(WARP_SIZE, p->team)) * p->vectors;
+    EACH(k, UNROLL) if (k * WARP_SIZE + WARP_LANE < count) {
+        const Outputs out = results[k * WARP_SIZE + WARP_LANE];
+        store_vector(IN_SCOPE, &out, p->offset[INPUTS] + (first + k * WARP_SIZE + WARP_LANE) * WIDTH);
+    }
+}
+#endif
+
 DEVICE void run_stage(SCOPE, int stage, Given *given, Inputs *in, At row, index_t first, IN_LOCAL Totals *of_warp) {
     Totals total = fold_part(IN_SCOPE, stage, given, in, row, first, of_warp);
-    if ((SKEWED || LEAD == 0 || PER_ROW) && WARP == 0 && LANE == 0)
-        total = with_edges(IN_SCOPE, stage, given, row, total);
+    if (HAS_EDGES && !SHARES_EDGES(stage) && WARP == 0 && LANE == 0) total = with_edges(IN_SCOPE, stage, given, row, total);
     finish(IN_SCOPE, stage, share_total(p, stage, total, of_warp), given);
 }
 
-#if defined(NVIDIA) && LEAD == 0 && STAGES == 1 && PER_ROW
+#if defined(NVIDIA) && LEAD == 0 && ONE_PASS
 #define GATHERS_PARTS 1
 
 // The total of all the parts, in the first thread of the last group. Each word travels with a bit that says it is there, so
@@ -231,6 +263,7 @@ DEVICE Totals gather_parts(SCOPE, Totals total, IN_LOCAL Totals *of_warp) {
         } while (!(in_each >> 32));
         EACH(k, WORDS(own.word)) own.word[k] = (u32)seen[k], slots[k * count + THREAD_ID] = 0;
     }
+    WARP_BARRIER();
     const u32 warps = (count + WARP_SIZE - 1) / WARP_SIZE;
     total = fold_lanes(IN_SCOPE, 0, own.totals, 1, WARP_SIZE, least(excess(count, WARP * WARP_SIZE), WARP_SIZE));
     if (LANE == 0) of_warp[WARP] = total;
@@ -246,14 +279,14 @@ KERNEL rows(BUFFER_PARAMETERS PARAMS_ARGUMENT) {
     const index_t teams = p->depth;
     const index_t wanted = LEAD == 0 ? GROUP_ID : GROUP_ID * teams + divide(THREAD_ID, p->team);
     const index_t team = LEAD == 0 ? wanted : least(wanted, p->count - 1);
-    const index_t number = LEAD == 0 ? 0 : divide(team, p->parts), part = team - number * p->parts.value;
-    const index_t first = (part * p->team.value + WARP * WARP_STRIDE) * p->rounds * UNROLL;
+    const index_t number = LEAD == 0 ? 0 : ONE_PASS ? divide(team, p->parts) : team, part = team - number * p->parts.value;
+    const index_t first = CERTAIN ? 0 : (part * p->team.value + WARP * WARP_STRIDE) * p->rounds * UNROLL;
     const bool leads = team == wanted && WARP == 0 && LANE == 0;
     const At row = start_of(p, number);
     Inputs in[UNROLL];
     Given given;
 
-#if STAGES == 1 && PER_ROW
+#if ONE_PASS
     Totals total = fold_part(IN_SCOPE, 0, &given, in, row, first, of_warp);
     const bool is_last = part + 1 == p->parts.value;
     if (leads && is_last) total = with_edges(IN_SCOPE, 0, &given, row, total);
@@ -275,7 +308,12 @@ KERNEL rows(BUFFER_PARAMETERS PARAMS_ARGUMENT) {
     if (RESIDENT) fetch_round(IN_SCOPE, in, row, first, false);
     EACH_STAGE(RUN);
     if (PER_ROW && leads) map_one(IN_SCOPE, row, &given);
+#if DEALS_RESULTS
+    LOCAL Outputs results[MAX_WARPS][UNROLL * WARP_SIZE];
+    map_and_deal(IN_SCOPE, &given, in, wanted, results[WARP_ID]);
+#else
     if (!PER_ROW && team == wanted) map_part(IN_SCOPE, &given, in, row, first);
+#endif
 #endif
     END_KERNEL();
 }

@@ -4,7 +4,7 @@ use gpuarray_core::__backend::{Launch, Pass};
 
 use crate::frame::{Frame, SMALL};
 use crate::geometry::{Geometry, evenly};
-use crate::tiling::{ROWS_GROUP, Sizes, Tiling, USUAL_GROUP, floor_power, room_for_totals};
+use crate::tiling::{HEAVY_BODY, LEAST_FITTED, ROWS_GROUP, Sizes, Tiling, USUAL_GROUP, floor_power, room_for_totals};
 use crate::variant::Variant;
 use crate::{Grid, Shuffles, Target};
 
@@ -12,9 +12,43 @@ use crate::{Grid, Shuffles, Target};
 /// rounds one after another, so this also bounds how far a sum is from a pure tree.
 pub(super) const MAX_ROUNDS: usize = 4;
 
+/// The fewest neighbouring bytes that a team stores directly. Pieces of sectors cost up to two thirds of the bandwidth.
+const LEAST_STORED_RUN: usize = 64;
+
+/// Many short rows that are passed over several times, as in a softmax over a few classes. A few lanes take each row, in
+/// vectors that leave no edges and few lanes idle.
+fn short_rows(pass: &Pass, frame: &Frame, sizes: &Sizes, target: &Target) -> Option<Tiling> {
+    let (kernel, length, width) = (&pass.kernel, frame.extents().1, frame.width_that_fits(sizes.width));
+    let vectors = length / width;
+    let mut most = sizes.unroll(width, 64).min(16).min(floor_power(128 / (width * sizes.stored)));
+    if !pass.streamed().all(|(k, _)| frame.is_aligned(&frame.layouts[k], width)) {
+        // Shifted vectors are loaded by words, so a warp's must lie close together.
+        most = most.min(floor_power(vectors.isqrt()).max(2));
+    }
+    let team = vectors.div_ceil(most).next_power_of_two();
+    // Longer rows gain more from full vectors than they lose at their edges.
+    let most_lanes = if width == sizes.width { 16 } else { (2 * width * sizes.loaded).min(8) };
+    let suits = target.shuffles == Shuffles::Nvidia
+        && frame.lead > 0
+        && pass.shape.count() >= LEAST_FITTED
+        && !kernel.can_split_rows()
+        && kernel.commutes()
+        && most > 1
+        && kernel.accumulators().size() <= 32
+        && team <= most_lanes;
+    let is_dense = !kernel.per_row && frame.target().is_contiguous(&frame.shape);
+    let deals_results =
+        is_dense && team * width * sizes.stored < LEAST_STORED_RUN && vectors > team && !kernel.summary().may_fault;
+    let tiling = Tiling { resident: true, narrow: true, deals_results, ..Tiling::new(width, most) };
+    suits.then(|| tiling.fitted_to(vectors.div_ceil(team)))
+}
+
 pub fn tiling(pass: &Pass, frame: &Frame, sizes: &Sizes, target: &Target) -> Tiling {
     let (kernel, length, totals) = (&pass.kernel, frame.extents().1, pass.kernel.accumulators().size());
     let mut width = sizes.width;
+    if let Some(tiling) = short_rows(pass, frame, sizes, target) {
+        return tiling;
+    }
     if frame.lead > 0 && pass.shape.count() < SMALL {
         width = 1;
     } else if !kernel.can_split_rows() && length < 4 * width {
@@ -37,7 +71,9 @@ pub fn tiling(pass: &Pass, frame: &Frame, sizes: &Sizes, target: &Target) -> Til
         let options = [(USUAL_GROUP, unroll), (ROWS_GROUP, 2 * unroll), (1024, 2 * unroll)];
         let holds = |&(group, unroll): &(usize, usize)| group.min(most) * unroll >= vectors && unroll <= 32;
         if let Some((group, unroll)) = options.into_iter().find(holds) {
-            tiling = Tiling { max_group: group.min(most), unroll, resident: true, ..tiling };
+            // Two large groups must fit on a multiprocessor, so that one loads while the other computes.
+            let registers = if group == ROWS_GROUP && sizes.weight <= 2 * HEAVY_BODY { 64 } else { 0 };
+            tiling = Tiling { max_group: group.min(most), unroll, resident: true, registers, ..tiling };
         }
     }
     Tiling { narrow: frame.lead > 0 && target.shuffles == Shuffles::Nvidia && vectors <= 16 * tiling.unroll, ..tiling }
@@ -47,7 +83,8 @@ impl Geometry {
     pub fn rows(&mut self, pass: &Pass, frame: &Frame, variant: &Variant, target: &Target) {
         let (Tiling { width, unroll, .. }, most) = (variant.tiling, self.grid.group_size);
         self.cut_rows(frame, variant);
-        let threads = self.vectors.div_ceil(unroll).max(unroll);
+        // Lanes that trade their vectors must be as many as each has.
+        let threads = self.vectors.div_ceil(unroll).max(if variant.tiling.certain > 0 { 1 } else { unroll });
         // Small elements take more arithmetic for each byte, which leaves less time for anything else.
         let usual_rounds = if width >= 8 { 4 } else { 2 };
         self.team = match variant.shuffles {

@@ -12,6 +12,9 @@ use crate::{Grid, Shuffles};
 
 /// The largest accumulator or value that goes through shuffles and tiles.
 const MAX_TILED_BYTES: usize = 64;
+/// The largest accumulator that takes large groups, and the most that a few columns may have together to be scanned as one
+/// element. Each word makes a tile wait longer for its carries.
+const MAX_SMALL_BYTES: usize = 24;
 /// The bytes of its elements that a thread of a tile keeps.
 const HELD_BYTES: usize = 128;
 /// The bytes of one element of all the inputs in memory, and of the largest input or result, if it `stores` those.
@@ -49,13 +52,16 @@ impl Recorder<'_> {
         };
         // A tile could loop for ever on the total of one that has failed.
         let is_risky = summary.may_fault && summary.has_loops;
-        match self.target.shuffles == Shuffles::Nvidia
-            && lines.inner == 1
-            && held.size() <= MAX_TILED_BYTES
-            && !is_risky
-        {
-            true => self.in_one_pass(pass, lines, is_exclusive, held.size()),
-            false => self.in_parts(pass, lines, is_exclusive),
+        if self.target.shuffles != Shuffles::Nvidia || held.size() > MAX_TILED_BYTES || is_risky {
+            return self.in_parts(pass, lines, is_exclusive);
+        }
+        if lines.inner == 1 {
+            return self.in_one_pass(pass, lines, is_exclusive, held.size());
+        }
+        let is_narrow = lines.inner <= MAX_SMALL_BYTES / held.size().max(4) && !is_exclusive;
+        match is_narrow.then(|| pass.with_columns_in_elements(lines.inner)).flatten() {
+            Some(pass) => self.prefixes(&pass, Lines { inner: 1, ..lines }, false),
+            None => self.in_parts(pass, lines, is_exclusive),
         }
     }
 
@@ -63,13 +69,13 @@ impl Recorder<'_> {
         let (count, scans, width) = (pass.shape.count(), pass.kernel.reduces(), width_of(pass, true));
         let width = floor_power(width.min(HELD_BYTES / held));
         let mut tiling = Tiling::new(width, unroll_of(pass, width, held));
-        (tiling.max_group, tiling.shifted_bytes) = (if scans && held <= 8 { 2 * USUAL_GROUP } else { USUAL_GROUP }, 4);
-        tiling.registers = if held > 8 {
-            128
-        } else if scans {
-            64
-        } else {
-            48
+        // Large groups wait for fewer tiles, which matters where the one row is all of them.
+        let is_one_scan = scans && held <= MAX_SMALL_BYTES && lines.length == count;
+        (tiling.max_group, tiling.shifted_bytes) = (if is_one_scan { 2 * USUAL_GROUP } else { USUAL_GROUP }, 4);
+        tiling.registers = match (scans, held) {
+            (true, ..=MAX_SMALL_BYTES) => 64,
+            (false, ..=8) => 48,
+            _ => 128,
         };
         let (mut variant, frame) =
             Variant::flat(pass, if scans { Strategy::Scan } else { Strategy::Compact }, tiling, 0, &self.target);

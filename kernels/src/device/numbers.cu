@@ -35,6 +35,16 @@ DEVICE f32 divide_halves(f32 a, f32 b) {
 #endif
 }
 
+// IEEE 754's `minimum` and `maximum`. Where `a` wins, `b`'s sign bit settles a tie of zeros, and otherwise changes nothing.
+#define MINIMUM(T, a, b, sign) (a <= b || a != a ? T##_from_bits(T##_to_bits(a) | (T##_to_bits(b) & sign)) : b)
+#define MAXIMUM(T, a, b, sign) (a >= b || a != a ? T##_from_bits(T##_to_bits(a) & (T##_to_bits(b) | ~sign)) : b)
+#define minimum_f64(a, b) MINIMUM(f64, a, b, ((u64)1 << 63))
+#define maximum_f64(a, b) MAXIMUM(f64, a, b, ((u64)1 << 63))
+#ifndef minimum_f32
+#define minimum_f32(a, b) MINIMUM(f32, a, b, (1u << 31))
+#define maximum_f32(a, b) MAXIMUM(f32, a, b, (1u << 31))
+#endif
+
 // `x as T`, where the floats `low` and `high` are T's least value and one more than its greatest.
 #define SATURATE(T, x, low, high, least, greatest) \
     ((x) != (x) ? (T)0 : (x) <= (low) ? (least) : (x) >= (high) ? (greatest) : (T)(x))

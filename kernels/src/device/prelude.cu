@@ -76,7 +76,24 @@ extern "C" __device__ u16 __nv_float2half_rn(f32 x);
 #define f32_to_f16 __nv_float2half_rn
 
 #define fma_f32 fmaf
-#define rough_reciprocal(x) __fdividef(1.0f, x)
+
+// For a number that is not denormal, and whose reciprocal is not.
+DEVICE f32 rough_reciprocal(f32 x) {
+    asm("rcp.approx.ftz.f32 %0, %0;" : "+f"(x));
+    return x;
+}
+
+#if __CUDA_ARCH__ >= 800
+#define PASSING_NAN_ON(name, instruction)                        \
+    DEVICE f32 name(f32 a, f32 b) {                              \
+        asm(instruction ".NaN.f32 %0, %0, %1;" : "+f"(a) : "f"(b)); \
+        return a;                                                \
+    }
+PASSING_NAN_ON(nvidia_minimum, "min")
+PASSING_NAN_ON(nvidia_maximum, "max")
+#define minimum_f32 nvidia_minimum
+#define maximum_f32 nvidia_maximum
+#endif
 
 // How much greater `a` is than `b`, or 0.
 #define excess(a, b) ((a) - least(a, b))

@@ -93,10 +93,12 @@ DEVICE void finish(SCOPE, int stage, Totals total, Given *given) {
 // Pairs off the first `count` of `run`, `levels` times over. `present` tells, of the number that one of
 // them had at first, whether it has a value. Those that do come before those that do not.
 #define FOLD_PAIRS(stage, run, count, levels, present)                                          \
-    EACH(level, levels) EACH(k, (count) / 2) if (k < (count) / 2 >> level) {                    \
-        const Totals left = run[2 * k], right = run[2 * k + 1];                                 \
+    EACH(level, levels) EACH(k, ((count) + 1) / 2) if (2 * k << level < (count)) {              \
+        const bool is_paired = (2 * k + 1) << level < (count);                                  \
+        const Totals left = run[2 * k], right = run[2 * k + is_paired];                         \
         run[k] = left;                                                                          \
-        if (present((2 * k + 1) << level)) run[k] = combine(IN_SCOPE, stage, left, right);      \
+        if (is_paired && present((2 * k + 1) << level))                                         \
+            run[k] = combine(IN_SCOPE, stage, left, right);                                     \
     }
 #endif
 

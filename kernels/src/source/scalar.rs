@@ -71,6 +71,8 @@ pub fn binary(dialect: Dialect, op: Binary, scalar: Scalar, a: &str, b: &str) ->
         Binary::Max if scalar.is_float() => call("fmax"),
         Binary::Min => format!("{a} < {b} ? {a} : {b}"),
         Binary::Max => format!("{a} > {b} ? {a} : {b}"),
+        Binary::Minimum => format!("minimum_{}({a}, {b})", scalar.name()),
+        Binary::Maximum => format!("maximum_{}({a}, {b})", scalar.name()),
         Binary::And => plain("&"),
         Binary::Or => plain("|"),
         Binary::Xor => plain("^"),

@@ -90,7 +90,9 @@ fn of_scalars(op: &Op, k: usize, x: &[Sym], y: Sym, term: Term) -> Option<Term> 
         (Op::Binary(Binary::Div, ..), 0) => term.through(|it| it / b),
         (Op::Binary(Binary::Div, ..), _) => term.through(|it| -(it / b) * y),
         (Op::Binary(Binary::Rem, ..), _) => term.through(|it| it * ((y - a) / b).math(Math::Round)),
-        (Op::Binary(Binary::Min | Binary::Max, ..), _) => shared(term, a.eq(b), x[1 - k].ne(y)),
+        (Op::Binary(Binary::Min | Binary::Max | Binary::Minimum | Binary::Maximum, ..), _) => {
+            shared(term, a.eq(b), x[1 - k].ne(y))
+        }
         (Op::Binary(Binary::Pow, ..), 0) => term.through(|it| it * vanishing(b, a.binary(Binary::Pow, b - 1))),
         (Op::Binary(Binary::Pow, ..), _) => term.through(|it| it * vanishing(y, a.math(Math::Ln))),
         (Op::Binary(Binary::Atan2, ..), _) => {

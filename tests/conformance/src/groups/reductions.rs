@@ -16,6 +16,7 @@ cases! {
     sums_do_not_stall_or_drift;
     variance_does_not_cancel;
     the_first_nan_or_tie_wins;
+    a_negative_zero_is_the_lesser<f16, f32, f64>;
     empty_arrays_give_identities_or_errors;
     results_repeat_wherever_buffers_lie;
 }
@@ -250,4 +251,21 @@ fn results_repeat_wherever_buffers_lie(dev: &Device) -> Check {
         kept.push(x);
     }
     same(&results, &vec![results[0]; 10])
+}
+
+fn a_negative_zero_is_the_lesser<T: Float>(dev: &Device) -> Check {
+    const LEN: usize = 1001;
+    let [zero, minus_zero] = [0.0, -0.0].map(T::from_f64);
+    // Each row has one zero of its own sign at some place, except the last.
+    let places = [0, 1, 500, LEN - 1, LEN];
+    let rows = |rare: T, usual: T| {
+        let row = |place| (0..LEN).map(move |k| if k == place { rare } else { usual });
+        GpuArray::from_slice(dev, [places.len(), LEN], &Vec::from_iter(places.into_iter().flat_map(row)))
+    };
+    let (low, high) = (rows(zero, minus_zero)?, rows(minus_zero, zero)?);
+    for (axis, low, high) in [(1, low.clone(), high.clone()), (0, low.t().eval()?, high.t().eval()?)] {
+        same(low.max_axis(axis).to_vec()?, vec![zero, zero, zero, zero, minus_zero])?;
+        same(high.min_axis(axis).to_vec()?, vec![minus_zero, minus_zero, minus_zero, minus_zero, zero])?;
+    }
+    same([low.max().get()?, high.min().get()?], [zero, minus_zero])
 }

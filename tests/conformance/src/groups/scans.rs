@@ -9,6 +9,7 @@ cases! {
     an_operator_need_only_be_associative;
     init_enters_each_result_once;
     lines_of_any_shape_along_any_axis;
+    a_few_columns_are_scanned_side_by_side;
     float_sums_are_accurate;
     float_sums_repeat;
     floats_that_cancel_in_order_do_not_overflow;
@@ -93,6 +94,21 @@ fn lines_of_any_shape_along_any_axis(dev: &Device) -> Check {
         within(equal(&found, &exclusive(&data, [length, inner], (3, 7))), || format!("{shape:?}, exclusive"))?;
     }
     Ok(())
+}
+
+fn a_few_columns_are_scanned_side_by_side(dev: &Device) -> Check {
+    let length = if is_fast(dev) { 200_003 } else { unless_simulated(dev, 9001, 301) };
+    for shape @ [outer, _, inner] in [[1, length, 2], [3, length, 3]] {
+        let data = maps(outer * length * inner);
+        let found = GpuArray::from_slice(dev, shape, &data)?.scan(1, func!(then)).to_vec()?;
+        within(equal(&found, &scanned(&data, [length, inner], then)), || format!("{shape:?}"))?;
+    }
+    // Sums of so few small whole numbers are exact.
+    let data = Vec::from_iter(noise::<u8>(7, 7 * length).into_iter().map(|x| f32::from(x % 16)));
+    let x = GpuArray::from_slice(dev, [length, 7], &data)?;
+    is_scanned_as_its_copy(&x.slice(s![.., 1..]), 0)?;
+    is_scanned_as_its_copy(&(x.slice(s![..;-1, ..4]) + x.slice(s![0, 3..])), 0)?;
+    is_scanned_as_its_copy(&x.flatten().slice(s![1..=5 * length]).reshape([length, 5]), 0)
 }
 
 fn floats_that_cancel_in_order_do_not_overflow(dev: &Device) -> Check {

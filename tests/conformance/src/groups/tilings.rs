@@ -12,6 +12,8 @@ cases! {
     slices_are_written_at_random_sizes<u8, u16>;
     ordered_reductions_at_random_sizes<u8, u32>;
     rows_are_revisited_at_random_sizes<u16, u32>;
+    many_short_lanes_are_revisited<u16, u32, u64>;
+    inputs_that_cross_are_reduced_at_random_sizes<u16, u32>;
 }
 
 /// Calls `check` with views of about 2^13 to 2^18 elements, at random offsets and with random gaps between rows.
@@ -78,5 +80,40 @@ fn rows_are_revisited_at_random_sizes<T: Integer>(dev: &Device) -> Check {
             within(mirrors(&(&below ^ &totals), expected), || format!("axis {axis}"))?;
             within(equal(&totals.to_vec()?, &expected_totals), || format!("the totals of axis {axis}"))
         })
+    })
+}
+
+/// The same on an array so large that kernels are fitted to the length of its short axis.
+fn many_short_lanes_are_revisited<T: Integer>(dev: &Device) -> Check {
+    let (mut rng, count) = (Rng::with_seed(144 + size_of::<T>() as u64), unless_simulated(dev, 1 << 18, 1 << 12));
+    let data = noise::<T>(144, count + 2048);
+    let flat = vector(dev, &data)?;
+    let mut lens = if is_fast(dev) { vec![3, 4, 5, 6, 9, 12, 16, 17, 33, 65, 100, 513] } else { Vec::new() };
+    lens.extend((0..rounds()?).flat_map(|_| [5..12, 12..300]).map(|range| rng.usize(range)));
+    for (len, axis) in lens.into_iter().flat_map(|len| [(len, 0), (len, 1)]) {
+        let (lanes, offset) = (count / len + rng.usize(1..4), usize::from(rng.u8(..4) == 0));
+        let (shape, end) = (if axis == 0 { [len, lanes] } else { [lanes, len] }, offset + len * lanes);
+        let x = flat.slice(s![offset..end]).reshape(shape);
+        let below = x.max_keep(axis) - &x;
+        let totals = (&below & T::from_f64(255.0)).sum_keep(axis).cast::<T>();
+        let mut expected = Array2::from_shape_vec(shape, data[offset..end].to_vec()).expect("it holds the elements");
+        for mut lane in expected.lanes_mut(Axis(axis)) {
+            let top = lane.fold(T::zero(), |a, b| a.max(*b));
+            let total = lane.iter().map(|&x| (top - x).cast::<u64>() & 255).sum::<u64>().cast::<T>();
+            lane.mapv_inplace(|x| (top - x) ^ total);
+        }
+        within(mirrors(&(&below ^ &totals), expected), || format!("axis {axis} of {shape:?} at {offset}"))?;
+    }
+    Ok(())
+}
+
+fn inputs_that_cross_are_reduced_at_random_sizes<T: Integer>(dev: &Device) -> Check {
+    each_view::<T>(dev, 145, |x, host| {
+        let across = (x ^ T::one()).t().eval()?;
+        let (both, host) = (x.cast::<u32>() / 2 + across.t().cast::<u32>() / 4, host.mapv(|x| x.cast::<u32>()));
+        let host = host.mapv(|x| x / 2 + (x ^ 1) / 4);
+        same(both.sum().get()?, host.iter().map(|&x| u64::from(x)).sum())?;
+        same(both.reduce(3, func!(dihedral)).get()?, host.iter().copied().fold(3, dihedral))?;
+        (0..2).try_for_each(|axis| mirrors(&both.sum_axis(axis), host.mapv(u64::from).sum_axis(Axis(axis))))
     })
 }
