@@ -103,7 +103,7 @@ fn fold_pieces<T: Pod>(all: &mut [T], pieces: &[Range<usize>], join: impl Fn(T, 
         let piece = &mut all[piece.clone()];
         piece[0] = match piece.len() {
             ..=SHORT => in_a_row(piece),
-            ..=FEW => piece.chunks(SHORT).map(in_a_row).reduce(join).expect("it is not empty"),
+            len if len <= FEW => piece.chunks(SHORT).map(in_a_row).reduce(join).expect("it is not empty"),
             _ => total_in_order(piece, join),
         };
     }

@@ -159,16 +159,12 @@ impl Tiling {
             _ => map::tiling(pass, frame, &sizes),
         };
         tiling.max_group = floor_power(tiling.max_group.min(target.max_group));
-        let streams_rounds = pass.kernel.reduces() && !tiling.resident && tiling.tile == 0;
-        if streams_rounds && !tiling.keeps_columns && sizes.weight >= HEAVY_BODY {
-            tiling.is_heavy = true;
-            tiling.unroll = tiling.unroll.min(floor_power(MAX_ROUND_WEIGHT / (tiling.width * sizes.weight)));
-        }
         if pass.kernel.reduces() || tiling.tile > 0 {
             // Several vectors are in flight at once, and made from whole chunks each would take twice the registers.
             tiling.shifted_bytes = 4;
         }
-        let streams = streams_rounds && sizes.loaded > 0 && tiling.unroll > 1;
+        let streams =
+            pass.kernel.reduces() && sizes.loaded > 0 && tiling.unroll > 1 && tiling.tile == 0 && !tiling.resident;
         // On one long aligned row, any but the shortest body would spend so many registers that a group less fits.
         let is_flat = frame.lead == 0 && frame.layouts.iter().all(|layout| frame.is_aligned(layout, tiling.width));
         let is_crowded = is_flat && pass.kernel.summary().operations > 8;
@@ -197,6 +193,12 @@ impl Tiling {
             + 4 * (moved + kernel.summary().aggregate_bytes)
             + if kernel.reduces() { 64 * (8 + kernel.inputs.len()) } else { 0 };
         (self.width * self.unroll + 2) * each * passes
+    }
+
+    /// For a reduction in rounds whose body has this weight. A heavy one has fewer copies.
+    pub fn for_weight(self, weight: usize) -> Tiling {
+        let unroll = self.unroll.min(floor_power(MAX_ROUND_WEIGHT / (self.width * weight).max(1)));
+        if weight >= HEAVY_BODY { Tiling { unroll, is_heavy: true, ..self } } else { self }
     }
 
     /// For threads that each have `vectors`, or one fewer. Only its top three bits count, so that many lengths share a kernel.

@@ -72,7 +72,7 @@ pub fn tiling(pass: &Pass, frame: &Frame, sizes: &Sizes, target: &Target) -> Til
     }
     let unroll =
         sizes.unroll(width, 64).min(if (1..=4).contains(&(width * sizes.loaded)) { 16 } else { 8 }).min(512 / totals);
-    Tiling { max_group: group(width), ..Tiling::new(width, unroll) }
+    Tiling { max_group: group(width), ..Tiling::new(width, unroll) }.for_weight(sizes.weight)
 }
 
 pub fn revisiting_tiling(pass: &Pass, frame: &Frame, sizes: &Sizes, target: &Target) -> Tiling {
@@ -146,13 +146,8 @@ impl Geometry {
             // More layers let a small array do without a second launch.
             true => 8,
             // The layers of a warp together read half a sector of an input that lies along the columns.
-            false if runs_down.is_some() => {
-                if runs_down < Some(4) {
-                    4
-                } else {
-                    8
-                }
-            }
+            false if runs_down.is_some_and(|bytes| bytes < 4) => 4,
+            false if runs_down.is_some() => 8,
             // Shifted vectors take a sector more at each end, which small elements have no time to spare for.
             false if tiling.width >= 8 && variant.access.iter().any(|access| access.along == Along::Shifted) => 32,
             false => 16,
@@ -160,8 +155,7 @@ impl Geometry {
         let wanted_depth = match () {
             _ if tiling.keeps_columns => turns.div_ceil(MAX_COLUMN_ROUNDS),
             // With the device far from full, the time is that of a thread's rounds, each of which waits for its loads.
-            _ if is_small => turns,
-            _ if runs_down.is_some() => turns,
+            _ if is_small || runs_down.is_some() => turns,
             _ => turns / 4,
         };
         let wanted_depth = floor_power(wanted_depth).min(group_size.div_ceil(side_by_side));

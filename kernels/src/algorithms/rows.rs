@@ -2,7 +2,7 @@
 
 use gpuarray_core::__backend::{Launch, Pass};
 
-use crate::frame::{Frame, SMALL};
+use crate::frame::{Frame, SMALL, outputs_apart};
 use crate::geometry::{Geometry, evenly};
 use crate::tiling::{HEAVY_BODY, LEAST_FITTED, ROWS_GROUP, Sizes, Tiling, USUAL_GROUP, floor_power, room_for_totals};
 use crate::variant::Variant;
@@ -14,13 +14,27 @@ pub(super) const MAX_ROUNDS: usize = 4;
 
 /// The fewest neighbouring bytes that a team stores directly. Pieces of sectors cost up to two thirds of the bandwidth.
 const LEAST_STORED_RUN: usize = 64;
+/// The most bytes of results that a thread passes through local memory.
+const MAX_DEALT_BYTES: usize = 128;
 
 /// Many short rows that are passed over several times, as in a softmax over a few classes. A few lanes take each row, in
 /// vectors that leave no edges and few lanes idle.
 fn short_rows(pass: &Pass, frame: &Frame, sizes: &Sizes, target: &Target) -> Option<Tiling> {
-    let (kernel, length, width) = (&pass.kernel, frame.extents().1, frame.width_that_fits(sizes.width));
+    let (kernel, length) = (&pass.kernel, frame.extents().1);
+    let is_many = frame.lead > 0 && pass.shape.count() >= LEAST_FITTED;
+    let is_plain = kernel.commutes() && kernel.accumulators().size() <= 32;
+    if target.shuffles != Shuffles::Nvidia || kernel.can_split_rows() || !is_many || !is_plain {
+        return None;
+    }
+    let width = match kernel.per_row {
+        true => sizes.width.min(1 << length.trailing_zeros()),
+        false => frame.width_that_fits(sizes.width),
+    };
+    // A thread's results for one vector, with the most padding that their struct can have.
+    let chunk = kernel.result_types().map(|ty| Tiling::new(width, 1).chunk_bytes(ty)).fold(1, usize::max);
+    let stored: usize = kernel.result_types().map(|ty| (width * ty.size()).next_multiple_of(chunk)).sum();
     let vectors = length / width;
-    let mut most = sizes.unroll(width, 64).min(16).min(floor_power(128 / (width * sizes.stored)));
+    let mut most = sizes.unroll(width, 64).min(16).min(floor_power(MAX_DEALT_BYTES / stored.max(1)));
     if !pass.streamed().all(|(k, _)| frame.is_aligned(&frame.layouts[k], width)) {
         // Shifted vectors are loaded by words, so a warp's must lie close together.
         most = most.min(floor_power(vectors.isqrt()).max(2));
@@ -28,27 +42,20 @@ fn short_rows(pass: &Pass, frame: &Frame, sizes: &Sizes, target: &Target) -> Opt
     let team = vectors.div_ceil(most).next_power_of_two();
     // Longer rows gain more from full vectors than they lose at their edges.
     let most_lanes = if width == sizes.width { 16 } else { (2 * width * sizes.loaded).min(8) };
-    let suits = target.shuffles == Shuffles::Nvidia
-        && frame.lead > 0
-        && pass.shape.count() >= LEAST_FITTED
-        && !kernel.can_split_rows()
-        && kernel.commutes()
-        && most > 1
-        && kernel.accumulators().size() <= 32
-        && team <= most_lanes;
-    let is_dense = !kernel.per_row && frame.target().is_contiguous(&frame.shape);
-    let deals_results =
-        is_dense && team * width * sizes.stored < LEAST_STORED_RUN && vectors > team && !kernel.summary().may_fault;
+    let is_dense = !kernel.per_row && frame.target().is_contiguous(&frame.shape) && outputs_apart(pass).count() == 0;
+    let is_in_scraps = team * width * sizes.stored < LEAST_STORED_RUN && vectors > team;
+    let deals_results = is_dense && is_in_scraps && !kernel.summary().may_fault;
     let tiling = Tiling { resident: true, narrow: true, deals_results, ..Tiling::new(width, most) };
-    suits.then(|| tiling.fitted_to(vectors.div_ceil(team)))
+    // With one vector to a lane, some lanes would have none.
+    (most > 1 && team <= most_lanes).then(|| tiling.fitted_to(vectors.div_ceil(team)))
 }
 
 pub fn tiling(pass: &Pass, frame: &Frame, sizes: &Sizes, target: &Target) -> Tiling {
-    let (kernel, length, totals) = (&pass.kernel, frame.extents().1, pass.kernel.accumulators().size());
-    let mut width = sizes.width;
     if let Some(tiling) = short_rows(pass, frame, sizes, target) {
         return tiling;
     }
+    let (kernel, length, totals) = (&pass.kernel, frame.extents().1, pass.kernel.accumulators().size());
+    let mut width = sizes.width;
     if frame.lead > 0 && pass.shape.count() < SMALL {
         width = 1;
     } else if !kernel.can_split_rows() && length < 4 * width {
@@ -72,10 +79,12 @@ pub fn tiling(pass: &Pass, frame: &Frame, sizes: &Sizes, target: &Target) -> Til
         let holds = |&(group, unroll): &(usize, usize)| group.min(most) * unroll >= vectors && unroll <= 32;
         if let Some((group, unroll)) = options.into_iter().find(holds) {
             // Two large groups must fit on a multiprocessor, so that one loads while the other computes.
-            let registers = if group == ROWS_GROUP && sizes.weight <= 2 * HEAVY_BODY { 64 } else { 0 };
+            let can_share = group == ROWS_GROUP && width * unroll <= 32 && sizes.weight <= 2 * HEAVY_BODY;
+            let registers = if can_share { 64 } else { 0 };
             tiling = Tiling { max_group: group.min(most), unroll, resident: true, registers, ..tiling };
         }
     }
+    let tiling = if tiling.resident { tiling } else { tiling.for_weight(sizes.weight) };
     Tiling { narrow: frame.lead > 0 && target.shuffles == Shuffles::Nvidia && vectors <= 16 * tiling.unroll, ..tiling }
 }
 
@@ -109,6 +118,10 @@ impl Geometry {
             // A thread's rounds would lie side by side, which a GPU cannot coalesce.
             Shuffles::None => 1,
             _ if tiles <= MAX_ROUNDS => tiles,
+            // Heavy groups all take as long, so one wave of them will do, and may save the second launch.
+            _ if variant.tiling.is_heavy && variant.lead == 0 => {
+                tiles.div_ceil(2 * target.compute_units).min(MAX_ROUNDS)
+            }
             // A few rounds make fewer partial results. With more, the groups that end last leave the device idle.
             _ => (self.rows * tiles / (16 * target.compute_units)).clamp(1, usual_rounds),
         };

@@ -17,6 +17,9 @@ const MAX_TILED_BYTES: usize = 64;
 const MAX_SMALL_BYTES: usize = 24;
 /// The bytes of its elements that a thread of a tile keeps.
 const HELD_BYTES: usize = 128;
+/// Fewer elements make too few large tiles to fill a device, and small ones take half as long to compile.
+const LEAST_FOR_LARGE_TILES: usize = 1 << 19;
+
 /// The bytes of one element of all the inputs in memory, and of the largest input or result, if it `stores` those.
 fn element_bytes(pass: &Pass, stores: bool) -> (usize, usize) {
     let inputs = pass.kernel.inputs.iter().filter(|input| **input != Input::Position).map(|input| input.ty().size());
@@ -68,7 +71,8 @@ impl Recorder<'_> {
     fn in_one_pass(&mut self, pass: &Pass, lines: Lines, is_exclusive: bool, held: usize) -> Result<()> {
         let (count, scans, width) = (pass.shape.count(), pass.kernel.reduces(), width_of(pass, true));
         let width = floor_power(width.min(HELD_BYTES / held));
-        let mut tiling = Tiling::new(width, unroll_of(pass, width, held));
+        let most = if count < LEAST_FOR_LARGE_TILES { floor_power(8 / width) } else { usize::MAX };
+        let mut tiling = Tiling::new(width, unroll_of(pass, width, held).min(most));
         // Large groups wait for fewer tiles, which matters where the one row is all of them.
         let is_one_scan = scans && held <= MAX_SMALL_BYTES && lines.length == count;
         (tiling.max_group, tiling.shifted_bytes) = (if is_one_scan { 2 * USUAL_GROUP } else { USUAL_GROUP }, 4);

@@ -69,10 +69,10 @@ DEVICE void report(const Fault *fault, GLOBAL Status *status, u32 tag) {
 #elif defined(NVIDIA)
 #define INHERIT_FAULT() const bool was_reported = fault->failed = status->tag == p->tag
 #else
-#define INHERIT_FAULT()                                            \
-    LOCAL u32 found_tag;                                           \
+#define INHERIT_FAULT()                                             \
+    LOCAL u32 found_tag;                                            \
     if (THREAD_ID == 0) found_tag = atomic_or_u32(&status->tag, 0); \
-    GROUP_BARRIER();                                               \
+    GROUP_BARRIER();                                                \
     const bool was_reported = fault->failed = found_tag == p->tag
 #endif
 

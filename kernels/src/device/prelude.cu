@@ -84,10 +84,10 @@ DEVICE f32 rough_reciprocal(f32 x) {
 }
 
 #if __CUDA_ARCH__ >= 800
-#define PASSING_NAN_ON(name, instruction)                        \
-    DEVICE f32 name(f32 a, f32 b) {                              \
+#define PASSING_NAN_ON(name, instruction)                           \
+    DEVICE f32 name(f32 a, f32 b) {                                 \
         asm(instruction ".NaN.f32 %0, %0, %1;" : "+f"(a) : "f"(b)); \
-        return a;                                                \
+        return a;                                                   \
     }
 PASSING_NAN_ON(nvidia_minimum, "min")
 PASSING_NAN_ON(nvidia_maximum, "max")

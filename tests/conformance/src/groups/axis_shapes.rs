@@ -7,6 +7,7 @@ use super::reductions::{Matrix, multiply};
 
 cases! {
     sums_at_every_length;
+    a_heavy_body_is_summed_at_every_length;
     narrow_elements_reduce<u8, i16>;
     argmax_gives_the_first_nan_or_tie_at_every_length;
     init_enters_each_result_once_on_the_left;
@@ -52,6 +53,19 @@ fn along_the_middle<T: Element, U: Element + PartialEq + std::fmt::Debug>(
 fn sums_at_every_length(dev: &Device) -> Check {
     let shapes = [shapes(&LENS), vec![[7, 100, 33], [5, 513, 8], [300, 33, 2], [1, 256, 256], [256, 256, 1]]].concat();
     along_the_middle(dev, &shapes, |n| noise::<i32>(120, n), |x| x.sum_axis(1), |lane| lane.map(i64::from).sum())
+}
+
+#[device]
+fn stirred(x: u32) -> u32 {
+    let once = |x: u32| (x ^ x >> 15).wrapping_mul(0x2C1B_3C6D).wrapping_add(x >> 7);
+    let thrice = |x: u32| once(once(once(x)));
+    thrice(thrice(thrice(thrice(thrice(x)))))
+}
+
+fn a_heavy_body_is_summed_at_every_length(dev: &Device) -> Check {
+    let shapes = shapes(more_on_gpus(dev, &[250, 5000][..], &[17, 64, 250, 513, 5000, 70_001]));
+    let sum = |x: &Expr<u32, 3>| broadcast!(stirred, x).sum_axis(1);
+    along_the_middle(dev, &shapes, |n| noise::<u32>(119, n), sum, |lane| lane.map(|x| u64::from(stirred(x))).sum())
 }
 
 fn narrow_elements_reduce<T: Integer + Into<i64>>(dev: &Device) -> Check {

@@ -97,12 +97,24 @@ fn many_short_lanes_are_revisited<T: Integer>(dev: &Device) -> Check {
         let below = x.max_keep(axis) - &x;
         let totals = (&below & T::from_f64(255.0)).sum_keep(axis).cast::<T>();
         let mut expected = Array2::from_shape_vec(shape, data[offset..end].to_vec()).expect("it holds the elements");
+        let mut expected_totals = Vec::new();
         for mut lane in expected.lanes_mut(Axis(axis)) {
             let top = lane.fold(T::zero(), |a, b| a.max(*b));
             let total = lane.iter().map(|&x| (top - x).cast::<u64>() & 255).sum::<u64>().cast::<T>();
             lane.mapv_inplace(|x| (top - x) ^ total);
+            expected_totals.push(total);
         }
-        within(mirrors(&(&below ^ &totals), expected), || format!("axis {axis} of {shape:?} at {offset}"))?;
+        let place = || format!("axis {axis} of {shape:?} at {offset}");
+        within(equal(&totals.to_vec()?, &expected_totals), place)?;
+        if len % 2 == 0 {
+            within(mirrors(&(&below ^ &totals), expected), place)?;
+            continue;
+        }
+        // Results of different sizes, from one kernel.
+        let mixed = &below ^ &totals;
+        let (low, all, wide) = gpuarray::eval((mixed.cast::<u8>(), &mixed ^ T::zero(), mixed.cast::<u64>()))?;
+        within(mirrors(&low, expected.mapv(|x| x.cast())).and(mirrors(&wide, expected.mapv(|x| x.cast()))), place)?;
+        within(mirrors(&all, expected), place)?;
     }
     Ok(())
 }
