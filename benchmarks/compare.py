@@ -32,10 +32,16 @@ def saved():
 
 
 def save(table, machine, rows):
+    if arguments.only and saved()[table]["machine"] == machine:
+        rows = saved()[table]["rows"] | rows
     rounded = lambda value: float(f"{value:.5g}") if isinstance(value, float) else value
     rows = {name: {column: rounded(value) for column, value in row.items()} for name, row in rows.items()}
     results = saved() | {table: {"machine": machine, "rows": rows}}
     RESULTS.write_text(json.dumps(results, indent=1) + "\n", encoding="utf-8")
+
+
+def chosen(names):
+    return [name for name in names if not arguments.only or name in arguments.only]
 
 
 def ratio(row, peers):
@@ -46,7 +52,7 @@ def programs():
     """Each program runs in a new process that caches nothing, so that its first run can be timed too."""
     uncached, rows = os.environ | {"GPUARRAY_CACHE_DIR": os.devnull, "CUDA_CACHE_DISABLE": "1"}, {}
     peers = {"PyTorch": "torch", "CuPy": "cupy", "JAX": "jax"}
-    for name in arguments.only or targets.PROGRAMS:
+    for name in chosen(targets.PROGRAMS):
         run, is_ours = bench("cuda", f"={name}", env=uncached), name not in targets.IN_LIBRARIES
         later, first = (run["rows"][-1][key] / 1000 for key in ("microseconds", "first_run_microseconds"))
         opencl = bench("opencl", f"={name}")["rows"][-1]["microseconds"] / 1000 if is_ours else None
@@ -57,32 +63,34 @@ def programs():
         times = peer_programs(peer, theirs.values())
         for name, row in rows.items():
             row[column] = times.get(theirs[name])
-    earlier = saved()["programs"]
-    save("programs", run["model"], (earlier["rows"] if earlier["machine"] == run["model"] else {}) | rows)
+    save("programs", run["model"], rows)
     yield from (name for name, row in rows.items() if ratio(row, peers) > targets.PROGRAMS[name])
     yield from (f"the first run of {name}" for name, row in rows.items() if (row["First run"] or 0) > targets.FIRST_RUN)
 
 
 def operations():
-    runs = {"CUDA": bench("cuda"), "OpenCL": bench("opencl")}
-    columns = {column: {row["name"]: row["microseconds"] for row in run["rows"]} for column, run in runs.items()}
+    names = chosen(["copy", *targets.OPERATIONS, *WITHOUT_TARGETS, *targets.FIRST_CALLS])
+    tiled, columns = chosen(targets.KERNELS), defaultdict(dict)
+    for column, device, in_c in [("CUDA", "cuda", [f"{name}_c" for name in tiled]), ("OpenCL", "opencl", [])]:
+        for name in names + tiled + in_c:
+            run = bench(device, f"={name}")
+            columns[column][name] = run["rows"][-1]["microseconds"]
     peers = {"PyTorch": "eager", "torch.compile": "compile", "CuPy": "cupy", "JAX": "jax"}
     for column, peer in peers.items():
-        columns[column] = output(sys.executable, PEERS / "peers.py", peer, *targets.OPERATIONS)[peer]
+        columns[column] = output(sys.executable, PEERS / "peers.py", peer, *chosen(targets.OPERATIONS))[peer]
     columns["PyTorch"].pop("first_call", None)  # It compiles nothing.
     with tempfile.TemporaryDirectory() as folder:
         subprocess.run(["nvcc", "-O3", "-arch=native", PEERS / "cub.cu", "-o", Path(folder, "cub")], check=True)
         columns["CUB"] = output(Path(folder, "cub"))["cub"]
-    names, machine = ["copy", *targets.OPERATIONS, *WITHOUT_TARGETS, *targets.FIRST_CALLS], runs["CUDA"]["model"]
     rows = {name: {column: times.get(name) for column, times in columns.items()} for name in names}
     cuda, opencl = columns["CUDA"], columns["OpenCL"]
-    kernels = {name: {"CUDA": cuda[name], "OpenCL": opencl[name], "CUDA C": cuda[f"{name}_c"]} for name in targets.KERNELS}
-    save("operations", machine, rows)
-    save("kernels", machine, kernels)
-    yield from (name for name, most in targets.OPERATIONS.items() if ratio(rows[name], [*peers, "CUB"]) > most)
-    yield from (f"{name} on OpenCL" for name, most in targets.OPENCL.items() if opencl[name] > most * cuda[name])
-    yield from (name for name, most in targets.FIRST_CALLS.items() if cuda[name] > most)
-    yield from (name for name, most in targets.KERNELS.items() if ratio(kernels[name], ["CUDA C"]) > most)
+    kernels = {name: {"CUDA": cuda[name], "OpenCL": opencl[name], "CUDA C": cuda[f"{name}_c"]} for name in tiled}
+    save("operations", run["model"], rows)
+    save("kernels", run["model"], kernels)
+    yield from (name for name in chosen(targets.OPERATIONS) if ratio(rows[name], [*peers, "CUB"]) > targets.OPERATIONS[name])
+    yield from (f"{name} on OpenCL" for name in chosen(targets.OPENCL) if opencl[name] > targets.OPENCL[name] * cuda[name])
+    yield from (name for name in chosen(targets.FIRST_CALLS) if cuda[name] > targets.FIRST_CALLS[name])
+    yield from (name for name in tiled if ratio(kernels[name], ["CUDA C"]) > targets.KERNELS[name])
 
 
 def sweep():
@@ -118,7 +126,7 @@ PARTS = {part.__name__: part for part in (programs, operations, sweep, cpu)}
 parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
 parser.add_argument("gpuarray", type=Path, help="the built command")
 parser.add_argument("parts", nargs="+", choices=PARTS, help="what to time")
-parser.add_argument("--only", nargs="+", choices=targets.PROGRAMS, metavar="PROGRAM", help="time only these; the others keep their figures if the GPU is the same")
+parser.add_argument("--only", nargs="+", choices=targets.PROGRAMS | targets.OPERATIONS, metavar="ROW", help="time only these programs or operations; the others keep their figures if the GPU is the same")
 arguments = parser.parse_args()
 gpuarray = arguments.gpuarray.resolve()
 missed = [name for part in arguments.parts for name in PARTS[part]()]

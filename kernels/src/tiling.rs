@@ -21,7 +21,7 @@ pub const ROWS_GROUP: usize = 512;
 /// A body with more instructions than this is bound by arithmetic, and copies of it only cost compile time.
 pub const LONG_BODY: usize = 400;
 /// The weight from which a reduction's body is heavy, and the most that a round of such bodies may have.
-pub const HEAVY_BODY: usize = 64;
+pub const HEAVY_BODY: usize = 56;
 const MAX_ROUND_WEIGHT: usize = 1024;
 /// From this many elements on, a kernel that is fitted to the length of a short axis repays its compile.
 pub const LEAST_FITTED: usize = 1 << 18;
@@ -88,8 +88,6 @@ pub struct Sizes {
     pub stored: usize,
     /// Whether the body must run, or is best run, for one element at a time.
     pub solitary: bool,
-    /// About how many instructions the body has, with its math routines.
-    pub weight: usize,
 }
 
 impl Sizes {
@@ -122,7 +120,6 @@ impl Sizes {
             loaded,
             stored: total(&stored),
             solitary,
-            weight: kernel.instructions() + 10 * summary.routines,
         }
     }
 

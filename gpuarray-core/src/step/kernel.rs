@@ -9,6 +9,9 @@ use rustc_hash::FxBuildHasher;
 use crate::element::{Scalar, Type};
 use crate::ir::{Interned, Stmt, Summary, with_fault};
 
+/// The instructions of a short math routine on a GPU, such as `exp` or a division.
+const ROUTINE: usize = 10;
+
 /// Traced functions, and how their arguments and results are wired together.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Kernel {
@@ -39,6 +42,7 @@ pub(super) struct Derived {
     hash: u64,
     summary: Summary,
     instructions: usize,
+    weight: usize,
     stages: usize,
     accumulators: Option<Type>,
     /// The kernel that combines this one's partial results, and which of the inputs it keeps.
@@ -229,7 +233,7 @@ impl Kernel {
     /// Completes it.
     pub(crate) fn finish(mut self) -> Arc<Kernel> {
         let mut summary = Summary { may_fault: self.inherits_fault, ..Summary::default() };
-        let mut parameters = 0;
+        let (mut parameters, mut weight) = (0, 0);
         for (term, ty) in &self.terms {
             summary.uses_f64 |= ty.contains(Scalar::F64);
             summary.may_fault |= matches!(term, Term::Raised(_) | Term::Caught(_));
@@ -237,12 +241,17 @@ impl Kernel {
                 summary = summary + callee.function.summary;
                 parameters += callee.function.params.len();
             }
+            if let Term::Call(Callee { function, .. }, _) = term {
+                let Summary { operations, routines, .. } = function.summary;
+                weight += operations.saturating_sub(function.params.len()) + ROUTINE * routines;
+            }
         }
         let accumulators: Vec<Type> = self.reducers.iter().map(Reducer::accumulator).collect();
         self.derived = Derived {
             hash: FxBuildHasher.hash_one((&self.terms, &self.args, &self.results, self.per_row, self.inherits_fault)),
             summary,
             instructions: summary.operations.saturating_sub(parameters),
+            weight,
             stages: self.passes_before().into_iter().max().unwrap_or(0),
             accumulators: Some(Type::tuple(&accumulators)),
             finishing: OnceLock::new(),
@@ -370,6 +379,12 @@ impl Kernel {
     #[inline]
     pub fn instructions(&self) -> usize {
         self.derived.instructions
+    }
+
+    /// About how many instructions it spends on an element, with its math routines and without its reductions' operators.
+    #[inline]
+    pub fn weight(&self) -> usize {
+        self.derived.weight
     }
 
     /// The same kernel, with its threads starting out as failed if the fault record holds a fault.

@@ -72,7 +72,7 @@ pub fn tiling(pass: &Pass, frame: &Frame, sizes: &Sizes, target: &Target) -> Til
     }
     let unroll =
         sizes.unroll(width, 64).min(if (1..=4).contains(&(width * sizes.loaded)) { 16 } else { 8 }).min(512 / totals);
-    Tiling { max_group: group(width), ..Tiling::new(width, unroll) }.for_weight(sizes.weight)
+    Tiling { max_group: group(width), ..Tiling::new(width, unroll) }.for_weight(pass.kernel.weight())
 }
 
 pub fn revisiting_tiling(pass: &Pass, frame: &Frame, sizes: &Sizes, target: &Target) -> Tiling {

@@ -79,12 +79,12 @@ pub fn tiling(pass: &Pass, frame: &Frame, sizes: &Sizes, target: &Target) -> Til
         let holds = |&(group, unroll): &(usize, usize)| group.min(most) * unroll >= vectors && unroll <= 32;
         if let Some((group, unroll)) = options.into_iter().find(holds) {
             // Two large groups must fit on a multiprocessor, so that one loads while the other computes.
-            let can_share = group == ROWS_GROUP && width * unroll <= 32 && sizes.weight <= 2 * HEAVY_BODY;
+            let can_share = group == ROWS_GROUP && width * unroll <= 32 && kernel.weight() <= 2 * HEAVY_BODY;
             let registers = if can_share { 64 } else { 0 };
             tiling = Tiling { max_group: group.min(most), unroll, resident: true, registers, ..tiling };
         }
     }
-    let tiling = if tiling.resident { tiling } else { tiling.for_weight(sizes.weight) };
+    let tiling = if tiling.resident { tiling } else { tiling.for_weight(kernel.weight()) };
     Tiling { narrow: frame.lead > 0 && target.shuffles == Shuffles::Nvidia && vectors <= 16 * tiling.unroll, ..tiling }
 }
 
