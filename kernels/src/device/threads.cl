@@ -5,7 +5,13 @@
 #define GROUP_COUNT get_num_groups(0)
 #define GROUP_SIZE ((u32)get_local_size(0))
 #define THREAD_ID ((u32)get_local_id(0))
+
+// A reduction may store its result over an input that other threads of the group have read.
+#if defined(STAGES) && STAGES > 0
+#define GROUP_BARRIER() barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE)
+#else
 #define GROUP_BARRIER() barrier(CLK_LOCAL_MEM_FENCE)
+#endif
 
 #if defined(NVIDIA)
 #define WARP_SIZE 32u
