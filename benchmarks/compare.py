@@ -72,9 +72,8 @@ def operations():
     names = chosen(["copy", *targets.OPERATIONS, *WITHOUT_TARGETS, *targets.FIRST_CALLS])
     tiled, columns = chosen(targets.KERNELS), defaultdict(dict)
     for column, device, in_c in [("CUDA", "cuda", [f"{name}_c" for name in tiled]), ("OpenCL", "opencl", [])]:
-        for name in names + tiled + in_c:
-            run = bench(device, f"={name}")
-            columns[column][name] = run["rows"][-1]["microseconds"]
+        run = bench(device, *(f"={name}" for name in names + tiled + in_c))
+        columns[column] = {row["name"]: row["microseconds"] for row in run["rows"]}
     peers = {"PyTorch": "eager", "torch.compile": "compile", "CuPy": "cupy", "JAX": "jax"}
     for column, peer in peers.items():
         columns[column] = output(sys.executable, PEERS / "peers.py", peer, *chosen(targets.OPERATIONS))[peer]

@@ -8,15 +8,20 @@ use gpuarray_conformance::{Case, Outcome};
 use indicatif::{ProgressBar, ProgressStyle};
 
 use crate::Verdict;
+use crate::filters::Filters;
 
-pub fn list(filter: &str) -> Verdict {
-    gpuarray_conformance::cases(filter).iter().try_for_each(|case| writeln!(stdout(), "{}", case.name()))?;
+fn chosen(filters: &Filters) -> Vec<Case> {
+    gpuarray_conformance::cases("").into_iter().filter(|case| filters.choose(case.name())).collect()
+}
+
+pub fn list(filters: &Filters) -> Verdict {
+    chosen(filters).iter().try_for_each(|case| writeln!(stdout(), "{}", case.name()))?;
     Ok(true)
 }
 
-pub fn run(device: &Device, filter: &str, serial: bool) -> Verdict {
-    let cases = gpuarray_conformance::cases(filter);
-    if cases.is_empty() {
+pub fn run(device: &Device, filters: &Filters, serial: bool) -> Verdict {
+    let cases = chosen(filters);
+    if let Some(filter) = filters.unmatched(cases.iter().map(Case::name)) {
         return Err(
             format!("no case has `{filter}` in its name; names look like `reductions::init_enters_once`").into()
         );

@@ -3,6 +3,7 @@
 mod bench;
 mod check;
 mod devices;
+mod filters;
 
 use std::io::{self, ErrorKind};
 use std::process::ExitCode;
@@ -10,6 +11,8 @@ use std::sync::LazyLock;
 
 use clap::{Args, Parser, Subcommand};
 use gpuarray::Device;
+
+use crate::filters::Filters;
 
 /// Lists the devices that gpuarray can use, checks that they compute correctly, and times them.
 #[derive(Parser)]
@@ -55,17 +58,13 @@ struct Selection {
     /// The device, such as cuda:0, opencl or cpu [default: GPUARRAY_DEVICE, else the best there is]
     #[arg(long, value_name = "D")]
     device: Option<String>,
-    /// Run only what has this text in its name
-    filter: Option<String>,
+    #[command(flatten)]
+    filters: Filters,
 }
 
 impl Selection {
     fn device(&self) -> gpuarray::Result<Device> {
         self.device.as_deref().map_or_else(gpuarray::device, gpuarray::open_device)
-    }
-
-    fn filter(&self) -> &str {
-        self.filter.as_deref().unwrap_or_default()
     }
 }
 
@@ -75,12 +74,12 @@ type Verdict = Result<bool, Box<dyn std::error::Error>>;
 fn run(command: Command) -> Verdict {
     match command {
         Command::Devices => devices::list(),
-        Command::Check { list: true, selection, .. } => check::list(selection.filter()),
-        Command::Check { serial, selection, .. } => check::run(&selection.device()?, selection.filter(), serial),
+        Command::Check { list: true, selection, .. } => check::list(&selection.filters),
+        Command::Check { serial, selection, .. } => check::run(&selection.device()?, &selection.filters, serial),
         Command::Bench { json, sweep: true, selection } => {
-            bench::sweep::run(&selection.device()?, selection.filter(), json)
+            bench::sweep::run(&selection.device()?, &selection.filters, json)
         }
-        Command::Bench { json, selection, .. } => bench::run(&selection.device()?, selection.filter(), json),
+        Command::Bench { json, selection, .. } => bench::run(&selection.device()?, &selection.filters, json),
         Command::FirstCall(selection) => bench::first_call::report(&selection.device()?),
     }
 }

@@ -108,6 +108,15 @@ fn check_runs_the_cases_that_the_filter_names() {
 }
 
 #[test]
+fn several_filters_add_up_and_each_must_match() {
+    let filters = ["offsets_past_31", "=reductions::init_enters_once", "init_enters_once"];
+    let (code, text) = gpuarray(&[&["check", "--list"], &filters[..]].concat(), &[]);
+    assert_eq!((code, text.lines().count()), (0, 2), "{text}");
+    let (code, text) = gpuarray(&["check", "--device", "cpu", "init_enters_once", "=offsets_past_31_bits"], &[]);
+    assert!(code == 2 && text.contains("`=offsets_past_31_bits`"), "{text}");
+}
+
+#[test]
 fn bench_reports_checked_rows_beside_the_copy() {
     let (code, text) = gpuarray(&["bench", "--json", "small"], &[("GPUARRAY_DEVICE", "cpu")]);
     let report: serde_json::Value = serde_json::from_str(&text).unwrap();

@@ -21,6 +21,7 @@ use gpuarray::{BackendKind, Device};
 use serde_json::json;
 
 use crate::Verdict;
+use crate::filters::Filters;
 
 type Row = fn(&Bench) -> gpuarray::Result<Measured>;
 
@@ -91,7 +92,7 @@ fn problem_size(device: &Device) -> usize {
     (8..=if info.is_gpu { 14 } else { 12 }).rev().map(|power| 1 << (2 * power)).find(fits).unwrap_or(1 << 16)
 }
 
-pub fn run(device: &Device, filter: &str, as_json: bool) -> Verdict {
+pub fn run(device: &Device, filters: &Filters, as_json: bool) -> Verdict {
     let in_cuda_c = if device.info().backend == BackendKind::Cuda { &tiled::IN_CUDA_C[..] } else { &[] };
     let groups = [
         &rows::ALL[..],
@@ -106,8 +107,7 @@ pub fn run(device: &Device, filter: &str, as_json: bool) -> Verdict {
         &first_call::ALL,
     ];
     let all = || groups.into_iter().flatten();
-    let is_wanted = |name: &str| filter.strip_prefix('=').map_or(name.contains(filter), |whole| name == whole);
-    if !all().any(|(name, _)| is_wanted(name)) {
+    if let Some(filter) = filters.unmatched(all().map(|(name, _)| *name)) {
         let names: Vec<_> = all().map(|(name, _)| *name).collect();
         return Err(format!("no row has `{filter}` in its name; the rows are {}", names.join(", ")).into());
     }
@@ -125,7 +125,7 @@ pub fn run(device: &Device, filter: &str, as_json: bool) -> Verdict {
     }
     let (mut records, mut copy_rate, mut all_right) = (Vec::new(), None, true);
     // The copy comes first and always runs, as the yardstick.
-    for (name, row) in all().filter(|(name, _)| *name == "copy" || is_wanted(name)) {
+    for (name, row) in all().filter(|(name, _)| *name == "copy" || filters.choose(name)) {
         let Measured { microseconds, bytes, wrong } = row(&bench)?;
         device.trim();
         let rate = bytes as f64 / microseconds / 1e3;

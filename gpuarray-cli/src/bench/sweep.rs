@@ -10,6 +10,7 @@ use serde_json::json;
 use super::works::{Item, Operands, Work, flat_input};
 use super::{Bench, median, rows};
 use crate::Verdict;
+use crate::filters::Filters;
 
 /// The share of a copy's bandwidth under which a case is a cliff.
 const FLOOR: f64 = 0.7;
@@ -21,6 +22,12 @@ struct Case {
     variation: String,
     share: f64,
     wrong: Option<String>,
+}
+
+impl Case {
+    fn name(&self) -> String {
+        format!("{} {}", self.kind, self.variation)
+    }
 }
 
 /// Each layout, with its shapes of about `1 << power` elements and the offset of its views.
@@ -54,7 +61,7 @@ fn check_all(bench: &Bench, works: &[(String, String, Work)]) -> Result<Vec<Opti
     found.into_iter().collect()
 }
 
-fn cases_of<T: Item>(bench: &Bench, filter: &str, copy_rate: f64) -> Result<Vec<Case>> {
+fn cases_of<T: Item>(bench: &Bench, filters: &Filters, copy_rate: f64) -> Result<Vec<Case>> {
     // Smaller elements come in greater numbers, so that no input fits in a cache.
     let len = bench.n / size_of::<T>().min(4);
     let flat = [flat_input::<T>(bench, 1, len + 1)?, flat_input::<T>(bench, 2, len + 1)?];
@@ -67,7 +74,7 @@ fn cases_of<T: Item>(bench: &Bench, filter: &str, copy_rate: f64) -> Result<Vec<
             }
         }
     }
-    works.retain(|(kind, variation, _)| format!("{kind} {variation}").contains(filter));
+    works.retain(|(kind, variation, _)| filters.choose(&format!("{kind} {variation}")));
     let wrongs = check_all(bench, &works)?;
     // Each work's batches are timed in passes of their own, so that one stall of the machine spoils only one.
     let pass = |_| works.iter().map(|(.., work)| (work.time)(bench)).collect::<Result<Vec<f64>>>();
@@ -84,21 +91,23 @@ fn cases_of<T: Item>(bench: &Bench, filter: &str, copy_rate: f64) -> Result<Vec<
     Ok(cases)
 }
 
-pub fn run(device: &Device, filter: &str, as_json: bool) -> Verdict {
+pub fn run(device: &Device, filters: &Filters, as_json: bool) -> Verdict {
     let (bench, mut out) = (Bench::new(device), stdout());
     let copy = rows::copy(&bench)?;
     let copy_rate = copy.bytes as f64 / copy.microseconds;
     let mut cases = Vec::new();
     let types = [cases_of::<f32>, cases_of::<u8>, cases_of::<f16>, cases_of::<[f32; 3]>, cases_of::<f64>];
     for of_type in &types[..types.len() - usize::from(!device.info().has_f64)] {
-        cases.extend(of_type(&bench, filter, copy_rate)?);
+        cases.extend(of_type(&bench, filters, copy_rate)?);
     }
-    if cases.is_empty() {
+    let names: Vec<_> = cases.iter().map(Case::name).collect();
+    if let Some(filter) = filters.unmatched(names.iter().map(String::as_str)) {
         return Err(format!("no case has `{filter}` in its name, which reads like `sum_axis0 f32 dense 2x512`").into());
     }
     let all_right = cases.iter().all(|case| case.wrong.is_none());
     if as_json {
-        let record = |case: &Case| json!({ "name": format!("{} {}", case.kind, case.variation), "share_of_copy": case.share, "correct": case.wrong.is_none() });
+        let record =
+            |case: &Case| json!({ "name": case.name(), "share_of_copy": case.share, "correct": case.wrong.is_none() });
         let (info, records) = (device.info(), cases.iter().map(record).collect::<Vec<_>>());
         writeln!(
             out,
