@@ -13,7 +13,11 @@ use crate::commands::{
 use crate::compiled::{Builder, KernelCache};
 use crate::{Argument, Compiled, Driver, Target};
 
+/// A step, and the way to list its commands.
+type Job<'a> = (&'a Step, Record);
 type Record = fn(&mut Recorder, &Step) -> Result<()>;
+const AS_IT_IS: Record = |recorder, step| recorder.step(step);
+const WITHOUT_LIBRARY: Record = |recorder, step| recorder.without_library(step);
 
 /// The part of a backend that CUDA and OpenCL have in common.
 pub struct Launcher {
@@ -29,37 +33,32 @@ impl Launcher {
 
     /// [`Backend::prepare`](gpuarray_core::__backend::Backend::prepare). The kernels of all the steps compile side by side.
     pub fn prepare(&self, driver: &dyn Driver, device: &Device, steps: &[Step]) -> Result<Vec<Handle>> {
-        let all = self.commands(driver, device, steps, |recorder, step| recorder.step(step))?;
+        let mut jobs: SmallVec<[Job; 2]> = steps.iter().map(|step| (step, AS_IT_IS)).collect();
         // So do our own for the steps that a library is sure to decline.
-        let (mut declined, mut places) = (Vec::new(), Vec::new());
-        for (step, commands) in steps.iter().zip(&all) {
-            if let [Command::Library(own)] = &commands.list[..]
-                && driver.explain_library(step)?.is_none()
-            {
-                declined.push(step.clone());
-                places.push(own);
+        let mut declined = Vec::new();
+        for (number, step) in steps.iter().enumerate() {
+            if matches!(step, Step::Library { .. }) && driver.explain_library(step)?.is_none() {
+                declined.push(number);
+                jobs.push((step, WITHOUT_LIBRARY));
             }
         }
-        let own = self.commands(driver, device, &declined, |recorder, step| recorder.without_library(step))?;
-        places.into_iter().zip(own).for_each(|(place, commands)| drop(place.set(commands)));
+        let mut all = self.commands(driver, device, &jobs)?;
+        for number in declined.into_iter().rev() {
+            let own = all.pop().expect("each job has its commands");
+            all[number].list[0] = Command::Library(own.into());
+        }
         Ok(all.into_iter().map(|commands| commands as Handle).collect())
     }
 
-    fn commands(
-        &self,
-        driver: &dyn Driver,
-        device: &Device,
-        steps: &[Step],
-        record: Record,
-    ) -> Result<SmallVec<[Box<Commands>; 2]>> {
+    fn commands(&self, driver: &dyn Driver, device: &Device, jobs: &[Job]) -> Result<SmallVec<[Box<Commands>; 2]>> {
         // These are held, since a plan may have more kernels than the cache does.
         let mut built = FxHashMap::<KernelKey, Arc<Compiled>>::default();
-        let list = |step, built: &FxHashMap<_, _>| {
+        let list = |(step, record): &Job, built: &FxHashMap<_, _>| {
             let find = |key: &KernelKey| self.kernels.find(key).or_else(|| built.get(key).cloned());
             let mut recorder = Recorder { target: self.target, commands: Commands::default(), find: &find };
             record(&mut recorder, step).map(|()| Box::new(recorder.commands))
         };
-        let mut all = steps.iter().map(|step| list(step, &built)).collect::<Result<SmallVec<[_; 2]>>>()?;
+        let mut all = jobs.iter().map(|job| list(job, &built)).collect::<Result<SmallVec<[_; 2]>>>()?;
         // A kernel may turn out to allow smaller groups than it was written for, and then another is needed.
         while all.iter().any(|commands| commands.missing().next().is_some()) {
             let mut seen = FxHashSet::default();
@@ -67,10 +66,9 @@ impl Launcher {
                 all.iter().flat_map(|commands| commands.missing()).filter(|&key| seen.insert(key)).collect();
             let kernels = self.kernels.build_all(&missing, Builder { driver, device, target: &self.target })?;
             built.extend(missing.into_iter().cloned().zip(kernels));
-            for (commands, step) in
-                all.iter_mut().zip(steps).filter(|(commands, _)| commands.missing().next().is_some())
+            for (commands, job) in all.iter_mut().zip(jobs).filter(|(commands, _)| commands.missing().next().is_some())
             {
-                *commands = list(step, &built)?;
+                *commands = list(job, &built)?;
             }
         }
         Ok(all)
@@ -112,10 +110,8 @@ impl Launcher {
                 Command::Library(_) if driver.call_library(launch)? => {}
                 Command::Library(own) => {
                     if own.get().is_none() {
-                        let steps = std::slice::from_ref(launch.step);
-                        let _ = own.set(
-                            self.commands(driver, launch.device, steps, |it, step| it.without_library(step))?.remove(0),
-                        );
+                        let mut listed = self.commands(driver, launch.device, &[(launch.step, WITHOUT_LIBRARY)])?;
+                        let _ = own.set(listed.remove(0));
                     }
                     self.execute(driver, launch, own.get().expect("they were just listed"))?;
                 }
