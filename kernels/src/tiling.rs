@@ -35,7 +35,7 @@ pub struct Tiling {
     /// The vectors that a thread takes at a time.
     pub unroll: usize,
     /// How many of those every thread is known to have, so that they need no test.
-    pub certain: usize,
+    pub in_bounds: usize,
     /// The most threads in a group.
     pub max_group: usize,
     /// The elements of each staged input that a group keeps in local memory, or 0 if none is staged.
@@ -45,7 +45,7 @@ pub struct Tiling {
     /// Whether a row is too short for a warp.
     pub narrow: bool,
     /// Whether the results of such rows pass through local memory, so that a warp stores neighbouring ones.
-    pub deals_results: bool,
+    pub stores_via_local: bool,
     /// Whether a reduction's body is so long that a second copy for whole rounds is not worth compiling.
     pub is_heavy: bool,
     /// Whether a thread keeps large elements of its columns in registers, and so should take as many rows as it may.
@@ -202,7 +202,7 @@ impl Tiling {
     pub fn fitted_to(self, vectors: usize) -> Tiling {
         let step = floor_power(vectors / 4);
         let unroll = vectors.next_multiple_of(step);
-        Tiling { unroll, certain: (unroll - step).max(1), ..self }
+        Tiling { unroll, in_bounds: (unroll - step).max(1), ..self }
     }
 
     /// The bytes of the units in which a vector of `ty` moves.
@@ -214,12 +214,12 @@ impl Tiling {
         Tiling {
             width,
             unroll: floor_power(unroll),
-            certain: 0,
+            in_bounds: 0,
             max_group: USUAL_GROUP,
             tile: 0,
             resident: false,
             narrow: false,
-            deals_results: false,
+            stores_via_local: false,
             is_heavy: false,
             keeps_columns: false,
             shifted_bytes: CHUNK_BYTES,

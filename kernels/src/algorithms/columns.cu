@@ -10,14 +10,13 @@
 // first copies its whole part, which is in one piece, to local memory, and the threads read that.
 //
 // With several STAGES, or a result for each element, the layers share each stage's total and go down the
-// columns again, as in `rows.cu`. RESIDENT columns are one round long, and stay in registers. Every layer may
-// then be known to have its first CERTAIN rows.
+// columns again, as in `rows.cu`. RESIDENT columns are one round long, and stay in registers. The first
+// IN_BOUNDS rows of each layer then need no bounds test.
 //
 // There are `count` vectors, `slots` to a line of the last axis, where in ONE_PASS the last may overlap the one before.
 // A group has `depth` layers of `team` threads, and a layer takes `vectors` rows in `rounds` rounds. There
 // are `across` groups in each of `parts`.
 
-#define ONE_PASS (STAGES == 1 && PER_ROW)
 #define INTERLEAVED (ONE_PASS && COMMUTES(0) && !TILED)
 #define SPACING (INTERLEAVED ? p->depth : 1)
 #define PER_LAYER (INTERLEAVED ? 1 : p->vectors)
@@ -36,7 +35,7 @@ typedef struct {
 } Column;
 
 // Past the last row, a thread repeats the first of the round.
-#define PRESENT(k) (whole || (k) < CERTAIN || start + (k) * SPACING < column->end)
+#define PRESENT(k) (whole || (k) < IN_BOUNDS || start + (k) * SPACING < column->end)
 #define ROW(k) moved(p, column->top, 0, LEAD, PRESENT(k) ? start + (k) * SPACING : start)
 
 DEVICE void fetch_round(SCOPE, Inputs *in, const Column *column, index_t start, bool whole) {
@@ -124,7 +123,7 @@ DEVICE void map_part(SCOPE, const Given *given, Inputs *in, const Column *column
     _Pragma("unroll 1") for (index_t start = column->first; start < end; start += UNROLL) {
         const bool whole = false;
         if (!RESIDENT) fetch_round(IN_SCOPE, in, column, start, whole);
-        EACH(k, PER_ROW ? 1 : UNROLL) if (k < CERTAIN || start + k < end)
+        EACH(k, PER_ROW ? 1 : UNROLL) if (k < IN_BOUNDS || start + k < end)
             map_vector(IN_SCOPE, given, &in[k], column, ROW(k).of[INPUTS]);
         if (RESIDENT) break;
     }

@@ -12,8 +12,8 @@
 //
 // With several STAGES, or a result for each element, the team shares each stage's total and goes over the
 // row again. If the row is RESIDENT, it is loaded once and stays in registers, and so does whatever
-// one pass computes and a later one needs. Then every thread may be known to have its first CERTAIN vectors, and
-// UNROLL need not be a power of two. A warp of very short rows DEALS_RESULTS, so that its stores coalesce.
+// one pass computes and a later one needs. Then the first IN_BOUNDS vectors of each thread need no bounds test, and
+// UNROLL need not be a power of two. A warp of very short rows STORES_VIA_LOCAL memory, so that its stores coalesce.
 //
 // A row has `vectors` whole vectors and `edges` other elements, in `parts` parts. `count` teams of `team`
 // threads, `depth` teams to a group, take `rounds` rounds.
@@ -52,8 +52,7 @@
 #define KEEPS_OWN(stage) (INTERLEAVED && COMMUTES(stage))
 
 // Where the team waits for a total, its lanes share the elements that are in no vector, if order allows.
-#define ONE_PASS (STAGES == 1 && PER_ROW)
-#define HAS_EDGES (WIDTH > 1 && !CERTAIN && (SKEWED || LEAD == 0 || PER_ROW))
+#define HAS_EDGES (WIDTH > 1 && !IN_BOUNDS && (SKEWED || LEAD == 0 || PER_ROW))
 #define SHARES_EDGES(stage) (!ONE_PASS && HAS_EDGES && KEEPS_OWN(stage))
 
 // Which of a round's vectors is a thread's `k`th.
@@ -105,7 +104,7 @@ DEVICE Totals fold_lines(SCOPE, int stage, Totals *run, bool whole, u32 present)
 
 // Past the end of the row, a thread repeats the last vector.
 DEVICE index_t position_of(PARAMS p, At row, index_t start, u32 k, bool whole) {
-    return head_of(row) + (whole || k < CERTAIN ? start + VECTOR_OF(k) : least(start + VECTOR_OF(k), p->vectors - 1)) * WIDTH;
+    return head_of(row) + (whole || k < IN_BOUNDS ? start + VECTOR_OF(k) : least(start + VECTOR_OF(k), p->vectors - 1)) * WIDTH;
 }
 
 // How many of the vectors of the round at `start` are in the row.
@@ -130,7 +129,7 @@ DEVICE Totals fold_round(SCOPE, int stage, const Given *given, Inputs *in, At ro
         REPORT(fault);
     }
 #define ALWAYS(k) true
-#define PRESENT(k) (whole || (k) < CERTAIN || VECTOR_OF(k) < present)
+#define PRESENT(k) (whole || (k) < IN_BOUNDS || VECTOR_OF(k) < present)
     FOLD_PAIRS(stage, run, SPAN, LOG2_WIDTH, ALWAYS);
     if (TRADES(stage)) return fold_lines(IN_SCOPE, stage, run, whole, present);
     FOLD_PAIRS(stage, run, UNROLL, LOG2_UNROLL, PRESENT);
@@ -153,7 +152,7 @@ DEVICE Totals fold_part(SCOPE, int stage, const Given *given, Inputs *in, At row
         if (turn == 0) total = own;
         else if ((KEEPS_OWN(stage) || LANE == 0) && LANE < present) total = combine(IN_SCOPE, stage, total, own);
     }
-    const u32 holders = CERTAIN ? LANES : least(present_at(p, first), LANES);
+    const u32 holders = IN_BOUNDS ? LANES : least(present_at(p, first), LANES);
     if (SHARES_EDGES(stage) && WARP == 0 && LANE < holders) {
         _Pragma("unroll 1") for (u32 edge = LANE; edge < p->edges.value; edge += holders) {
             const At at = within(p, row, position_of_edge(p, row, edge));
@@ -199,7 +198,7 @@ DEVICE void map_part(SCOPE, const Given *given, Inputs *in, At row, index_t firs
     _Pragma("unroll 1") for (index_t turn = 0; turn < (RESIDENT ? 1 : p->rounds); turn++) {
         const index_t start = first + turn * LANES * UNROLL;
         if (!RESIDENT) fetch_round(IN_SCOPE, in, row, start, false);
-        EACH(k, UNROLL) if (k < CERTAIN || start + VECTOR_OF(k) < p->vectors) {
+        EACH(k, UNROLL) if (k < IN_BOUNDS || start + VECTOR_OF(k) < p->vectors) {
             Outputs out;
             EACH(lane, WIDTH) element(IN_SCOPE, &out, &in[k], lane, given);
             store_vector(IN_SCOPE, &out, within(p, row, position_of(p, row, start, k, true)).of[INPUTS]);
@@ -211,11 +210,11 @@ DEVICE void map_part(SCOPE, const Given *given, Inputs *in, At row, index_t firs
     }
 }
 
-#if DEALS_RESULTS
+#if STORES_VIA_LOCAL
 // Maps the rows of a warp, whose results lie end to end. This team has row number `row`, if there are so many.
-DEVICE void map_and_deal(SCOPE, const Given *given, Inputs *in, index_t row, IN_LOCAL Outputs *results) {
+DEVICE void map_via_local(SCOPE, const Given *given, Inputs *in, index_t row, IN_LOCAL Outputs *results) {
     const u32 place = divide(WARP_LANE, p->team);
-    EACH(k, UNROLL) if (k < CERTAIN || VECTOR_OF(k) < p->vectors) {
+    EACH(k, UNROLL) if (k < IN_BOUNDS || VECTOR_OF(k) < p->vectors) {
         Outputs out;
         EACH(lane, WIDTH) element(IN_SCOPE, &out, &in[k], lane, given);
         results[place * p->vectors + VECTOR_OF(k)] = out;
@@ -280,7 +279,7 @@ KERNEL rows(BUFFER_PARAMETERS PARAMS_ARGUMENT) {
     const index_t wanted = LEAD == 0 ? GROUP_ID : GROUP_ID * teams + divide(THREAD_ID, p->team);
     const index_t team = LEAD == 0 ? wanted : least(wanted, p->count - 1);
     const index_t number = LEAD == 0 ? 0 : ONE_PASS ? divide(team, p->parts) : team, part = team - number * p->parts.value;
-    const index_t first = CERTAIN ? 0 : (part * p->team.value + WARP * WARP_STRIDE) * p->rounds * UNROLL;
+    const index_t first = IN_BOUNDS ? 0 : (part * p->team.value + WARP * WARP_STRIDE) * p->rounds * UNROLL;
     const bool leads = team == wanted && WARP == 0 && LANE == 0;
     const At row = start_of(p, number);
     Inputs in[UNROLL];
@@ -308,9 +307,9 @@ KERNEL rows(BUFFER_PARAMETERS PARAMS_ARGUMENT) {
     if (RESIDENT) fetch_round(IN_SCOPE, in, row, first, false);
     EACH_STAGE(RUN);
     if (PER_ROW && leads) map_one(IN_SCOPE, row, &given);
-#if DEALS_RESULTS
+#if STORES_VIA_LOCAL
     LOCAL Outputs results[MAX_WARPS][UNROLL * WARP_SIZE];
-    map_and_deal(IN_SCOPE, &given, in, wanted, results[WARP_ID]);
+    map_via_local(IN_SCOPE, &given, in, wanted, results[WARP_ID]);
 #else
     if (!PER_ROW && team == wanted) map_part(IN_SCOPE, &given, in, row, first);
 #endif

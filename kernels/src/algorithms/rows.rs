@@ -44,8 +44,8 @@ fn short_rows(pass: &Pass, frame: &Frame, sizes: &Sizes, target: &Target) -> Opt
     let most_lanes = if width == sizes.width { 16 } else { (2 * width * sizes.loaded).min(8) };
     let is_dense = !kernel.per_row && frame.target().is_contiguous(&frame.shape) && outputs_apart(pass).count() == 0;
     let is_in_scraps = team * width * sizes.stored < LEAST_STORED_RUN && vectors > team;
-    let deals_results = is_dense && is_in_scraps && !kernel.summary().may_fault;
-    let tiling = Tiling { resident: true, narrow: true, deals_results, ..Tiling::new(width, most) };
+    let stores_via_local = is_dense && is_in_scraps && !kernel.summary().may_fault;
+    let tiling = Tiling { resident: true, narrow: true, stores_via_local, ..Tiling::new(width, most) };
     // With one vector to a lane, some lanes would have none.
     (most > 1 && team <= most_lanes).then(|| tiling.fitted_to(vectors.div_ceil(team)))
 }
@@ -93,7 +93,7 @@ impl Geometry {
         let (Tiling { width, unroll, .. }, most) = (variant.tiling, self.grid.group_size);
         self.cut_rows(frame, variant);
         // Lanes that trade their vectors must be as many as each has.
-        let threads = self.vectors.div_ceil(unroll).max(if variant.tiling.certain > 0 { 1 } else { unroll });
+        let threads = self.vectors.div_ceil(unroll).max(if variant.tiling.in_bounds > 0 { 1 } else { unroll });
         // Small elements take more arithmetic for each byte, which leaves less time for anything else.
         let usual_rounds = if width >= 8 { 4 } else { 2 };
         self.team = match variant.shuffles {

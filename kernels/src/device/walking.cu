@@ -90,6 +90,9 @@ DEVICE void finish(SCOPE, int stage, Totals total, Given *given) {
     IN_STAGE(stage, finish, (IN_SCOPE, given, total));
 }
 
+// Whether a reduction goes over its input once, and keeps only its totals.
+#define ONE_PASS (STAGES == 1 && PER_ROW)
+
 // Pairs off the first `count` of `run`, `levels` times over. `present` tells, of the number that one of
 // them had at first, whether it has a value. Those that do come before those that do not.
 #define FOLD_PAIRS(stage, run, count, levels, present)                                          \
