@@ -3,7 +3,6 @@
 //! A partial result is the greatest element so far, and the sum relative to that. The sum then does not wait for the maximum, so
 //! the planner finds both in one read of `x`.
 
-use std::ops::RangeInclusive;
 use std::sync::Arc;
 
 use super::recipes::{Recipe, Reducing};
@@ -11,15 +10,13 @@ use crate::element::Scalar;
 use crate::graph::{Node, NodeKind};
 use crate::ir::{Binary, Math, Op, Stmt, Unary, Value};
 use crate::layout::Walk;
-use crate::step::ReduceKind;
+use crate::step::{MAX_PEELED_AXIS, ReduceKind};
 use crate::trace::Sym;
 use crate::{Device, Element, Result};
 
 /// Shorter rows, and shorter columns, stay on chip between two passes, which then need only one `exp` for each element.
 const LEAST_ROW: usize = (1 << 15) + 1;
 const LEAST_COLUMN: usize = (1 << 10) + 1;
-/// So few columns are reduced side by side in one thread, which in `f64` then has too many merges to do.
-const FEW_COLUMNS: RangeInclusive<usize> = 2..=4;
 
 /// A value in the function of a map that has no effects.
 #[derive(Clone, Copy)]
@@ -102,7 +99,8 @@ impl Reducing<'_> {
         let shape = self.input.shape;
         let columns = axis.map_or(1, |axis| shape[axis + 1..].iter().product());
         let is_long = self.len >= if columns > 1 { LEAST_COLUMN } else { LEAST_ROW };
-        let pays = is_long && (scalar == Scalar::F32 || !FEW_COLUMNS.contains(&columns));
+        // A few columns are reduced side by side in one thread, which in `f64` then has too many merges to do.
+        let pays = is_long && (scalar == Scalar::F32 || !(2..=MAX_PEELED_AXIS).contains(&columns));
         if !pays || self.input.is_tracked() || device.abilities().runs_on_host {
             return None;
         }

@@ -326,6 +326,16 @@ impl Function {
         (self.results == [result] && [[a, b], [b, a]].contains(&[left, right])).then_some(op)
     }
 
+    /// Its operations once it is inlined, when passing an argument costs nothing.
+    pub fn instructions(&self) -> usize {
+        self.summary.operations.saturating_sub(self.params.len())
+    }
+
+    /// The same, with `per_routine` more for each operation that takes a routine.
+    pub fn weight(&self, per_routine: usize) -> usize {
+        self.instructions() + per_routine * self.summary.routines
+    }
+
     /// The words that its captures take.
     pub fn capture_words(&self) -> usize {
         self.captures.iter().map(|ty| ty.words()).sum()

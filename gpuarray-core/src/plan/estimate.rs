@@ -133,10 +133,10 @@ impl Estimator<'_> {
 
     /// An entry with no regard to its operands.
     fn alone(&self, number: usize) -> Estimate {
-        let (mut summary, mut parameters, mut words) = (Summary::default(), 0, 0);
+        let (mut summary, mut inlined, mut words) = (Summary::default(), 0, 0);
         for call in self.outline.calls(number) {
             summary = summary + call.function.summary;
-            parameters += call.function.params.len();
+            inlined += call.function.instructions();
             words += call.function.capture_words();
         }
         let instructions = match self.outline.entries[number].op {
@@ -144,7 +144,7 @@ impl Estimator<'_> {
             Op::Gather { .. } | Op::Roll { .. } | Op::Concatenate { .. } => {
                 INDEXING * self.outline.operands(number).len()
             }
-            _ => summary.operations.saturating_sub(parameters).max(1),
+            _ => inlined.max(1),
         };
         let work = instructions as f64 + ROUTINE * summary.routines as f64 + if summary.has_loops { LOOP } else { 0.0 };
         let (size, Summary { may_fault, has_loops, .. }) = (instructions.min(MAX_CALL_SIZE), summary);

@@ -80,10 +80,11 @@ impl Pass {
                 Term::Input(k) => self.operands[*k as usize].buffer.is_none_or(&is_constant).then_some(0),
                 Term::Caught(_) | Term::Raised(_) => None,
                 _ if !kernel.arrays_of(term).all(|array| is_constant(self.arrays[array])) => None,
-                Term::Call(callee, _) => Some(callee.function.summary).filter(|it| !it.may_fault).map(|it| {
-                    let body = it.operations.saturating_sub(callee.function.params.len()) + ROUTINE * it.routines;
-                    if it.has_loops { body + WORTH_A_LOAD } else { body }
-                }),
+                Term::Call(callee, _) => {
+                    let (function, summary) = (&callee.function, callee.function.summary);
+                    (!summary.may_fault)
+                        .then(|| function.weight(ROUTINE) + WORTH_A_LOAD * usize::from(summary.has_loops))
+                }
                 _ => Some(0),
             };
             let operands = kernel.operands_of(term).iter().map(|&operand| work[operand as usize]);

@@ -233,24 +233,23 @@ impl Kernel {
     /// Completes it.
     pub(crate) fn finish(mut self) -> Arc<Kernel> {
         let mut summary = Summary { may_fault: self.inherits_fault, ..Summary::default() };
-        let (mut parameters, mut weight) = (0, 0);
+        let (mut instructions, mut weight) = (0, 0);
         for (term, ty) in &self.terms {
             summary.uses_f64 |= ty.contains(Scalar::F64);
             summary.may_fault |= matches!(term, Term::Raised(_) | Term::Caught(_));
             for callee in self.callees(term) {
                 summary = summary + callee.function.summary;
-                parameters += callee.function.params.len();
+                instructions += callee.function.instructions();
             }
-            if let Term::Call(Callee { function, .. }, _) = term {
-                let Summary { operations, routines, .. } = function.summary;
-                weight += operations.saturating_sub(function.params.len()) + ROUTINE * routines;
+            if let Term::Call(callee, _) = term {
+                weight += callee.function.weight(ROUTINE);
             }
         }
         let accumulators: Vec<Type> = self.reducers.iter().map(Reducer::accumulator).collect();
         self.derived = Derived {
             hash: FxBuildHasher.hash_one((&self.terms, &self.args, &self.results, self.per_row, self.inherits_fault)),
             summary,
-            instructions: summary.operations.saturating_sub(parameters),
+            instructions,
             weight,
             stages: self.passes_before().into_iter().max().unwrap_or(0),
             accumulators: Some(Type::tuple(&accumulators)),

@@ -23,6 +23,7 @@ pub use kernel::{Input, Kernel, ReduceKind};
 pub(crate) use overlap::Footprint;
 pub use pass::{Captures, Operand, Output, Pass, WordSource};
 pub(crate) use repeat::{Action, RECORD, Repeat, Role, TAG, Work};
+pub(crate) use rewrite::MAX_PEELED_AXIS;
 pub(crate) use routine::parts_of;
 pub use routine::{Batch, Direction, Matrix, Product, Routine, Transform};
 pub use segments::Segments;

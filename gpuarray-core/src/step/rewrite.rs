@@ -12,7 +12,7 @@ use crate::layout::{Axes, Layout, MAX_RANK, Shape};
 /// Smaller passes are bound by the host, which rewriting them would only slow.
 const LARGE: usize = 1 << 14;
 /// The longest axis that moves into the elements. Each length is a kernel of its own.
-const SHORT: usize = 4;
+pub(crate) const MAX_PEELED_AXIS: usize = 4;
 /// The most terms that a kernel is grown to.
 const MAX_PEELED_TERMS: usize = 160;
 /// The most bytes that an element is grown to.
@@ -203,7 +203,7 @@ impl Pass {
         // Keeping the order of several reductions at once costs more than a few bytes of input pay for.
         let pays = || kernel.commutes() || self.streamed().any(|(k, _)| kernel.inputs[k].ty().size() >= 4);
         let suits = !kernel.reduces() || kernel.can_split_rows() && along_memory() && pays();
-        (self.shape[axis] <= SHORT && suits).then(|| self.side_by_side(axis))?
+        (self.shape[axis] <= MAX_PEELED_AXIS && suits).then(|| self.side_by_side(axis))?
     }
 
     /// Computes the places along an axis side by side, and gives them as one array.
