@@ -98,8 +98,11 @@ fn side(dev: &Device) -> usize {
 
 /// One line runs again and again, with slices that move together or apart, by aligned steps or not.
 fn sweeps_move_their_slices_from_call_to_call<T: Sample + Integer>(dev: &Device) -> Check {
+    // A row that ends off a vector's edge is loaded with a few bytes of the next, which are discarded. Oclgrind calls that a
+    // race if the next is being written.
+    let ragged = unless_simulated(dev, 4102, 4112);
     for (shape, axis, is_held) in
-        [([9, 64], 0, false), ([9, 4102], 0, false), ([70, 9], 1, false), ([40, 4096], 0, true)]
+        [([9, 64], 0, false), ([9, ragged], 0, false), ([70, 9], 1, false), ([40, 4096], 0, true)]
     {
         let ((mut y, mut expected), (x, host)) = (twins::<T, _, 2>(dev, 4, shape)?, twins::<T, _, 2>(dev, 5, shape)?);
         let (reader, before) = (is_held.then(|| Expr::from(&y)), expected.clone());
