@@ -46,7 +46,12 @@ impl Geometry {
             Strategy::Transpose => geometry.transpose(frame, variant),
             Strategy::Rows => geometry.rows(pass, frame, variant, target),
             Strategy::Columns => geometry.columns(pass, frame, variant, target),
-            Strategy::Scan | Strategy::Compact | Strategy::Parts | Strategy::Segments | Strategy::Count => {
+            Strategy::Scan
+            | Strategy::NarrowScan
+            | Strategy::Compact
+            | Strategy::Parts
+            | Strategy::Segments
+            | Strategy::Count => {
                 unreachable!("these are sized as their commands are listed")
             }
         }

@@ -200,7 +200,12 @@ impl Frame {
             Strategy::Transpose if !is_position && self.runs_across(layout) => Route::Staged,
             Strategy::Columns if tiling.keeps_columns && self.repeats_rows(layout) => Route::Kept,
             Strategy::Columns if !is_position && tiling.tile > 0 && self.is_one_piece(layout, input) => Route::Staged,
-            Strategy::Map | Strategy::Rows | Strategy::Scan | Strategy::Compact | Strategy::Count
+            Strategy::Map
+            | Strategy::Rows
+            | Strategy::Scan
+            | Strategy::NarrowScan
+            | Strategy::Compact
+            | Strategy::Count
                 if ragged && !self.is_even(layout, self.lead) =>
             {
                 Route::Broken

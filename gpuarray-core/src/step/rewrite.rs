@@ -7,7 +7,7 @@ use rustc_hash::FxHashMap;
 use super::kernel::{Callee, Input, Kernel, Reducer, Term};
 use super::{Operand, Output, Pass};
 use crate::element::Type;
-use crate::layout::{Axes, Layout, MAX_RANK, Shape};
+use crate::layout::{Axes, Layout, Shape};
 
 /// Smaller passes are bound by the host, which rewriting them would only slow.
 const LARGE: usize = 1 << 14;
@@ -177,23 +177,6 @@ impl Pass {
         }
         let peeled = self.peeled().unwrap_or(self);
         peeled.packed().unwrap_or(peeled)
-    }
-
-    /// An inclusive scan down a few neighbouring `columns`, as a scan along memory whose elements are arrays.
-    pub fn with_columns_in_elements(&self, columns: usize) -> Option<Pass> {
-        let (mut split, last) = (self.clone(), self.shape.len() - 1);
-        if self.shape.count() < LARGE || !self.shape[last].is_multiple_of(columns) || self.shape.len() == MAX_RANK {
-            return None;
-        }
-        split.shape[last] /= columns;
-        split.shape.push(columns);
-        for layout in split.layouts_mut() {
-            layout.strides.push(layout.strides[last]);
-            layout.strides[last] *= columns as isize;
-        }
-        let mut peeled = split.side_by_side(last + 1)?;
-        peeled.merge_axes(0);
-        Some(peeled.packed().unwrap_or(peeled))
     }
 
     /// Moves the last row axis into the elements, if it is short and that pays.

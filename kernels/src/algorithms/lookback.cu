@@ -2,13 +2,14 @@
 //
 // Each tile publishes its total. Every 32nd also publishes the total of those 32, every 1,024th that of 32 such, and so
 // on. A tile's prefix is then at most 31 entries from each level, which its warps fetch side by side. No tile waits
-// for another's prefix, so there is no chain; and which entries are joined never depends on timing, so float sums
+// for another's prefix, so no waits add up; and which entries are joined never depends on timing, so float sums
 // repeat exactly. A level's entries are joined from left to right, so a tile's carry is exactly where the one before ends.
 //
 // A tile waits only for earlier ones. They have started, since tiles are numbered as their groups start, and a group
 // that has started is never set aside.
 //
-// There are `count` elements in `parts` tiles, and `depth` levels. `partials` starts as zeros.
+// There are `count` elements in `parts` tiles, and `depth` levels. A launch may find several prefixes, each through a chain
+// of its own that has `rounds` entries. `partials` starts as zeros.
 
 #define WARPS (MAX_GROUP / 32)
 #define WARP (THREAD_ID / 32)
@@ -63,16 +64,16 @@ DEVICE index_t next_tile(GLOBAL void *partials, IN_LOCAL u32 *ticket) {
 }
 
 // Each word of an entry has a flag beside it, and the two move as one, so no fence is needed.
-DEVICE volatile GLOBAL u64 *entry(SCOPE, u32 level, u32 number) {
-    u32 before = 0;
+DEVICE volatile GLOBAL u64 *entry(SCOPE, u32 chain, u32 level, u32 number) {
+    u32 before = chain * (u32)p->rounds;
     for (u32 lower = 0; lower < level; lower++) before += ((u32)p->parts.value >> 5 * lower) + 1;
     return (volatile GLOBAL u64 *)partials + 2 + (u64)(before + number) * SUM_WORDS;
 }
 
-DEVICE void publish(SCOPE, u32 level, u32 number, Sum total) {
+DEVICE void publish(SCOPE, u32 chain, u32 level, u32 number, Sum total) {
     SumWords parts = {{0}};
     parts.sum = total;
-    if (LANE == 0) EACH(k, SUM_WORDS) entry(IN_SCOPE, level, number)[k] = (u64)1 << 32 | parts.word[k];
+    if (LANE == 0) EACH(k, SUM_WORDS) entry(IN_SCOPE, chain, level, number)[k] = (u64)1 << 32 | parts.word[k];
 }
 
 // How many entries of a level go into the prefix of `tile`, which reaches back into `reach` tiles.
@@ -83,10 +84,10 @@ DEVICE u32 entries_in_prefix(u32 tile, u32 level, u32 reach) {
 }
 
 // The total of the `entries` entries of a level that come last before the tile's own. There is at least one.
-DEVICE Sum total_of_level(SCOPE, u32 tile, u32 level, u32 entries) {
+DEVICE Sum total_of_level(SCOPE, u32 chain, u32 tile, u32 level, u32 entries) {
     SumWords parts = {{0}};
     if (LANE < entries) {
-        volatile GLOBAL u64 *words = entry(IN_SCOPE, level, (tile >> 5 * level) - entries + LANE);
+        volatile GLOBAL u64 *words = entry(IN_SCOPE, chain, level, (tile >> 5 * level) - entries + LANE);
         for (bool is_ready = false; !is_ready;) {
             is_ready = true;
             EACH(k, SUM_WORDS) {
@@ -101,23 +102,25 @@ DEVICE Sum total_of_level(SCOPE, u32 tile, u32 level, u32 entries) {
     return total_of_lanes(IN_SCOPE, parts.sum, entries);
 }
 
-// Finds each level's share of the total of the `reach` tiles before this one, if it has entries in that. The whole group
-// calls it with the tile's own `total`, which the prefixes of later tiles take alone if `is_last_part`. A barrier
-// must come before `levels` is read.
-DEVICE void look_back(SCOPE, IN_LOCAL Sum *levels, u32 tile, u32 reach, Sum total, bool is_last_part) {
-    const u32 level = WARP;
-    if (level == WARPS - 1) publish(IN_SCOPE, 0, tile, total);
-    if (level < p->depth) {
-        const bool ends_run = (~tile & ((32u << 5 * level) - 1)) == 0;
-        _Pragma("unroll 1") for (u32 lower = ends_run ? 0 : level; lower <= level; lower++) {
-            const u32 entries = entries_in_prefix(tile, lower, reach);
-            if (entries == 0) continue;
-            const Sum earlier = total_of_level(IN_SCOPE, tile, lower, entries);
-            if (lower == level && LANE == 0) levels[level] = earlier;
-            if (ends_run && !is_last_part) total = JOIN(earlier, total);
-        }
-        if (ends_run) publish(IN_SCOPE, level + 1, tile >> 5 * (level + 1), total);
+// Finds a level's share of the total of the `reach` tiles before this one, if it has entries in that. A whole warp calls
+// it with the tile's own `total`, which the prefixes of later tiles take alone if `is_last_part`.
+DEVICE void look_back_at(SCOPE, u32 chain, u32 level, IN_LOCAL Sum *share, u32 tile, u32 reach, Sum total, bool is_last_part) {
+    const bool ends_run = (~tile & ((32u << 5 * level) - 1)) == 0;
+    _Pragma("unroll 1") for (u32 lower = ends_run ? 0 : level; lower <= level; lower++) {
+        const u32 entries = entries_in_prefix(tile, lower, reach);
+        if (entries == 0) continue;
+        const Sum earlier = total_of_level(IN_SCOPE, chain, tile, lower, entries);
+        if (lower == level && LANE == 0) *share = earlier;
+        if (ends_run && !is_last_part) total = JOIN(earlier, total);
     }
+    if (ends_run) publish(IN_SCOPE, chain, level + 1, tile >> 5 * (level + 1), total);
+}
+
+// Publishes the tile's total, and finds every level's share, where there is one chain. The whole group calls it, and a
+// barrier must come before `levels` is read.
+DEVICE void look_back(SCOPE, IN_LOCAL Sum *levels, u32 tile, u32 reach, Sum total, bool is_last_part) {
+    if (WARP == WARPS - 1) publish(IN_SCOPE, 0, 0, tile, total);
+    if (WARP < p->depth) look_back_at(IN_SCOPE, 0, WARP, &levels[WARP], tile, reach, total, is_last_part);
 }
 
 // Loads the vectors of a thread whose first is at `first`. Past the end, it repeats the last element.

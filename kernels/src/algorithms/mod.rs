@@ -39,8 +39,10 @@ pub enum Strategy {
     Rows,
     /// Reductions across memory.
     Columns,
-    /// A scan of rows, in one pass.
+    /// A scan along memory, in one pass.
     Scan,
+    /// A scan down a few columns, in one pass.
+    NarrowScan,
     /// A compaction, in one pass.
     Compact,
     /// A scan or a compaction, in several.
@@ -51,8 +53,20 @@ pub enum Strategy {
 
 impl Strategy {
     pub fn name(self) -> &'static str {
-        ["map", "heavy_map", "stencil", "transpose", "rows", "columns", "scan", "compact", "parts", "segments", "count"]
-            [self as usize]
+        match self {
+            Strategy::Map => "map",
+            Strategy::HeavyMap => "heavy_map",
+            Strategy::Stencil => "stencil",
+            Strategy::Transpose => "transpose",
+            Strategy::Rows => "rows",
+            Strategy::Columns => "columns",
+            Strategy::Scan => "scan",
+            Strategy::NarrowScan => "narrow_scan",
+            Strategy::Compact => "compact",
+            Strategy::Parts => "parts",
+            Strategy::Segments => "segments",
+            Strategy::Count => "count",
+        }
     }
 
     pub fn source(self) -> &'static str {
@@ -63,7 +77,12 @@ impl Strategy {
             Strategy::Transpose => include_str!("transpose.cu"),
             Strategy::Rows => include_str!("rows.cu"),
             Strategy::Columns => include_str!("columns.cu"),
-            Strategy::Scan => concat!(include_str!("lookback.cu"), "\n", include_str!("scan.cu")),
+            Strategy::Scan => {
+                concat!(include_str!("lookback.cu"), include_str!("scanning.cu"), include_str!("scan.cu"))
+            }
+            Strategy::NarrowScan => {
+                concat!(include_str!("lookback.cu"), include_str!("scanning.cu"), include_str!("narrow_scan.cu"))
+            }
             Strategy::Compact => concat!(include_str!("lookback.cu"), "\n", include_str!("compact.cu")),
             Strategy::Parts => include_str!("parts.cu"),
             Strategy::Segments => include_str!("segments.cu"),
@@ -71,9 +90,15 @@ impl Strategy {
         }
     }
 
+    /// Whether it is one of the scans that `scanning.cu` serves.
+    pub fn is_one_pass_scan(self) -> bool {
+        matches!(self, Strategy::Scan | Strategy::NarrowScan)
+    }
+
     /// Whether it takes a pass's elements as one run.
     pub fn is_flat(self) -> bool {
-        matches!(self, Strategy::Scan | Strategy::Compact | Strategy::Parts | Strategy::Segments | Strategy::Count)
+        self.is_one_pass_scan()
+            || matches!(self, Strategy::Compact | Strategy::Parts | Strategy::Segments | Strategy::Count)
     }
 }
 

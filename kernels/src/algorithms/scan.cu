@@ -1,32 +1,11 @@
-// Scans rows that lie along memory, in one pass, on NVIDIA's GPUs.
+// Scans lines that lie along memory, in one pass, on NVIDIA's GPUs.
 //
-// The rows are taken end to end as one run, so that a tile may hold a part of one row or many whole ones. Where a
-// row starts follows from an element's position, so no flags travel with the sums. A warp takes UNROLL lines of one
-// vector to a thread, and scans them in registers and by shuffles. The warps' totals meet in local memory, and
-// `lookback.cu` gives the total of the row's earlier tiles.
-//
-// Carries are never merged: those of the lanes, the line, the warp and each level of tiles are put in front of an
-// element one by one, the nearest first. So what follows a part starts from exactly its last result, and a running sum
-// of floats neither falls nor moves at a zero.
-//
-// A row has `team` elements. Unless SEGMENTED, there is only one.
+// The lines are taken end to end as one run, so that a tile may hold a part of one or many whole ones. A warp takes UNROLL
+// vectors to a thread, and scans them in registers and by shuffles. The warps' totals meet in local memory, and `lookback.cu`
+// gives the total of the line's earlier tiles. Here a row of `scanning.cu` is one element.
 
-#if SEGMENTED
-#define PLACE_IN_ROW(position) ((position) - divide(position, p->team) * p->team.value)
-#else
-#define PLACE_IN_ROW(position) (position)
-#endif
-
-// How many elements from `position` on continue a row that started before it, up to `most`.
-DEVICE u32 continuing(PARAMS p, index_t position, u32 most) {
-    const index_t place = PLACE_IN_ROW(position);
-    const index_t left = place == 0 ? 0 : SEGMENTED ? p->team.value - place : most;
-    return (u32)least(MAY_FAULT ? least(left, excess(p->count, position)) : left, most);
-}
-
-// Puts a carry in front of the first `open` elements of a vector. Where there is one row, that is all of them.
 DEVICE void prepend(SCOPE, Totals carry, Totals *sums, u32 open) {
-    EACH(lane, WIDTH) if (SEGMENTED || MAY_FAULT ? lane < open : true) sums[lane] = JOIN(carry, sums[lane]);
+    PREPEND(carry, sums, WIDTH, open);
 }
 
 // How many elements of a thread's vector number `k` are among the first `open` of its warp's stretch, if fewer than all.
@@ -34,13 +13,6 @@ DEVICE void prepend(SCOPE, Totals carry, Totals *sums, u32 open) {
 // The vectors that take the earlier tiles' carries together. The first are stored while the next take theirs.
 #define BATCH (UNROLL > 1 ? 2 : 1)
 #define EACH_BIT(bit, bits) _Pragma("unroll 1") for (u32 bit = 0; (bits) >> bit; bit++) if ((bits) >> bit & 1)
-
-DEVICE void conclude(SCOPE, Outputs *out, int lane, Totals prefix) {
-    Given given;
-    Inputs unread;
-    finish(IN_SCOPE, 0, prefix, &given);
-    element(IN_SCOPE, out, &unread, lane, &given);
-}
 
 KERNEL scan(BUFFER_PARAMETERS PARAMS_ARGUMENT) {
     BEGIN_KERNEL();
@@ -52,21 +24,21 @@ KERNEL scan(BUFFER_PARAMETERS PARAMS_ARGUMENT) {
     Inputs in[UNROLL];
     load_stretch(IN_SCOPE, in, first, is_whole);
 
-    // Each element's prefix within the warp's stretch, and a bit for each that starts a row.
+    // Each element's prefix within the warp's stretch, and a bit for each that starts a line.
     Totals sums[UNROLL][WIDTH], so_far;
     u32 heads = 0;
     EACH(k, UNROLL) {
         const index_t position = first + k * LINE;
-        index_t place = PLACE_IN_ROW(position);
+        index_t place = PLACE_IN_LINE(position);
         EACH(lane, WIDTH) {
-            const bool is_head = (SEGMENTED && place == 0) || (MAY_FAULT && position + lane >= p->count);
+            const bool is_head = IS_HEAD(position + lane, place);
             heads |= (u32)is_head << (k * WIDTH + lane);
             sums[k][lane] = lift(IN_SCOPE, 0, &in[k], lane, 0);
             if (lane > 0 && !is_head) sums[k][lane] = JOIN(sums[k][lane - 1], sums[k][lane]);
             place = place + 1 == p->team.value ? 0 : place + 1;
         }
         // In each step, the second half of each block of lanes takes the total of the first half.
-        const index_t behind = PLACE_IN_ROW(position);
+        const index_t behind = PLACE_IN_LINE(position);
         const u32 open = continuing(p, position, WIDTH);
         EACH(step, 5) {
             const u32 into_half = LANE % (1 << step);
@@ -76,21 +48,18 @@ KERNEL scan(BUFFER_PARAMETERS PARAMS_ARGUMENT) {
         if (k > 0 && (!SEGMENTED || behind > LANE * WIDTH)) prepend(IN_SCOPE, so_far, sums[k], open);
         so_far = read_sum(sums[k][WIDTH - 1], 31);
     }
-    // Memory would idle while a group waits for its carries, so it fetches the tile that is as far ahead as `across` groups of
-    // 64 KiB read. Twice as far is evicted before it is used.
-    const index_t ahead = start + p->across.value * (65536 / (RUN_BYTES > 0 ? RUN_BYTES : 1));
-    if (!SEGMENTED && ahead < excess(p->count, TILE)) prefetch_runs(IN_SCOPE, ahead, TILE);
+    prefetch_ahead(IN_SCOPE, start);
     if (LANE == 0) of_warp[WARP] = so_far;
     GROUP_BARRIER();
 
-    // `before` is the result for the element before the warp's stretch, if that is of the same row.
+    // `before` is the result for the element before the warp's stretch, if that is of the same line.
     Totals total = of_warp[0], before = total;
     for (u32 warp = 1; warp < WARPS; warp++) {
         if (warp == WARP) before = total;
         if (continuing(p, start + warp * STRETCH, STRETCH) == STRETCH) total = JOIN(total, of_warp[warp]);
         else total = of_warp[warp];
     }
-    const u32 from_earlier = continuing(p, start, TILE), reach = (u32)((PLACE_IN_ROW(start) + TILE - 1) / TILE);
+    const u32 from_earlier = continuing(p, start, TILE), reach = (u32)((PLACE_IN_LINE(start) + TILE - 1) / TILE);
     look_back(IN_SCOPE, of_level, tile, reach, total, from_earlier < TILE);
     const u32 from_warps = continuing(p, stretch, STRETCH), from_tiles = excess(from_earlier, WARP * STRETCH);
     if (WARP > 0) EACH(k, UNROLL) prepend(IN_SCOPE, before, sums[k], OPEN_IN_VECTOR(from_warps, k));
@@ -126,8 +95,7 @@ KERNEL scan(BUFFER_PARAMETERS PARAMS_ARGUMENT) {
 #else
         EACH(lane, WIDTH) conclude(IN_SCOPE, &out, lane, sums[k][lane]);
 #endif
-        if (is_whole) store_vector(IN_SCOPE, &out, position);
-        else EACH(lane, WIDTH) if (position + lane < p->count) store_lane(IN_SCOPE, &out, lane, position + lane);
+        store_results(IN_SCOPE, &out, position, is_whole);
     }
     END_KERNEL();
 }

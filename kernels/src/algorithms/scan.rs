@@ -1,4 +1,4 @@
-//! The launch of `scan.cu` and `compact.cu`, which take one pass, and the choice between them and `parts.cu`.
+//! The launch of `scan.cu`, `narrow_scan.cu` and `compact.cu`, which take one pass, and the choice between them and `parts.cu`.
 
 use gpuarray_core::__backend::{Input, Lines, Pass};
 use gpuarray_core::Result;
@@ -12,9 +12,13 @@ use crate::{Grid, Shuffles};
 
 /// The largest accumulator or value that goes through shuffles and tiles.
 const MAX_TILED_BYTES: usize = 64;
-/// The largest accumulator that takes large groups, and the most that a few columns may have together to be scanned as one
-/// element. Each word makes a tile wait longer for its carries.
+/// The largest accumulator that takes large groups. Each word makes a tile wait longer for its carries.
 const MAX_SMALL_BYTES: usize = 24;
+/// The most columns, and the largest accumulator, of a narrow scan.
+const MAX_NARROW_COLUMNS: usize = 16;
+const MAX_NARROW_BYTES: usize = 16;
+/// Fewer elements are not worth a tile, whose partial results must be cleared first.
+const LEAST_NARROW: usize = 1 << 10;
 /// The bytes of its elements that a thread of a tile keeps.
 const HELD_BYTES: usize = 128;
 /// Fewer elements make too few large tiles to fill a device, and small ones take half as long to compile.
@@ -55,25 +59,27 @@ impl Recorder<'_> {
         };
         // A tile could loop for ever on the total of one that has failed.
         let is_risky = summary.may_fault && summary.has_loops;
-        if self.target.shuffles != Shuffles::Nvidia || held.size() > MAX_TILED_BYTES || is_risky {
-            return self.in_parts(pass, lines, is_exclusive);
-        }
-        if lines.inner == 1 {
-            return self.in_one_pass(pass, lines, is_exclusive, held.size());
-        }
-        let is_narrow = lines.inner <= MAX_SMALL_BYTES / held.size().max(4) && !is_exclusive;
-        match is_narrow.then(|| pass.with_columns_in_elements(lines.inner)).flatten() {
-            Some(pass) => self.prefixes(&pass, Lines { inner: 1, ..lines }, false),
-            None => self.in_parts(pass, lines, is_exclusive),
+        let is_narrow =
+            lines.inner <= MAX_NARROW_COLUMNS && held.size() <= MAX_NARROW_BYTES && pass.shape.count() >= LEAST_NARROW;
+        let fits = held.size() <= MAX_TILED_BYTES && (lines.inner == 1 || is_narrow);
+        match self.target.shuffles == Shuffles::Nvidia && fits && !is_risky {
+            true => self.in_one_pass(pass, lines, is_exclusive, held.size()),
+            false => self.in_parts(pass, lines, is_exclusive),
         }
     }
 
     fn in_one_pass(&mut self, pass: &Pass, lines: Lines, is_exclusive: bool, held: usize) -> Result<()> {
-        let (count, scans, width) = (pass.shape.count(), pass.kernel.reduces(), width_of(pass, true));
-        let width = floor_power(width.min(HELD_BYTES / held));
+        let (count, scans, columns) = (pass.shape.count(), pass.kernel.reduces(), lines.inner);
+        let (strategy, widest) = match (scans, columns) {
+            (false, _) => (Strategy::Compact, usize::MAX),
+            (true, 1) => (Strategy::Scan, usize::MAX),
+            // Its tiles start at whole vectors, which wide ones would leave many threads out of.
+            (true, _) => (Strategy::NarrowScan, 4),
+        };
+        let width = floor_power(width_of(pass, true).min(HELD_BYTES / held).min(widest));
         let most = if count < LEAST_FOR_LARGE_TILES { floor_power(8 / width) } else { usize::MAX };
         let mut tiling = Tiling::new(width, unroll_of(pass, width, held).min(most));
-        // Large groups wait for fewer tiles, which matters where the one row is all of them.
+        // Large groups wait for fewer tiles, which matters where the one line is all of them.
         let is_one_scan = scans && held <= MAX_SMALL_BYTES && lines.length == count;
         (tiling.max_group, tiling.shifted_bytes) = (if is_one_scan { 2 * USUAL_GROUP } else { USUAL_GROUP }, 4);
         tiling.registers = match (scans, held) {
@@ -81,21 +87,26 @@ impl Recorder<'_> {
             (false, ..=8) => 48,
             _ => 128,
         };
-        let (mut variant, frame) =
-            Variant::flat(pass, if scans { Strategy::Scan } else { Strategy::Compact }, tiling, 0, &self.target);
-        (variant.is_segmented, variant.is_exclusive) = (lines.length < count, is_exclusive);
-        let tiles = count.div_ceil(tiling.max_group * tiling.unroll * width);
+        let (mut variant, frame) = Variant::flat(pass, strategy, tiling, 0, &self.target);
+        let rows = count / columns;
+        (variant.is_segmented, variant.is_exclusive) = (lines.length < rows, is_exclusive);
+        // A thread of a narrow scan takes a `RUN` of rows, which is one less than it loads.
+        let (layers, span) = (tiling.max_group / columns / width * width, tiling.unroll * width);
+        let tiles = rows.div_ceil(layers * if columns > 1 { (span - 1).max(1) } else { span });
         let depth = (tiles - 1).checked_ilog(32).map_or(0, |top| top as usize + 1);
         let entries: usize = (0..=depth).map(|level| (tiles >> (5 * level)) + 1).sum();
-        let partials = self.scratch(16 + 8 * entries * if scans { held.div_ceil(4) } else { 2 });
+        let partials = self.scratch(16 + 8 * columns * entries * if scans { held.div_ceil(4) } else { 2 });
         self.commands.list.push(Command::Clear(partials));
-        let grid = Grid { groups: tiles, group_size: tiling.max_group };
         let geometry = Geometry {
-            grid,
+            grid: Grid { groups: tiles, group_size: tiling.max_group },
             count,
+            rows,
             depth,
+            vectors: layers,
+            rounds: entries,
+            slots: self.target.compute_units,
             team: lines.length,
-            across: self.target.compute_units,
+            across: columns,
             parts: tiles,
             ..Geometry::default()
         };

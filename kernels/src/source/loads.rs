@@ -50,7 +50,7 @@ impl Unit<'_> {
         }
         emit!(*out, "DEVICE void load_vector(SCOPE, Inputs *in, const At *at, int routes) {{\n{vectors}}}\n");
         emit!(*out, "DEVICE void load_lane(SCOPE, Inputs *in, int lane, const At *at, int routes) {{\n{lanes}}}\n");
-        if self.variant.strategy == Strategy::Scan {
+        if self.variant.strategy.is_one_pass_scan() {
             self.prefetch(out);
         }
     }

@@ -125,7 +125,7 @@ impl Unit<'_> {
     /// What the kernels of scans, compaction, segments and counting need beside the usual.
     fn sequence(&mut self) -> String {
         match self.variant.strategy {
-            Strategy::Scan | Strategy::Parts if self.kernel.reduces() => {
+            Strategy::Scan | Strategy::NarrowScan | Strategy::Parts if self.kernel.reduces() => {
                 let settings = [
                     ("COMPACTS", 0),
                     ("EXCLUSIVE", self.variant.is_exclusive.into()),

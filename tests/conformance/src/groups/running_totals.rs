@@ -38,7 +38,7 @@ fn a_running_sum_never_falls_and_stays_level_at_a_zero<T: Float>(dev: &Device) -
 fn so_does_one_along_any_axis(dev: &Device) -> Check {
     let shapes = [[3, 70_001], [70_001, 3], [301, 777], [5003, 40], [2500, 11], [more_on_gpus(dev, 2, 1_200_007), 2]];
     // Rounding can differ only where the totals of parts are cut into parts in their turn, so these have many such places.
-    let deep = [[70_001, 40], [12, 1_100_003]];
+    let deep = [[70_001, 40], [12, 1_100_003], [more_on_gpus(dev, 2, 700_001), 13]];
     for [rows, columns] in shapes.into_iter().chain(deep).filter(|[rows, columns]| can_afford(dev, rows * columns)) {
         let weights = weights::<f32>(rows * columns);
         let x = GpuArray::from_slice(dev, [rows, columns], &weights)?;

@@ -98,11 +98,22 @@ fn lines_of_any_shape_along_any_axis(dev: &Device) -> Check {
 
 fn a_few_columns_are_scanned_side_by_side(dev: &Device) -> Check {
     let length = if is_fast(dev) { 200_003 } else { unless_simulated(dev, 9001, 301) };
-    for shape @ [outer, _, inner] in [[1, length, 2], [3, length, 3]] {
+    let batches = [[3, length, 3], [length / 100, 100, 5], [length / 9, 1, 4], [7, length / 7, 16]];
+    let alone = [2, 7, 9, 13, 16, 17].map(|columns| [1, length, columns]);
+    for shape @ [outer, length, inner] in alone.into_iter().chain(batches) {
         let data = maps(outer * length * inner);
-        let found = GpuArray::from_slice(dev, shape, &data)?.scan(1, func!(then)).to_vec()?;
-        within(equal(&found, &scanned(&data, [length, inner], then)), || format!("{shape:?}"))?;
+        let x = GpuArray::from_slice(dev, shape, &data)?;
+        within(equal(&x.scan(1, func!(then)).to_vec()?, &scanned(&data, [length, inner], then)), || {
+            format!("{shape:?}")
+        })?;
+        let found = x.exclusive_scan(1, (3, 7), func!(then)).to_vec()?;
+        within(equal(&found, &exclusive(&data, [length, inner], (3, 7))), || format!("{shape:?}, exclusive"))?;
     }
+    let (bytes, triples) = (noise::<u8>(8, 5 * length), random::<[u16; 3]>(9, 6 * length));
+    let found = GpuArray::from_slice(dev, [length, 5], &bytes)?.scan(0, func!(|a, b| a ^ b)).to_vec()?;
+    equal(&found, &scanned(&bytes, [length, 5], |a, b| a ^ b))?;
+    let found = GpuArray::from_slice(dev, [length, 6], &triples)?.scan(0, func!(add_each)).to_vec()?;
+    equal(&found, &scanned(&triples, [length, 6], add_each))?;
     // Sums of so few small whole numbers are exact.
     let data = Vec::from_iter(noise::<u8>(7, 7 * length).into_iter().map(|x| f32::from(x % 16)));
     let x = GpuArray::from_slice(dev, [length, 7], &data)?;
@@ -182,18 +193,21 @@ fn a_view_is_scanned_as_its_copy(dev: &Device) -> Check {
 }
 
 fn only_real_neighbours_are_combined(dev: &Device) -> Check {
-    let joined = |spans: &Expr<(u32, u32), 2>| {
+    let joined = |spans: &Expr<(u32, u32), 3>| {
         let op = func!(|a: (u32, u32), b: (u32, u32)| {
             assert!(a.1 == b.0, "the spans do not meet");
             (a.0, b.1)
         });
         spans.scan(1, op).to_vec()
     };
-    for [rows, len] in [[1, 5], [1, 20_003], [301, 37], [3, 9001]] {
-        let spans = from_fn!(dev, [rows, len], |[_, k]| (k as u32, k as u32 + 1)).eval()?;
-        equal(&joined(&spans)?, &(0..rows * len).map(|k| (0, (k % len) as u32 + 1)).collect::<Vec<_>>())?;
+    for shape @ [outer, len, inner] in
+        [[1, 5, 1], [1, 20_003, 1], [301, 37, 1], [3, 9001, 1], [1, 9001, 3], [31, 37, 7]]
+    {
+        let spans = from_fn!(dev, shape, |[_, k, _]| (k as u32, k as u32 + 1)).eval()?;
+        let expected = (0..outer * len * inner).map(|k| (0, (k / inner % len) as u32 + 1));
+        equal(&joined(&spans)?, &expected.collect::<Vec<_>>())?;
         let mut broken = spans.clone();
-        broken.assign_slice(s![-1, -2], (0, 0))?;
+        broken.assign_slice(s![-1, -2, -1], (0, 0))?;
         fails(joined(&broken), &["the spans do not meet"])?;
     }
     fails((1 / GpuArray::<i32, 1>::arange(dev, 9)?).cumsum(0).to_vec(), &["divide by zero"])
