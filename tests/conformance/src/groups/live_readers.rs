@@ -96,10 +96,11 @@ fn a_fault_in_a_write_does_not_reach_earlier_readers(dev: &Device) -> Check {
 }
 
 fn readers_on_other_threads_see_no_write(dev: &Device) -> Check {
-    let mut x = GpuArray::<u64, 1>::zeros(dev, [unless_simulated(dev, 100_000, 2000)])?;
+    needs_to_race()?;
+    let mut x = GpuArray::<u64, 1>::zeros(dev, [100_000])?;
     std::thread::scope(|scope| {
         let mut checks = Vec::new();
-        for round in 0..unless_simulated(dev, 40, 4) {
+        for round in 0..40 {
             let (all, part) = (x.sum(), x.slice(s![..50]).sum());
             checks.push(scope.spawn(move || same((part.get()?, all.get()?), (round, round))));
             x.assign_slice(s![round as usize], 1)?;
