@@ -39,24 +39,20 @@ pub fn add_exactly(source: &Function, place: Sym, term: Sym) {
     let (is_second, (fraction, bias)) =
         (Sym::define(Type::BOOL, Op::Param(source.params.len() as u32 + 1)), format(term.scalar()));
     let own = (term.unsigned() >> fraction & (2 * bias as u64 + 1)).cast(Scalar::U32);
-    term.ne(0).when(|| {
+    let is_nonzero = term.ne(0);
+    (is_nonzero & !is_second).when(|| update(Atomic::Max, exponents, place, own));
+    (is_nonzero & is_second).when(|| {
         let greatest = Sym::define(Type::U32, Op::Load(Root::Element { array: exponents, offset: place.0 }.into()));
-        (!is_second).when(|| update(Atomic::Max, exponents, place, own));
-        let is_finite = greatest.le(2 * bias as u64);
-        (is_second & is_finite).when(|| {
+        greatest.le(2 * bias as u64).when(|| {
             let scaled = scale(term, scaling(greatest, term.scalar()));
             let high = scaled.math(Math::RoundEven);
             update(Atomic::Add, sums, place * 2, high.cast(Scalar::I64));
             if term.scalar() == Scalar::F64 {
-                update(
-                    Atomic::Add,
-                    sums,
-                    place * 2 + 1,
-                    ((scaled - high) * 2f64.powi(BITS)).math(Math::RoundEven).cast(Scalar::I64),
-                );
+                let low = ((scaled - high) * 2f64.powi(BITS)).math(Math::RoundEven);
+                update(Atomic::Add, sums, place * 2 + 1, low.cast(Scalar::I64));
             }
         });
-        (is_second & own.gt(2 * bias as u64)).when(|| {
+        own.gt(2 * bias as u64).when(|| {
             update(Atomic::Add, sums, place * 2, (!term.lt(0)).cast(Scalar::I64));
             update(Atomic::Add, sums, place * 2 + 1, (!term.gt(0)).cast(Scalar::I64));
         });
