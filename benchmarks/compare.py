@@ -32,6 +32,8 @@ def saved():
 
 
 def save(table, machine, rows):
+    if not rows:
+        return
     if arguments.only and saved()[table]["machine"] == machine:
         rows = saved()[table]["rows"] | rows
     rounded = lambda value: float(f"{value:.5g}") if isinstance(value, float) else value
