@@ -114,6 +114,10 @@ fn a_few_columns_are_scanned_side_by_side(dev: &Device) -> Check {
     equal(&found, &scanned(&bytes, [length, 5], |a, b| a ^ b))?;
     let found = GpuArray::from_slice(dev, [length, 6], &triples)?.scan(0, func!(add_each)).to_vec()?;
     equal(&found, &scanned(&triples, [length, 6], add_each))?;
+    let pairs = random::<(u64, u64)>(10, 11 * length);
+    let op = func!(|a: (u64, u64), b: (u64, u64)| (a.0 ^ b.0, a.1.max(b.1)));
+    let found = GpuArray::from_slice(dev, [length, 11], &pairs)?.scan(0, op).to_vec()?;
+    equal(&found, &scanned(&pairs, [length, 11], |a, b| (a.0 ^ b.0, a.1.max(b.1))))?;
     // Sums of so few small whole numbers are exact.
     let data = Vec::from_iter(noise::<u8>(7, 7 * length).into_iter().map(|x| f32::from(x % 16)));
     let x = GpuArray::from_slice(dev, [length, 7], &data)?;
