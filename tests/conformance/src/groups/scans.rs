@@ -76,6 +76,15 @@ fn init_enters_each_result_once(dev: &Device) -> Check {
     Ok(())
 }
 
+/// Checks the inclusive and the exclusive scan of maps of this shape.
+fn composes_along_the_middle_axis(dev: &Device, shape @ [outer, length, inner]: [usize; 3]) -> Check {
+    let data = maps(outer * length * inner);
+    let x = GpuArray::from_slice(dev, shape, &data)?;
+    within(equal(&x.scan(1, func!(then)).to_vec()?, &scanned(&data, [length, inner], then)), || format!("{shape:?}"))?;
+    let found = x.exclusive_scan(1, (3, 7), func!(then)).to_vec()?;
+    within(equal(&found, &exclusive(&data, [length, inner], (3, 7))), || format!("{shape:?}, exclusive"))
+}
+
 fn lines_of_any_shape_along_any_axis(dev: &Device) -> Check {
     let mut shapes = vec![[1, 1025, 2], [3, 20_011, 5], [2, 300, 257], [7, 1, 9], [40, 256, 3]];
     shapes.extend(
@@ -84,31 +93,14 @@ fn lines_of_any_shape_along_any_axis(dev: &Device) -> Check {
     if is_fast(dev) {
         shapes.extend([[5, 131_072, 1], [7, 300_007, 1], [2, 4_500_001, 1]]);
     }
-    for shape @ [outer, length, inner] in shapes {
-        let data = maps(outer * length * inner);
-        let x = GpuArray::from_slice(dev, shape, &data)?;
-        within(equal(&x.scan(1, func!(then)).to_vec()?, &scanned(&data, [length, inner], then)), || {
-            format!("{shape:?}")
-        })?;
-        let found = x.exclusive_scan(1, (3, 7), func!(then)).to_vec()?;
-        within(equal(&found, &exclusive(&data, [length, inner], (3, 7))), || format!("{shape:?}, exclusive"))?;
-    }
-    Ok(())
+    shapes.into_iter().try_for_each(|shape| composes_along_the_middle_axis(dev, shape))
 }
 
 fn a_few_columns_are_scanned_side_by_side(dev: &Device) -> Check {
     let length = if is_fast(dev) { 200_003 } else { unless_simulated(dev, 9001, 301) };
     let batches = [[3, length, 3], [length / 100, 100, 5], [length / 9, 1, 4], [7, length / 7, 16]];
     let alone = [2, 7, 9, 13, 16, 17].map(|columns| [1, length, columns]);
-    for shape @ [outer, length, inner] in alone.into_iter().chain(batches) {
-        let data = maps(outer * length * inner);
-        let x = GpuArray::from_slice(dev, shape, &data)?;
-        within(equal(&x.scan(1, func!(then)).to_vec()?, &scanned(&data, [length, inner], then)), || {
-            format!("{shape:?}")
-        })?;
-        let found = x.exclusive_scan(1, (3, 7), func!(then)).to_vec()?;
-        within(equal(&found, &exclusive(&data, [length, inner], (3, 7))), || format!("{shape:?}, exclusive"))?;
-    }
+    alone.into_iter().chain(batches).try_for_each(|shape| composes_along_the_middle_axis(dev, shape))?;
     let (bytes, triples) = (noise::<u8>(8, 5 * length), random::<[u16; 3]>(9, 6 * length));
     let found = GpuArray::from_slice(dev, [length, 5], &bytes)?.scan(0, func!(|a, b| a ^ b)).to_vec()?;
     equal(&found, &scanned(&bytes, [length, 5], |a, b| a ^ b))?;
