@@ -20,7 +20,7 @@ KERNEL compact(BUFFER_PARAMETERS PARAMS_ARGUMENT) {
         u32 own = 0;
         EACH(lane, WIDTH) {
             element(IN_SCOPE, &out, &in[k], lane, 0);
-            keeps[lane] = out.m1.lane[lane] && (is_whole || first + k * LINE + lane < p->count);
+            keeps[lane] = out.m1.lane[lane] && (is_whole || first + k * WARP_LOAD + lane < p->count);
             own += keeps[lane];
         }
         const u32 through = so_far + (u32)count_through(own);

@@ -14,8 +14,9 @@
 #define WARPS (MAX_GROUP / 32)
 #define WARP (THREAD_ID / 32)
 #define LANE (THREAD_ID % 32)
-#define LINE (32 * WIDTH)
-#define STRETCH (UNROLL * LINE)
+// The elements that a warp loads at once.
+#define WARP_LOAD (32 * WIDTH)
+#define STRETCH (UNROLL * WARP_LOAD)
 #define TILE (WARPS * STRETCH)
 
 #define SUM_WORDS ((sizeof(Sum) + 3) / 4)
@@ -105,15 +106,16 @@ DEVICE Sum total_of_level(SCOPE, u32 chain, u32 tile, u32 level, u32 entries) {
 // Finds a level's share of the total of the `reach` tiles before this one, if it has entries in that. A whole warp calls
 // it with the tile's own `total`, which the prefixes of later tiles take alone if `is_last_part`.
 DEVICE void look_back_at(SCOPE, u32 chain, u32 level, IN_LOCAL Sum *share, u32 tile, u32 reach, Sum total, bool is_last_part) {
-    const bool ends_run = (~tile & ((32u << 5 * level) - 1)) == 0;
-    _Pragma("unroll 1") for (u32 lower = ends_run ? 0 : level; lower <= level; lower++) {
+    // Whether this is the last of the tiles that an entry of the next level sums.
+    const bool ends_entry = (~tile & ((32u << 5 * level) - 1)) == 0;
+    _Pragma("unroll 1") for (u32 lower = ends_entry ? 0 : level; lower <= level; lower++) {
         const u32 entries = entries_in_prefix(tile, lower, reach);
         if (entries == 0) continue;
         const Sum earlier = total_of_level(IN_SCOPE, chain, tile, lower, entries);
         if (lower == level && LANE == 0) *share = earlier;
-        if (ends_run && !is_last_part) total = JOIN(earlier, total);
+        if (ends_entry && !is_last_part) total = JOIN(earlier, total);
     }
-    if (ends_run) publish(IN_SCOPE, chain, level + 1, tile >> 5 * (level + 1), total);
+    if (ends_entry) publish(IN_SCOPE, chain, level + 1, tile >> 5 * (level + 1), total);
 }
 
 // Publishes the tile's total, and finds every level's share, where there is one chain. The whole group calls it, and a
@@ -126,11 +128,11 @@ DEVICE void look_back(SCOPE, IN_LOCAL Sum *levels, u32 tile, u32 reach, Sum tota
 // Loads the vectors of a thread whose first is at `first`. Past the end, it repeats the last element.
 DEVICE void load_stretch(SCOPE, Inputs *in, index_t first, bool is_whole) {
     if (is_whole) {
-        EACH(k, UNROLL) fetch(IN_SCOPE, &in[k], origin(p), first + k * LINE);
+        EACH(k, UNROLL) fetch(IN_SCOPE, &in[k], origin(p), first + k * WARP_LOAD);
         return;
     }
     EACH(k, UNROLL) EACH(lane, WIDTH) {
-        const At at = within(p, origin(p), least(first + k * LINE + lane, p->count - 1));
+        const At at = within(p, origin(p), least(first + k * WARP_LOAD + lane, p->count - 1));
         load_lane(IN_SCOPE, &in[k], lane, &at, ANY_ROUTE);
     }
 }

@@ -9,7 +9,7 @@ pub mod map;
 pub mod matmul;
 mod parts;
 pub mod rows;
-mod scan;
+pub mod scan;
 mod segments;
 pub mod sort;
 pub mod stencil;

@@ -6,9 +6,6 @@
 //
 // There are `across` columns, and a tile has `vectors` layers of runs.
 
-// One less than a power of two. With each layer's columns taken in reverse, a warp's threads then use different banks.
-#define RUN (WIDTH * UNROLL > 1 ? WIDTH * UNROLL - 1 : 1)
-
 // Leaves the result of each run's last row, within the tile, in `through`.
 DEVICE void join_runs(SCOPE, IN_LOCAL Totals *through, IN_LOCAL const Totals *of_run, index_t top) {
     Totals so_far = through[0] = of_run[0];
@@ -55,7 +52,7 @@ KERNEL narrow_scan(BUFFER_PARAMETERS PARAMS_ARGUMENT) {
     const u32 offset = WARP * STRETCH + LANE * WIDTH;
     Inputs in[UNROLL];
     load_stretch(IN_SCOPE, in, start + offset, start + TILE <= p->count);
-    EACH(k, UNROLL) EACH(lane, WIDTH) staged.cells[offset + k * LINE + lane] = lift(IN_SCOPE, 0, &in[k], lane, 0);
+    EACH(k, UNROLL) EACH(lane, WIDTH) staged.cells[offset + k * WARP_LOAD + lane] = lift(IN_SCOPE, 0, &in[k], lane, 0);
     // At once, or another thread's operator could fail on what a failed element leaves, and take the blame.
     REPORT(fault);
     prefetch_ahead(IN_SCOPE, start);

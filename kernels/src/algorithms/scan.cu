@@ -9,7 +9,7 @@ DEVICE void prepend(SCOPE, Totals carry, Totals *sums, u32 open) {
 }
 
 // How many elements of a thread's vector number `k` are among the first `open` of its warp's stretch, if fewer than all.
-#define OPEN_IN_VECTOR(open, k) excess(open, (k) * LINE + LANE * WIDTH)
+#define OPEN_IN_VECTOR(open, k) excess(open, (k) * WARP_LOAD + LANE * WIDTH)
 // The vectors that take the earlier tiles' carries together. The first are stored while the next take theirs.
 #define BATCH (UNROLL > 1 ? 2 : 1)
 #define EACH_BIT(bit, bits) _Pragma("unroll 1") for (u32 bit = 0; (bits) >> bit; bit++) if ((bits) >> bit & 1)
@@ -28,7 +28,7 @@ KERNEL scan(BUFFER_PARAMETERS PARAMS_ARGUMENT) {
     Totals sums[UNROLL][WIDTH], so_far;
     u32 heads = 0;
     EACH(k, UNROLL) {
-        const index_t position = first + k * LINE;
+        const index_t position = first + k * WARP_LOAD;
         index_t place = PLACE_IN_LINE(position);
         EACH(lane, WIDTH) {
             const bool is_head = IS_HEAD(position + lane, place);
@@ -78,7 +78,7 @@ KERNEL scan(BUFFER_PARAMETERS PARAMS_ARGUMENT) {
 #endif
 
     EACH(k, UNROLL) {
-        const index_t position = first + k * LINE;
+        const index_t position = first + k * WARP_LOAD;
         if (k % BATCH == 0) EACH_BIT(level, levels) {
             const Totals carry = of_level[level];
             EACH(j, BATCH) prepend(IN_SCOPE, carry, sums[k / BATCH * BATCH + j], OPEN_IN_VECTOR(from_tiles, k + j));

@@ -48,6 +48,12 @@ pub(super) fn unroll_of(pass: &Pass, width: usize, bytes: usize) -> usize {
     floor_power(elements / width)
 }
 
+/// The rows that a thread of a narrow scan takes, which are one less than a power of two. With each layer's columns taken in
+/// reverse, a warp's threads then use different banks of local memory.
+pub fn run_of(tiling: &Tiling) -> usize {
+    (tiling.width * tiling.unroll - 1).max(1)
+}
+
 impl Recorder<'_> {
     /// A scan or a compaction.
     pub(super) fn prefixes(&mut self, pass: &Pass, lines: Lines, is_exclusive: bool) -> Result<()> {
@@ -59,9 +65,9 @@ impl Recorder<'_> {
         };
         // A tile could loop for ever on the total of one that has failed.
         let is_risky = summary.may_fault && summary.has_loops;
-        let is_narrow =
+        let has_few_columns =
             lines.inner <= MAX_NARROW_COLUMNS && held.size() <= MAX_NARROW_BYTES && pass.shape.count() >= LEAST_NARROW;
-        let fits = held.size() <= MAX_TILED_BYTES && (lines.inner == 1 || is_narrow);
+        let fits = held.size() <= MAX_TILED_BYTES && (lines.inner == 1 || has_few_columns);
         match self.target.shuffles == Shuffles::Nvidia && fits && !is_risky {
             true => self.in_one_pass(pass, lines, is_exclusive, held.size()),
             false => self.in_parts(pass, lines, is_exclusive),
@@ -90,9 +96,8 @@ impl Recorder<'_> {
         let (mut variant, frame) = Variant::flat(pass, strategy, tiling, 0, &self.target);
         let rows = count / columns;
         (variant.is_segmented, variant.is_exclusive) = (lines.length < rows, is_exclusive);
-        // A thread of a narrow scan takes a `RUN` of rows, which is one less than it loads.
-        let (layers, span) = (tiling.max_group / columns / width * width, tiling.unroll * width);
-        let tiles = rows.div_ceil(layers * if columns > 1 { (span - 1).max(1) } else { span });
+        let layers = tiling.max_group / columns / width * width;
+        let tiles = rows.div_ceil(layers * if columns > 1 { run_of(&tiling) } else { tiling.unroll * width });
         let depth = (tiles - 1).checked_ilog(32).map_or(0, |top| top as usize + 1);
         let entries: usize = (0..=depth).map(|level| (tiles >> (5 * level)) + 1).sum();
         let partials = self.scratch(16 + 8 * columns * entries * if scans { held.div_ceil(4) } else { 2 });

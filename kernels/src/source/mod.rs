@@ -15,7 +15,7 @@ mod windows;
 use gpuarray_core::__backend::{Fused, Input, Kernel, Language, SourceText};
 use gpuarray_core::Result;
 
-use crate::algorithms::Strategy;
+use crate::algorithms::{Strategy, scan};
 use crate::variant::{Along, Route, Variant};
 use crate::{Shuffles, Target};
 pub(crate) use code::Code;
@@ -130,6 +130,7 @@ impl Unit<'_> {
                     ("COMPACTS", 0),
                     ("EXCLUSIVE", self.variant.is_exclusive.into()),
                     ("SEGMENTED", self.variant.is_segmented.into()),
+                    ("RUN", scan::run_of(&self.variant.tiling)),
                 ];
                 let init = format!("#define INIT p->captures.m{}", self.kernel.init().unwrap_or(0));
                 format!(
