@@ -12,7 +12,7 @@ use crate::device::Storage;
 use crate::element::{Scalar, Type};
 use crate::error::Caller;
 use crate::exec::{self, Destination};
-use crate::expr::weighted::{MAX_WEIGHTS, sums_by_bin};
+use crate::expr::weighted::sums_by_bin;
 use crate::expr::{SKIPPED, mapping, node_on};
 use crate::graph::tape::Operation;
 use crate::graph::{Node, gather, line};
@@ -23,6 +23,8 @@ use crate::{Buffer, Context, Device, Element, Float, Integer, JoinRank, Number, 
 
 /// Fewer values than this cannot wait long for each other, so each is added by itself.
 const LEAST_SUMMED: usize = 1 << 17;
+/// The position of a sample among this many values would overflow as it is computed.
+const TOO_MANY_TO_SAMPLE: usize = 1 << 32;
 /// The size of the table of common places, which is a prime, and the number of values that it is made from.
 const SLOTS: usize = 4093;
 const SAMPLES: usize = 1 << 14;
@@ -168,7 +170,7 @@ impl Scatter {
         let (len, ty, at) = (self.values.shape.count(), self.values.ty, self.at);
         let (part, starts) = (ty.complex_part().map_or(ty, Scalar::ty), self.places().0);
         let mut slots = Node::uniform(Shape::default(), &(SKIPPED as u32));
-        if (LEAST_SUMMED..MAX_WEIGHTS).contains(&len) {
+        if (LEAST_SUMMED..TOO_MANY_TO_SAMPLE).contains(&len) {
             let offsets = self.offsets()?;
             let common = self.common(&offsets)?;
             slots = mapping([&offsets], at, |[offset]| {

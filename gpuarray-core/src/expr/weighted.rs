@@ -21,8 +21,8 @@ use crate::trace::methods::exponent::scale;
 use crate::trace::{Closure, Sym, element};
 use crate::{Device, Result};
 
-/// A term is under 2^32, so a cell cannot overflow with fewer weights than this.
-pub(crate) const MAX_WEIGHTS: usize = 1 << 31;
+/// A term is under 2^32, so a cell cannot overflow with this many weights. More are cut into parts, each with cells of its own.
+const PART: usize = 1 << 31;
 /// The cells that there may be for each weight, and however few of those there are.
 const CELLS_FOR_EACH: usize = 4;
 const FEW_CELLS: usize = 1 << 17;
@@ -69,9 +69,9 @@ impl Cells {
         (0..self.terms).map(term).collect()
     }
 
-    /// The sum down each column of a table of cells. A partial sum is a float and its exponent, so none overflows.
-    fn total(self, table: &Arc<Node>, scalar: Scalar, at: Caller) -> Result<Arc<Node>> {
-        let scaled = mapping([table, &Node::index_along(table.shape, 0)], at, |[amount, cell]| {
+    /// The sum down each column of a table, whose rows are the `cells`. A partial sum is a float and its exponent, so none overflows.
+    fn total(self, [table, cells]: [&Arc<Node>; 2], scalar: Scalar, at: Caller) -> Result<Arc<Node>> {
+        let scaled = mapping([table, cells], at, |[amount, cell]| {
             let [above, below] = [amount << 32, amount >> 32].map(|half| half.ne(0));
             let infinity = Sym::number(scalar, f64::INFINITY);
             let special = above.select(below.select(infinity.like(f64::NAN), infinity), -infinity);
@@ -91,8 +91,9 @@ impl Cells {
 /// Whether sums of `len` weights of a type into `count` bins are taken with no sort.
 fn fits_in_cells(len: usize, count: usize, ty: Type) -> bool {
     let scalar = ty.scalar().expect("weights are numbers");
-    let cells = count.saturating_mul(if scalar.is_float() { Cells::of(scalar).last() as usize + 1 } else { 1 });
-    len < MAX_WEIGHTS && cells < SKIPPED as usize && cells <= (CELLS_FOR_EACH * len).max(FEW_CELLS)
+    let rows = if scalar.is_float() { (Cells::of(scalar).last() as usize + 1) * len.div_ceil(PART) } else { 1 };
+    let cells = count.saturating_mul(rows);
+    cells < SKIPPED as usize && cells <= (CELLS_FOR_EACH * len).max(FEW_CELLS)
 }
 
 /// For each number under `count`, the sum of `weights` where `bins`, which are `u32` or `SKIPPED` and have their shape, equal
@@ -120,17 +121,25 @@ pub(crate) fn sums_by_bin(
 }
 
 fn by_cells([bins, weights]: [&Arc<Node>; 2], count: usize, scalar: Scalar, at: Caller) -> Result<Arc<Node>> {
-    let cells = Cells::of(scalar);
-    let terms = mapping([bins, weights], at, |[bin, weight]| {
-        let count = Sym::capture(&(count as u32), None);
+    let (cells, parts) = (Cells::of(scalar), bins.shape.count().div_ceil(PART));
+    // Weights of like size then go to neighbouring memory.
+    let table = Shape::of(&[(cells.last() as usize + 1) * parts, count]);
+    let (mut bins, mut cell_of_row) = (bins.clone(), Node::index_along(table, 0));
+    if parts > 1 {
+        bins = mapping([&bins, &Node::flat_index(bins.shape)], at, |[bin, position]| {
+            let start = (position >> u64::from(PART.ilog2())).cast(Scalar::U32) * Sym::capture(&(count as u32), None);
+            bin.eq(SKIPPED).select(bin, start + bin)
+        })?;
+        cell_of_row = mapping([&cell_of_row], at, |[row]| row / parts as u64)?;
+    }
+    let terms = mapping([&bins, weights], at, |[bin, weight]| {
+        let count = Sym::capture(&((parts * count) as u32), None);
         let placed = |[cell, amount]: [Sym; 2]| [bin.eq(SKIPPED).select(bin, cell * count + bin), amount];
         let parts: Vec<Sym> = cells.split(weight.widen()).into_iter().flat_map(placed).collect();
         Sym::make(Type::tuple(&Vec::from_iter(parts.iter().map(|part| part.ty()))), parts)
     })?;
-    // Weights of like size then go to neighbouring memory.
-    let table = Shape::of(&[cells.last() as usize + 1, count]);
     let table = Node::reshape(&Node::count(terms, table.count(), at), table, at)?;
-    cells.total(&table, scalar, at)
+    cells.total([&table, &cell_of_row], scalar, at)
 }
 
 fn by_sorting(

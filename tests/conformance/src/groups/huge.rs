@@ -106,7 +106,13 @@ fn selected_indices(dev: &Device) -> Check {
 }
 
 fn weighted_counts(dev: &Device) -> Check {
-    with_room(dev, [8, 18], |x| {
+    with_room(dev, [1, 2], |x| {
+        let (one_bin, widest) = (x.equal(0).cast::<u8>(), 2.0 - f32::EPSILON);
+        let all = one_bin.bincount_weighted(2, widest).to_vec()?;
+        close(all[0].into(), f64::from(widest) * (LEN - 1) as f64, 4e-7)?;
+        same(all[1], widest)?;
+        holds(&one_bin.bincount_weighted(2, 1.5f64), [1.5 * (LEN - 1) as f64, 1.5])?;
+        holds(&one_bin.bincount_weighted(2, x), [total() + 255, 0])?;
         let sums = x.bincount_weighted(256, x.cast::<f32>() + 0.5).to_vec()?;
         same([sums[0], sums[251], sums[255]], [0.5, 0.0, 255.5])?;
         (1..=250u8)
