@@ -231,7 +231,12 @@ impl<'a> Body<'a> {
             Op::Compare(op, a, b) => scalar::compare(*op, name(a), name(b)),
             Op::Fma(a, b, c) => scalar::math(dialect, function.scalar(*a), "fma", &[a, b, c].map(name)),
             Op::Select(cond, a, b) => format!("{} ? {} : {}", name(cond), name(a), name(b)),
-            Op::Cast(a) => scalar::cast(function.scalar(*a), function.scalar(value), name(a)),
+            Op::Cast(a) => {
+                let (from, to) = (function.scalar(*a), function.scalar(value));
+                let cast = scalar::cast(from, to, name(a));
+                let is_hidden = dialect == Dialect::OpenCl && !from.is_float() && to == Scalar::F32;
+                if is_hidden { format!("FROM_INTEGER({cast})") } else { cast }
+            }
             Op::Bitcast(a) => format!("{}({})", scalar::bitcast(function.scalar(*a), function.scalar(value)), name(a)),
             Op::Make(parts) => types::initialiser(ty, &parts.iter().map(name).collect::<Vec<_>>()),
             Op::Atomic { op, array, offset, value } => {

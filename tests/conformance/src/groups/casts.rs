@@ -9,6 +9,7 @@ cases! {
     every_half_survives_widening;
     named_conversions;
     array_cast_is_as;
+    a_converted_integer_meets_a_constant_after_a_branch;
 }
 
 #[allow(clippy::unnecessary_cast)]
@@ -119,4 +120,13 @@ fn the_least_i16_is_its_own_negative_when_widened(dev: &Device) -> Check {
         }
         (seen, x.wrapping_neg() as i64, x.wrapping_abs() > x, (x.wrapping_neg() >> 3) as i32, (-(x as i32) << 16) >> 16)
     })
+}
+
+fn a_converted_integer_meets_a_constant_after_a_branch(dev: &Device) -> Check {
+    agrees!(dev, values::<i32>(), |x| [
+        if x % 3 == 0 { x as i16 as f32 } else { -1.0 },
+        if x % 5 == 0 { x as u16 as f32 } else { 2.5 },
+        if x % 7 == 0 { (x & 0xffff) as f32 } else { 1.0 },
+        if x % 2 == 0 { x as i8 as f32 } else { 0.5 },
+    ])
 }
