@@ -70,3 +70,10 @@ DEVICE f32 nvidia_atomic_add(GLOBAL f32 *place, f32 x) {
 #define FLOAT_ZERO(zero) (zero)
 #define FROM_INTEGER(converted) converted
 #endif
+
+// A choice between bytes can crash the LLVM 19 under Mesa's llvmpipe, so it is made between words that Mesa cannot narrow.
+#ifdef MESA
+#define SELECT_BYTE(cond, a, b) (((cond) ? (u32)(a) : (u32)(b) + (get_num_groups(0) == 0)) >> (get_num_groups(0) == 0))
+#else
+#define SELECT_BYTE(cond, a, b) cond ? a : b
+#endif

@@ -230,6 +230,11 @@ impl<'a> Body<'a> {
             Op::Binary(op, a, b) => scalar::binary(dialect, *op, function.scalar(*a), name(a), name(b)),
             Op::Compare(op, a, b) => scalar::compare(*op, name(a), name(b)),
             Op::Fma(a, b, c) => scalar::math(dialect, function.scalar(*a), "fma", &[a, b, c].map(name)),
+            Op::Select(cond, a, b)
+                if dialect == Dialect::OpenCl && matches!(ty.scalar(), Some(Scalar::I8 | Scalar::U8)) =>
+            {
+                format!("SELECT_BYTE({}, {}, {})", name(cond), name(a), name(b))
+            }
             Op::Select(cond, a, b) => format!("{} ? {} : {}", name(cond), name(a), name(b)),
             Op::Cast(a) => {
                 let (from, to) = (function.scalar(*a), function.scalar(value));
