@@ -17,6 +17,7 @@ gpuarray_tests::trials! {
     f32_rounds_each_operation_and_saturates;
     f64_rounds_each_operation_and_saturates;
     constants_keep_their_types_and_signs;
+    zeros_and_converted_integers_are_not_folded_away;
 }
 
 macro_rules! integer_tests {
@@ -182,4 +183,17 @@ macro_rules! float_tests {
 float_tests! {
     f32_rounds_each_operation_and_saturates: f32 u32,
     f64_rounds_each_operation_and_saturates: f64 u64,
+}
+
+fn zeros_and_converted_integers_are_not_folded_away() {
+    agrees_named_or_not!(|a, b, c| -> [u64; 5] {
+        let x = a as i8 as f32;
+        [
+            (x * 0.0).to_bits() as u64,
+            (x * -0.0).to_bits() as u64,
+            (if b % 3 == 0 { a as i16 as f32 } else { -1.0 }).to_bits() as u64,
+            (if c % 2 == 0 { b as u16 as f32 } else { 2.5 }).to_bits() as u64,
+            (if (a as i8) < b as i8 { c as i8 } else { -3 } / 2) as u64,
+        ]
+    });
 }

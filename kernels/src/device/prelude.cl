@@ -32,6 +32,29 @@ typedef ulong f64;
 #define END_BLOCK() ((void)0)
 #endif
 
+// Mesa takes `x * 0` to be 0 and `x + 0` to be `x`, whatever `x` is, so it must not see that a float is zero. A choice
+// between -0 and 1 would become a converted `bool`, and lose the sign.
+#ifdef MESA
+#define FLOAT_ZERO(zero) (get_num_groups(0) ? (zero) : 3)
+#else
+#define FLOAT_ZERO(zero) zero
+#endif
+
+// Where one branch converts a 16-bit integer and another gives a constant, Mesa converts the constant's bits as a half. So it
+// must not see that a float is a converted integer.
+#ifdef MESA
+#define FROM_INTEGER(converted) ((converted) * as_float(0x3f800000 + (get_num_groups(0) == 0)))
+#else
+#define FROM_INTEGER(converted) converted
+#endif
+
+// A choice between bytes can crash the LLVM 19 under Mesa's llvmpipe, so it is made between words that Mesa cannot narrow.
+#ifdef MESA
+#define SELECT_BYTE(cond, a, b) (((cond) ? (int)(a) : (int)(b) + (get_num_groups(0) == 0)) >> (get_num_groups(0) == 0))
+#else
+#define SELECT_BYTE(cond, a, b) (cond ? a : b)
+#endif
+
 #define KERNEL __kernel void
 #define WAIT_FOR_EARLIER_KERNELS()
 #define PREFETCH(first, count)

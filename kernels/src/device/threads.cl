@@ -57,23 +57,3 @@ DEVICE f32 nvidia_atomic_add(GLOBAL f32 *place, f32 x) {
 
 // Compilers turn the plain form into an intrinsic that Oclgrind lacks.
 #define excess(a, b) sub_sat((index_t)(a), (index_t)(b))
-
-// Mesa takes `x * 0` to be 0 and `x + 0` to be `x`, whatever `x` is, so it must not see that a float is zero. A choice
-// between -0 and 1 would become a converted `bool`, and lose the sign.
-//
-// Where one branch converts a 16-bit integer and another gives a constant, it converts the constant's bits as a half. So it
-// must not see that a float is a converted integer either.
-#ifdef MESA
-#define FLOAT_ZERO(zero) (get_num_groups(0) ? (zero) : 3)
-#define FROM_INTEGER(converted) ((converted) * as_float(0x3f800000 + (get_num_groups(0) == 0)))
-#else
-#define FLOAT_ZERO(zero) (zero)
-#define FROM_INTEGER(converted) converted
-#endif
-
-// A choice between bytes can crash the LLVM 19 under Mesa's llvmpipe, so it is made between words that Mesa cannot narrow.
-#ifdef MESA
-#define SELECT_BYTE(cond, a, b) (((cond) ? (u32)(a) : (u32)(b) + (get_num_groups(0) == 0)) >> (get_num_groups(0) == 0))
-#else
-#define SELECT_BYTE(cond, a, b) cond ? a : b
-#endif

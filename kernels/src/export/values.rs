@@ -221,7 +221,10 @@ impl Writer<'_> {
         let (function, dialect, ty) = (self.function, self.code.dialect, self.function.ty(value));
         let constant = |this: &Self, value: Value| this.texts[value.0 as usize].bare.clone();
         match *op {
-            Op::Const(bits) => constant_text(function.scalar(value), bits),
+            Op::Const(bits) => {
+                let scalar = function.scalar(value);
+                scalar::guarded_constant(dialect, scalar, bits, constant_text(scalar, bits))
+            }
             // Memory from outside may hold any non-zero byte for `true`.
             Op::Load(ref place)
                 if ty == Type::BOOL && !(matches!(place.root, Root::Var(_)) && place.path.is_empty()) =>
@@ -262,10 +265,10 @@ impl Writer<'_> {
                 match (known[0].as_deref(), known[1].as_deref(), self.pair(a, b)) {
                     (_, Some("0"), [a, _]) => format!("{cond} && {a}"),
                     (Some("1"), _, [_, b]) => format!("{cond} || {b}"),
-                    (_, _, [a, b]) => format!("{cond} ? {a} : {b}"),
+                    (_, _, [a, b]) => scalar::select(dialect, ty.scalar(), [&cond, &a, &b]),
                 }
             }
-            Op::Cast(a) => scalar::cast(function.scalar(a), function.scalar(value), &self.operand(a)),
+            Op::Cast(a) => scalar::cast(dialect, function.scalar(a), function.scalar(value), &self.operand(a)),
             Op::Bitcast(a) => {
                 // OpenCL's `as_double` needs an operand of its own size.
                 let text = if constant(self, a).is_some() { self.operand(a) } else { self.whole(a) };

@@ -181,9 +181,8 @@ impl<'a> Body<'a> {
         match op {
             Op::Const(bits) => {
                 let scalar = self.function.scalar(value);
-                let is_zero = matches!(scalar, Scalar::F32 | Scalar::F64) && bits << (65 - scalar.bits()) == 0;
-                let wrapper = if is_zero && self.code.dialect == Dialect::OpenCl { "FLOAT_ZERO" } else { "" };
-                alias = Some(format!("{wrapper}{}", scalar::constant(scalar, *bits)));
+                alias =
+                    Some(scalar::guarded_constant(self.code.dialect, scalar, *bits, scalar::constant(scalar, *bits)));
             }
             Op::Capture(k) => alias = Some(format!("p->captures.m{k}")),
             Op::Repeat(item) => {
@@ -230,18 +229,8 @@ impl<'a> Body<'a> {
             Op::Binary(op, a, b) => scalar::binary(dialect, *op, function.scalar(*a), name(a), name(b)),
             Op::Compare(op, a, b) => scalar::compare(*op, name(a), name(b)),
             Op::Fma(a, b, c) => scalar::math(dialect, function.scalar(*a), "fma", &[a, b, c].map(name)),
-            Op::Select(cond, a, b)
-                if dialect == Dialect::OpenCl && matches!(ty.scalar(), Some(Scalar::I8 | Scalar::U8)) =>
-            {
-                format!("SELECT_BYTE({}, {}, {})", name(cond), name(a), name(b))
-            }
-            Op::Select(cond, a, b) => format!("{} ? {} : {}", name(cond), name(a), name(b)),
-            Op::Cast(a) => {
-                let (from, to) = (function.scalar(*a), function.scalar(value));
-                let cast = scalar::cast(from, to, name(a));
-                let is_hidden = dialect == Dialect::OpenCl && !from.is_float() && to == Scalar::F32;
-                if is_hidden { format!("FROM_INTEGER({cast})") } else { cast }
-            }
+            Op::Select(cond, a, b) => scalar::select(dialect, ty.scalar(), [cond, a, b].map(name)),
+            Op::Cast(a) => scalar::cast(dialect, function.scalar(*a), function.scalar(value), name(a)),
             Op::Bitcast(a) => format!("{}({})", scalar::bitcast(function.scalar(*a), function.scalar(value)), name(a)),
             Op::Make(parts) => types::initialiser(ty, &parts.iter().map(name).collect::<Vec<_>>()),
             Op::Atomic { op, array, offset, value } => {

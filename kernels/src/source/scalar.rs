@@ -22,6 +22,20 @@ pub fn constant(scalar: Scalar, bits: u64) -> String {
     }
 }
 
+/// A constant, given as `text`, in a form that Mesa does not misuse. See `prelude.cl`.
+pub fn guarded_constant(dialect: Dialect, scalar: Scalar, bits: u64, text: String) -> String {
+    let is_zero = matches!(scalar, Scalar::F32 | Scalar::F64) && bits << (65 - scalar.bits()) == 0;
+    if is_zero && dialect == Dialect::OpenCl { format!("FLOAT_ZERO({text})") } else { text }
+}
+
+/// A choice between two values of `scalar`, or of a compound type.
+pub fn select(dialect: Dialect, scalar: Option<Scalar>, [cond, a, b]: [&str; 3]) -> String {
+    match (dialect, scalar) {
+        (Dialect::OpenCl, Some(Scalar::I8 | Scalar::U8)) => format!("SELECT_BYTE({cond}, {a}, {b})"),
+        _ => format!("{cond} ? {a} : {b}"),
+    }
+}
+
 /// A function of C's math library. CUDA's names carry the precision; OpenCL's are overloaded.
 pub fn math(dialect: Dialect, scalar: Scalar, name: &str, args: &[&str]) -> String {
     let suffix = if dialect == Dialect::Cuda && scalar == Scalar::F32 { "f" } else { "" };
@@ -95,12 +109,15 @@ pub fn compare(op: Compare, a: &str, b: &str) -> String {
     format!("{a} {operator} {b}")
 }
 
-pub fn cast(from: Scalar, to: Scalar, a: &str) -> String {
+pub fn cast(dialect: Dialect, from: Scalar, to: Scalar, a: &str) -> String {
     if from.is_half() || to.is_half() {
         return format!("{}_to_{}({a})", from.name(), to.name());
     }
     if !from.is_float() && from.size() > 2 && to.size() == 2 {
         return format!("({})low_half((u32){a})", to.name());
+    }
+    if !from.is_float() && to == Scalar::F32 && dialect == Dialect::OpenCl {
+        return format!("FROM_INTEGER((f32){a})");
     }
     if !from.is_float() || to.is_float() {
         return format!("({}){a}", to.name());
@@ -138,8 +155,8 @@ pub fn atomic(dialect: Dialect, op: Atomic, scalar: Scalar, is_shared: bool) -> 
     };
     let update = match scalar.is_half() {
         true => {
-            let [old, x] = ["old", "x"].map(|name| cast(scalar, Scalar::F32, name));
-            cast(Scalar::F32, scalar, &binary(dialect, op, Scalar::F32, &old, &x))
+            let [old, x] = ["old", "x"].map(|name| cast(dialect, scalar, Scalar::F32, name));
+            cast(dialect, Scalar::F32, scalar, &binary(dialect, op, Scalar::F32, &old, &x))
         }
         false => binary(dialect, op, scalar, "old", "x"),
     };
