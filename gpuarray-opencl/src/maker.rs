@@ -27,7 +27,7 @@ impl Maker {
     }
 
     /// Whether the whole suite has passed on what users have. Mesa and Intel have a compiler for each kind of device,
-    /// and it has passed only on their CPUs.
+    /// and it has run only on their CPUs.
     pub fn is_tested(self) -> bool {
         matches!(self, Maker::Nvidia | Maker::Pocl | Maker::Oclgrind)
     }
