@@ -51,6 +51,11 @@ impl Cells {
         (self.infinite >> self.log_span) + self.terms
     }
 
+    /// The rows of the table for `len` weights: one for each cell of each part.
+    fn rows(self, len: usize) -> usize {
+        (self.last() as usize + 1) * len.div_ceil(PART)
+    }
+
     /// The cell and the amount of each term of `x`.
     fn split(self, x: Sym) -> Vec<[Sym; 2]> {
         let bits = x.unsigned();
@@ -69,9 +74,9 @@ impl Cells {
         (0..self.terms).map(term).collect()
     }
 
-    /// The sum down each column of a table, whose rows are the `cells`. A partial sum is a float and its exponent, so none overflows.
-    fn total(self, [table, cells]: [&Arc<Node>; 2], scalar: Scalar, at: Caller) -> Result<Arc<Node>> {
-        let scaled = mapping([table, cells], at, |[amount, cell]| {
+    /// The sum down each column of a table, given the cell of each row. A partial sum is a float and its exponent, so none overflows.
+    fn total(self, [table, cell_of_row]: [&Arc<Node>; 2], scalar: Scalar, at: Caller) -> Result<Arc<Node>> {
+        let scaled = mapping([table, cell_of_row], at, |[amount, cell]| {
             let [above, below] = [amount << 32, amount >> 32].map(|half| half.ne(0));
             let infinity = Sym::number(scalar, f64::INFINITY);
             let special = above.select(below.select(infinity.like(f64::NAN), infinity), -infinity);
@@ -91,8 +96,7 @@ impl Cells {
 /// Whether sums of `len` weights of a type into `count` bins are taken with no sort.
 fn fits_in_cells(len: usize, count: usize, ty: Type) -> bool {
     let scalar = ty.scalar().expect("weights are numbers");
-    let rows = if scalar.is_float() { (Cells::of(scalar).last() as usize + 1) * len.div_ceil(PART) } else { 1 };
-    let cells = count.saturating_mul(rows);
+    let cells = count.saturating_mul(if scalar.is_float() { Cells::of(scalar).rows(len) } else { 1 });
     cells < SKIPPED as usize && cells <= (CELLS_FOR_EACH * len).max(FEW_CELLS)
 }
 
@@ -123,7 +127,7 @@ pub(crate) fn sums_by_bin(
 fn by_cells([bins, weights]: [&Arc<Node>; 2], count: usize, scalar: Scalar, at: Caller) -> Result<Arc<Node>> {
     let (cells, parts) = (Cells::of(scalar), bins.shape.count().div_ceil(PART));
     // Weights of like size then go to neighbouring memory.
-    let table = Shape::of(&[(cells.last() as usize + 1) * parts, count]);
+    let table = Shape::of(&[cells.rows(bins.shape.count()), count]);
     let (mut bins, mut cell_of_row) = (bins.clone(), Node::index_along(table, 0));
     if parts > 1 {
         bins = mapping([&bins, &Node::flat_index(bins.shape)], at, |[bin, position]| {
@@ -135,8 +139,8 @@ fn by_cells([bins, weights]: [&Arc<Node>; 2], count: usize, scalar: Scalar, at: 
     let terms = mapping([&bins, weights], at, |[bin, weight]| {
         let count = Sym::capture(&((parts * count) as u32), None);
         let placed = |[cell, amount]: [Sym; 2]| [bin.eq(SKIPPED).select(bin, cell * count + bin), amount];
-        let parts: Vec<Sym> = cells.split(weight.widen()).into_iter().flat_map(placed).collect();
-        Sym::make(Type::tuple(&Vec::from_iter(parts.iter().map(|part| part.ty()))), parts)
+        let fields: Vec<Sym> = cells.split(weight.widen()).into_iter().flat_map(placed).collect();
+        Sym::make(Type::tuple(&Vec::from_iter(fields.iter().map(|field| field.ty()))), fields)
     })?;
     let table = Node::reshape(&Node::count(terms, table.count(), at), table, at)?;
     cells.total([&table, &cell_of_row], scalar, at)
