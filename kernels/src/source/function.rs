@@ -220,12 +220,6 @@ impl<'a> Body<'a> {
             Op::Binary(Binary::Div, a, b) if [a, b].iter().all(|operand| self.from_half[operand.0 as usize]) => {
                 format!("divide_halves({}, {})", name(a), name(b))
             }
-            // As a `?:`, this can crash the LLVM 19 under Mesa's llvmpipe.
-            Op::Binary(op @ (Binary::Min | Binary::Max), a, b)
-                if dialect == Dialect::OpenCl && ty.scalar() == Some(Scalar::I8) =>
-            {
-                format!("{}({}, {})", if *op == Binary::Min { "min" } else { "max" }, name(a), name(b))
-            }
             Op::Binary(op, a, b) => scalar::binary(dialect, *op, function.scalar(*a), name(a), name(b)),
             Op::Compare(op, a, b) => scalar::compare(*op, name(a), name(b)),
             Op::Fma(a, b, c) => scalar::math(dialect, function.scalar(*a), "fma", &[a, b, c].map(name)),
