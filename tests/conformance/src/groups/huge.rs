@@ -144,6 +144,10 @@ fn scatters(dev: &Device) -> Check {
         ends.scatter(0, &index, from_fn!(dev, [LEN], |[k]| k))?;
         ends.scatter_add(0, &index, 1)?;
         holds(&ends.slice(s![999..1001]), [LEN - 1 + 4097, LEN - (1 << 20) + 4096])?;
+        // Common places are summed first, up to 2^32 values.
+        let mut counts = GpuArray::<usize, 1>::zeros(dev, [1 << 20])?;
+        counts.scatter_add(0, from_fn!(dev, [(3 << 30) + 1], |[k]| k % 3), 1)?;
+        holds(&counts.slice(s![..4]), [(1 << 30) + 1, 1 << 30, 1 << 30, 0])?;
         let mut y = x.clone();
         y.scatter(0, vector(dev, &[LEN - 2, 5])?, 77)?;
         holds(&y.slice(s![-3..]), [byte(LEN - 3), 77, 255])
