@@ -18,9 +18,15 @@ DEVICE f32 bf16_to_f32(bf16 bits) {
 }
 
 DEVICE bf16 f32_to_bf16(f32 x) {
-    const u32 bits = f32_to_bits(x);
+    u32 bits = f32_to_bits(x);
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 800
+    // A pair compiles to the packing instruction, and a single number to the slower general conversion.
+    asm("cvt.rn.bf16x2.f32 %0, %1, %2;" : "=r"(bits) : "f"(x), "f"(0.0f));
+#else
     const u32 nearest_even = bits + 0x7fffu + (bits >> 16 & 1u);
-    return (bf16)((x != x ? bits | 0x400000u : nearest_even) >> 16);
+    bits = x != x ? bits | 0x400000u : nearest_even;
+#endif
+    return (bf16)(bits >> 16);
 }
 
 // The correctly rounded quotient of two values of `f16`. With only 11 bits in each, one correction of an
