@@ -102,7 +102,9 @@ impl<T: Item> Operands<T> {
         build: impl Fn(&Self) -> Expr<U, N> + Clone + Sync + 'static,
         expected: impl Fn(usize, usize) -> f64 + Sync + 'static,
     ) -> Work {
-        let (timed, checked, rebuild) = (self.clone(), self.clone(), build.clone());
+        let (checked, rebuild) = (self.clone(), build.clone());
+        // Calls take turns with the inputs, or each would find the end of the last one's input in the cache.
+        let timed = [self.clone(), Operands { flat: [1, 0].map(|k| self.flat[k].clone()), ..*self }];
         let (stored, parts) =
             (build(self).flatten().try_shape().map_or(0, |[len]| len), size_of::<U>() / size_of::<S>());
         let check = move || {
@@ -116,7 +118,10 @@ impl<T: Item> Operands<T> {
         Work {
             name,
             bytes: loaded * size_of::<T>() + stored * size_of::<U>(),
-            time: Box::new(move |bench| Ok(bench.time_batches(1, LARGE_CALLS, || build(&timed).eval())?.0)),
+            time: Box::new(move |bench| {
+                let mut turns = timed.iter().cycle();
+                Ok(bench.time_batches(1, LARGE_CALLS, || build(turns.next().expect("it never ends")).eval())?.0)
+            }),
             check: Box::new(check),
         }
     }
