@@ -10,6 +10,7 @@ use crate::algorithms::fourier::FourierKernel;
 use crate::algorithms::groups::Form;
 use crate::algorithms::matmul::MatmulKernel;
 use crate::algorithms::sort::SortKernel;
+use crate::direction::Direction;
 use crate::tiling::floor_power;
 use crate::variant::Variant;
 use crate::{Compiled, Grid, Source, Target};
@@ -81,6 +82,7 @@ pub struct Params {
     /// Where it has its layouts' offsets, and the width of a vector, if the launch depends on those offsets in no other way
     /// than by their alignment to that.
     pub movable: Option<(usize, usize)>,
+    pub direction: Option<Direction>,
 }
 
 #[derive(Default)]

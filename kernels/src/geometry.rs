@@ -19,6 +19,8 @@ pub struct Geometry {
     pub depth: usize,
     /// Whether a reduction's results are final, and are not partial ones for another launch.
     pub concludes: bool,
+    /// Whether the last group waits for the other parts of the only row, and folds them.
+    pub gathers_parts: bool,
     // Kernels divide by the rest.
     pub slots: usize,
     pub edges: usize,

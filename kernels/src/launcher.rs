@@ -11,6 +11,7 @@ use crate::commands::{
     Captured, Command, Commands, FIRST_SCRATCH, Kernel, KernelKey, KernelLaunch, Parameter, Recorder, ZEROED,
 };
 use crate::compiled::{Builder, KernelCache};
+use crate::direction::Shuttle;
 use crate::{Argument, Compiled, Driver, Target};
 
 /// A step, and the way to list its commands.
@@ -23,12 +24,13 @@ const WITHOUT_LIBRARY: Record = |recorder, step| recorder.without_library(step);
 pub struct Launcher {
     target: Target,
     kernels: KernelCache,
+    shuttle: Shuttle,
 }
 
 impl Launcher {
     /// A launcher that has compiled nothing yet.
     pub fn new(target: Target) -> Launcher {
-        Launcher { target, kernels: KernelCache::new() }
+        Launcher { target, kernels: KernelCache::new(), shuttle: Shuttle::default() }
     }
 
     /// [`Backend::prepare`](gpuarray_core::__backend::Backend::prepare). The kernels of all the steps compile side by side.
@@ -105,7 +107,7 @@ impl Launcher {
             |number: usize| number.checked_sub(FIRST_SCRATCH).map_or_else(|| launch.buffer(number), |k| &*scratch[k]);
         for command in &commands.list {
             match command {
-                Command::Launch(kernel) => submit(driver, launch, kernel, &storage)?,
+                Command::Launch(kernel) => submit(driver, launch, kernel, &self.shuttle, &storage)?,
                 &Command::Clear(number) => storage(number).clear()?,
                 Command::Library(_) if driver.call_library(launch)? => {}
                 Command::Library(own) => {
@@ -144,6 +146,7 @@ fn submit<'a>(
     driver: &dyn Driver,
     launch: &Launch<'a>,
     command: &KernelLaunch,
+    shuttle: &Shuttle,
     storage: &impl Fn(usize) -> &'a Storage,
 ) -> Result<()> {
     let KernelLaunch { kernel: Kernel::Built(kernel), groups, parameters, params } = command else {
@@ -160,6 +163,9 @@ fn submit<'a>(
         if let (Some(place), Some((_, tag))) = (place, record) {
             bytes[place..][..4].copy_from_slice(&tag.to_le_bytes());
         }
+    }
+    if let Some(direction) = params.direction {
+        shuttle.steer(direction, &mut bytes);
     }
     let spilled = params.in_buffer.then(|| launch.scratch_with(&bytes)).transpose()?;
     let mut arguments = SmallVec::<[Argument; 24]>::new();

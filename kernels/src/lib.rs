@@ -10,6 +10,7 @@ mod algorithms;
 mod cache;
 mod commands;
 mod compiled;
+mod direction;
 mod driver;
 mod export;
 mod frame;

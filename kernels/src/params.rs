@@ -5,11 +5,12 @@ use gpuarray_core::__backend::{Input, Pass};
 use crate::Target;
 use crate::algorithms::Strategy;
 use crate::commands::{Captured, Params};
+use crate::direction::Direction;
 use crate::frame::{Frame, outputs_apart};
 use crate::geometry::Geometry;
 use crate::variant::Variant;
 
-const NUMBERS: usize = 8;
+const NUMBERS: usize = 9;
 const DIVISORS: usize = 5;
 
 /// Beside its arrays, a kernel may take partial results, the fault record and spilled parameters.
@@ -23,7 +24,8 @@ pub fn pack(pass: &Pass, frame: &Frame, variant: &Variant, geometry: &Geometry) 
         false => bytes.extend((value as u32).to_le_bytes()),
     };
     let &Geometry { count, rows, length, vectors, rounds, depth, concludes, .. } = geometry;
-    let numbers: [usize; NUMBERS] = [0, count, rows, length, vectors, rounds, depth, concludes.into()];
+    // The tag and the direction are filled in at each launch.
+    let numbers: [usize; NUMBERS] = [0, 0, count, rows, length, vectors, rounds, depth, concludes.into()];
     numbers.into_iter().for_each(&mut push);
     let &Geometry { slots, edges, team, across, parts, .. } = geometry;
     let divisors: [usize; DIVISORS] = [slots, edges, team, across, parts];
@@ -40,7 +42,8 @@ pub fn pack(pass: &Pass, frame: &Frame, variant: &Variant, geometry: &Geometry) 
     let is_movable =
         variant.strategy == Strategy::Map && !variant.wide && variant.outputs_apart.is_empty() && !has_runs;
     let movable = is_movable.then(|| (captures_size(pass) + 4 * before_offsets(variant), variant.tiling.width));
-    Params { bytes, captured, tags: [Some(captures_size(pass)), None], in_buffer, movable }
+    let direction = Direction::of(pass, variant.strategy, geometry, captures_size(pass) + index_size(variant));
+    Params { bytes, captured, tags: [Some(captures_size(pass)), None], in_buffer, movable, direction }
 }
 
 /// Gives packed parameters a pass's new offsets. Gives false, and leaves them useless, if it needs another launch.
@@ -65,10 +68,14 @@ fn captures_size(pass: &Pass) -> usize {
     pass.captures.bytes().max(8)
 }
 
+fn index_size(variant: &Variant) -> usize {
+    if variant.wide { 8 } else { 4 }
+}
+
 fn size(pass: &Pass, variant: &Variant) -> usize {
     let layouts = variant.access.len() + variant.with_own_strides().count() * variant.rank;
     let indices = before_offsets(variant) + layouts;
-    captures_size(pass) + (indices * if variant.wide { 8 } else { 4 }).next_multiple_of(8)
+    captures_size(pass) + (indices * index_size(variant)).next_multiple_of(8)
 }
 
 /// The arrays that a kernel takes pointers to.

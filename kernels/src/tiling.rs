@@ -42,6 +42,8 @@ pub struct Tiling {
     pub tile: usize,
     /// Whether a row that is passed over several times stays in registers.
     pub resident: bool,
+    /// Whether its small elements must share registers to fit.
+    pub keeps_packed: bool,
     /// Whether a row is too short for a warp.
     pub narrow: bool,
     /// Whether the results of such rows pass through local memory, so that a warp stores neighbouring ones.
@@ -218,6 +220,7 @@ impl Tiling {
             max_group: USUAL_GROUP,
             tile: 0,
             resident: false,
+            keeps_packed: false,
             narrow: false,
             stores_via_local: false,
             is_heavy: false,

@@ -133,8 +133,8 @@ KERNEL columns(BUFFER_PARAMETERS PARAMS_ARGUMENT) {
     BEGIN_KERNEL();
     LOCAL Totals of_thread[WIDTH][MAX_GROUP];
     const u32 team = p->team.value, layer = divide(THREAD_ID, p->team);
-    const index_t part = divide(GROUP_ID, p->across), part_start = part * p->depth * p->vectors;
-    const index_t vector = (GROUP_ID - part * p->across.value) * team + (THREAD_ID - layer * team);
+    const index_t piece = piece_of_group(p), part = divide(piece, p->across), part_start = part * p->depth * p->vectors;
+    const index_t vector = (piece - part * p->across.value) * team + (THREAD_ID - layer * team);
     const index_t line = divide(vector, p->slots), wanted = (vector - line * p->slots.value) * WIDTH;
     const u32 overlap = ONE_PASS ? excess(wanted, p->extent[RANK - 1].value - WIDTH) : 0;
     const index_t position = line * p->extent[RANK - 1].value + wanted - overlap;

@@ -53,7 +53,8 @@ fn params(step: &KernelStep, form: &Form, first_group: [usize; 2]) -> (Params, u
     bytes.extend(numbers.into_iter().chain([0]).chain(ends).flat_map(|number| (number as u32).to_le_bytes()));
     bytes.resize(bytes.len().next_multiple_of(8), 0);
     let tags = [Some(captures), Some(captures + 4)];
-    (Params { bytes, captured: Captured::Arguments, tags, in_buffer: form.params_in_buffer, movable: None }, arena)
+    let in_buffer = form.params_in_buffer;
+    (Params { bytes, captured: Captured::Arguments, tags, in_buffer, ..Params::default() }, arena)
 }
 
 impl Recorder<'_> {

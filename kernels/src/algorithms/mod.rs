@@ -158,8 +158,8 @@ impl Recorder<'_> {
         let geometry = Geometry::of(pass, &frame, &variant, &target, group_size);
         let Some((shape, layout)) = partials_of(pass, &frame, &geometry) else {
             // Unless it gathers the parts of a row itself, it never touches its partial results.
-            let gathers = variant.strategy == Strategy::Rows && geometry.parts > 1;
-            let partials = pass.kernel.reduces().then(|| if gathers { ZEROED } else { pass.outputs[0].buffer });
+            let partials =
+                pass.kernel.reduces().then(|| if geometry.gathers_parts { ZEROED } else { pass.outputs[0].buffer });
             self.launch_fused(pass, kernel, (&variant, &frame), &geometry, partials);
             return Ok(());
         };

@@ -118,7 +118,19 @@ DEVICE void fetch_round(SCOPE, Inputs *in, At row, index_t start, bool whole) {
 
 DEVICE Totals fold_round(SCOPE, int stage, const Given *given, Inputs *in, At row, index_t start, bool whole) {
     const u32 present = present_at(p, start);
+#define ALWAYS(k) true
+#define PRESENT(k) (whole || (k) < IN_BOUNDS || VECTOR_OF(k) < present)
     Totals run[SPAN];
+#if KEEPS_PACKED
+    // Registers are short, so each vector is folded before the next is unpacked.
+    EACH(vector, UNROLL) {
+        Totals lanes[WIDTH];
+        EACH(lane, WIDTH) lanes[lane] = lift(IN_SCOPE, stage, &in[vector], lane, given);
+        FOLD_PAIRS(stage, lanes, WIDTH, LOG2_WIDTH, ALWAYS);
+        run[vector] = lanes[0];
+        keep_packed(&in[vector]);
+    }
+#else
     Fault attempt = attempt_after(fault);
     if (!RESIDENT) fetch_round(IN_SCOPE, in, row, start, whole);
     EACH(k, SPAN) run[k] = lift(BUFFER_ARGUMENTS p, &attempt, stage, &in[k / WIDTH], k % WIDTH, given);
@@ -128,9 +140,8 @@ DEVICE Totals fold_round(SCOPE, int stage, const Given *given, Inputs *in, At ro
         // At once, or another thread's operator could fail on what this element leaves, and take the blame.
         REPORT(fault);
     }
-#define ALWAYS(k) true
-#define PRESENT(k) (whole || (k) < IN_BOUNDS || VECTOR_OF(k) < present)
     FOLD_PAIRS(stage, run, SPAN, LOG2_WIDTH, ALWAYS);
+#endif
     if (TRADES(stage)) return fold_lines(IN_SCOPE, stage, run, whole, present);
     FOLD_PAIRS(stage, run, UNROLL, LOG2_UNROLL, PRESENT);
     return run[0];
@@ -275,8 +286,8 @@ KERNEL rows(BUFFER_PARAMETERS PARAMS_ARGUMENT) {
     BEGIN_KERNEL();
     LOCAL Totals of_warp[MAX_WARPS];
     // A team past the last repeats it, since barriers and shuffles need every thread, and stores nothing.
-    const index_t teams = p->depth;
-    const index_t wanted = LEAD == 0 ? GROUP_ID : GROUP_ID * teams + divide(THREAD_ID, p->team);
+    const index_t piece = piece_of_group(p);
+    const index_t wanted = LEAD == 0 ? piece : piece * p->depth + divide(THREAD_ID, p->team);
     const index_t team = LEAD == 0 ? wanted : least(wanted, p->count - 1);
     const index_t number = LEAD == 0 ? 0 : ONE_PASS ? divide(team, p->parts) : team, part = team - number * p->parts.value;
     const index_t first = IN_BOUNDS ? 0 : (part * p->team.value + WARP * WARP_STRIDE) * p->rounds * UNROLL;

@@ -81,7 +81,10 @@ pub fn tiling(pass: &Pass, frame: &Frame, sizes: &Sizes, target: &Target) -> Til
             // Two large groups must fit on a multiprocessor, so that one loads while the other computes.
             let can_share = group == ROWS_GROUP && width * unroll <= 32 && kernel.weight() <= 2 * HEAVY_BODY;
             let registers = if can_share { 64 } else { 0 };
-            tiling = Tiling { max_group: group.min(most), unroll, resident: true, registers, ..tiling };
+            // The largest groups have 64 registers to a thread.
+            let is_full = group > ROWS_GROUP && width * unroll > 32;
+            let keeps_packed = is_full && target.shuffles == Shuffles::Nvidia && !kernel.summary().may_fault;
+            tiling = Tiling { max_group: group.min(most), unroll, resident: true, keeps_packed, registers, ..tiling };
         }
     }
     let tiling = if tiling.resident { tiling } else { tiling.for_weight(kernel.weight()) };
@@ -127,13 +130,14 @@ impl Geometry {
         };
         self.parts = tiles.div_ceil(self.rounds);
         // The last group takes a part to a thread. It could loop for ever on the total of one that has failed.
-        let gathers = variant.lead == 0
+        self.gathers_parts = variant.lead == 0
+            && self.parts > 1
             && variant.shuffles == Shuffles::Nvidia
             && self.team >= 32
             && self.parts <= self.team
             && 8 * self.parts * pass.kernel.accumulators().size().div_ceil(4) <= Launch::ZEROED_BYTES
             && !pass.kernel.summary().has_loops;
-        (self.count, self.concludes) = (self.rows * self.parts, self.parts == 1 || gathers);
+        (self.count, self.concludes) = (self.rows * self.parts, self.parts == 1 || self.gathers_parts);
         self.depth = (most.min(USUAL_GROUP) / self.team).max(1);
         self.grid = Grid { groups: self.count.div_ceil(self.depth), group_size: self.depth * self.team };
     }

@@ -11,6 +11,7 @@ typedef struct {
 typedef struct {
     Captures captures;
     index_t tag;
+    index_t backwards;    // 1 if the first groups take the last work, or else 0
     index_t count;
     index_t rows, length; // the places along the lead axes, and along the others
     index_t vectors, rounds, depth;
@@ -19,7 +20,7 @@ typedef struct {
     Divisor extent[RANK];
     index_t offset[INPUTS + 1];
     index_t stride[STRIDE_SETS][RANK]; // shifted views of one array share a set, and the outputs' is the last
-#if !WIDE && (5 + RANK + INPUTS + 1 + STRIDE_SETS * RANK) % 2
+#if !WIDE && (6 + RANK + INPUTS + 1 + STRIDE_SETS * RANK) % 2
     index_t padding;
 #endif
 } Params;
@@ -34,6 +35,12 @@ DEVICE index_t divide(index_t n, Divisor by) {
 #else
     return (mul_high_u32(n, by.multiplier) + n) >> by.shift;
 #endif
+}
+
+// Which piece of the work this group takes, in a kernel whose groups may run in any order. Written as a `?:`, it makes
+// NVIDIA's compiler spill more registers.
+DEVICE index_t piece_of_group(PARAMS p) {
+    return GROUP_ID + p->backwards * ((index_t)GROUP_COUNT - 1 - 2 * (index_t)GROUP_ID);
 }
 
 DEVICE index_t least(index_t a, index_t b) {

@@ -15,6 +15,18 @@
 
 #define WORDS(of) (sizeof(of) / 4)
 
+// Hides where a vector's words came from. NVIDIA's compiler would otherwise keep each lane that it has widened, in a register
+// of its own.
+#define KEEP_PACKED(vector, Name)                               \
+    {                                                           \
+        union {                                                 \
+            Name whole;                                         \
+            u32 word[sizeof(Name) / 4];                         \
+        } own = {vector};                                       \
+        EACH(w, WORDS(own.word)) asm("" : "+r"(own.word[w]));   \
+        vector = own.whole;                                     \
+    }
+
 // Stores a vector of an odd number of chunks. Thread by thread, each store would fill only parts of the
 // cache's sectors, which costs a quarter of the bandwidth. So a whole warp deals its chunks out first: its
 // `n`th goes to lane `n % 32`, and multiplying by the inverse of the odd number finds who holds it.

@@ -53,6 +53,20 @@ impl Unit<'_> {
         if self.variant.strategy.is_one_pass_scan() {
             self.prefetch(out);
         }
+        if self.variant.tiling.keeps_packed {
+            self.packing(out, &types);
+        }
+    }
+
+    /// Defines a function that keeps the small elements of a thread's vector packed.
+    fn packing(&self, out: &mut String, types: &[Type]) {
+        let varies = |k: usize| k >= self.inputs.len() || self.variant.access[k].along != Along::Repeated;
+        let packs = |ty: Type| ty.size() < 4 && self.chunk_bytes(ty) >= 4;
+        emit!(*out, "DEVICE void keep_packed(Inputs *in) {{");
+        for k in (0..types.len()).filter(|&k| varies(k) && packs(types[k])) {
+            emit!(*out, "    KEEP_PACKED(in->m{k}, Inputs{k});");
+        }
+        emit!(*out, "}}\n");
     }
 
     /// Defines the bytes of an element of all the inputs that are plain runs, and a function that prefetches a tile of those.

@@ -126,12 +126,14 @@ impl Unit<'_> {
     fn sequence(&mut self) -> String {
         match self.variant.strategy {
             Strategy::Scan | Strategy::NarrowScan | Strategy::Parts if self.kernel.reduces() => {
-                let settings = [
+                let mut settings = vec![
                     ("COMPACTS", 0),
                     ("EXCLUSIVE", self.variant.is_exclusive.into()),
                     ("SEGMENTED", self.variant.is_segmented.into()),
-                    ("RUN", scan::run_of(&self.variant.tiling)),
                 ];
+                if self.variant.strategy == Strategy::NarrowScan {
+                    settings.push(("RUN", scan::run_of(&self.variant.tiling)));
+                }
                 let init = format!("#define INIT p->captures.m{}", self.kernel.init().unwrap_or(0));
                 format!(
                     "{}{init}\ntypedef Totals Sum;\n#define JOIN(a, b) combine(IN_SCOPE, 0, a, b)\n",
@@ -193,6 +195,7 @@ impl Unit<'_> {
             ("REGISTERS", tiling.registers),
             ("CARRIES", (!self.fused.carried.is_empty()).into()),
             ("RESIDENT", tiling.resident.into()),
+            ("KEEPS_PACKED", tiling.keeps_packed.into()),
             ("MAY_FAULT", self.code.may_fault.into()),
             ("CATCHES_FAULTS", self.kernel.catches_faults().into()),
             ("INHERITS_FAULT", self.kernel.inherits_fault.into()),

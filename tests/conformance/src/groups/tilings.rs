@@ -1,6 +1,8 @@
 //! A few fixed operations on seeded random sizes and offsets, which lie around the powers of two at which a
 //! kernel's tiles, teams and vectors change. `GPUARRAY_TEST_ROUNDS` multiplies the number of sizes.
 
+use std::fmt::Debug;
+
 use fastrand::Rng;
 use ndarray::{Array2, ArrayView2, Axis};
 
@@ -14,6 +16,8 @@ cases! {
     rows_are_revisited_at_random_sizes<u16, u32>;
     many_short_lanes_are_revisited<u16, u32, u64>;
     inputs_that_cross_are_reduced_at_random_sizes<u16, u32>;
+    long_rows_of_small_elements_are_revisited<u8, u16>;
+    alone large_launches_give_the_same_in_each_direction;
 }
 
 /// Calls `check` with views of about 2^13 to 2^18 elements, at random offsets and with random gaps between rows.
@@ -128,4 +132,52 @@ fn inputs_that_cross_are_reduced_at_random_sizes<T: Integer>(dev: &Device) -> Ch
         same(both.reduce(3, func!(dihedral)).get()?, host.iter().copied().fold(3, dihedral))?;
         (0..2).try_for_each(|axis| mirrors(&both.sum_axis(axis), host.mapv(u64::from).sum_axis(Axis(axis))))
     })
+}
+
+/// Rows that fit in a group's registers only if their elements stay packed.
+fn long_rows_of_small_elements_are_revisited<T: Integer>(dev: &Device) -> Check {
+    needs(can_afford(dev, 1 << 17), "long rows")?;
+    [[2, 50_257], [2, 65_536], [2, 100_003]].into_iter().try_for_each(|shape| {
+        let host = Array2::from_shape_vec(shape, noise::<T>(146, shape[0] * shape[1])).expect("it holds the elements");
+        let x = GpuArray::from_slice(dev, shape, &row_major(&host))?;
+        let below = x.max_keep(1) - &x;
+        let mut expected = host;
+        for mut row in expected.rows_mut() {
+            let top = row.fold(T::zero(), |a, b| a.max(*b));
+            let total = row.iter().map(|&x| (top - x).cast::<u64>()).sum::<u64>().cast::<T>();
+            row.mapv_inplace(|x| (top - x) ^ total);
+        }
+        within(mirrors(&(&below ^ below.sum_keep(1).cast::<T>()), expected), || format!("{shape:?}"))
+    })
+}
+
+/// A GPU goes through memory forwards and backwards in turn, so each of these runs twice.
+fn large_launches_give_the_same_in_each_direction(dev: &Device) -> Check {
+    fn twice<T: Element + PartialEq + Debug>(name: &str, found: Expr<T, 2>, expected: Array2<T>) -> Check {
+        let both = [found.eval()?, found.eval()?];
+        within(both.iter().try_for_each(|found| mirrors(found, expected.view())), || name.to_owned())
+    }
+    let shape = [1031, 1053];
+    needs(can_afford(dev, shape[0] * shape[1]), "a million elements")?;
+    let host = Array2::from_shape_vec(shape, noise::<u32>(147, shape[0] * shape[1])).expect("it holds the elements");
+    let x = GpuArray::from_slice(dev, shape, &row_major(&host))?;
+    twice("map", &x ^ 5, &host ^ 5)?;
+    twice("transpose", x.t(), host.t().to_owned())?;
+    let neighbours = x.slice(s![1.., 1..]) ^ x.slice(s![..-1, 1..]) ^ x.slice(s![1.., ..-1]);
+    twice(
+        "stencil",
+        neighbours,
+        &host.slice(nd![1.., 1..]) ^ &host.slice(nd![..-1, 1..]) ^ host.slice(nd![1.., ..-1]),
+    )?;
+    for axis in 0..2 {
+        let folded = host.fold_axis(Axis(axis), 3, |a, b| dihedral(*a, *b)).insert_axis(Axis(axis));
+        twice("revisit", x.reduce_keep(axis, 3, func!(dihedral)) ^ &x, &host ^ &folded)?;
+        twice("reduction", x.reduce_keep(axis, 3, func!(dihedral)), folded)?;
+    }
+    let angle = x.cast::<f32>().eval()? * 1e-9;
+    let heavy = angle.sin().cos().exp().tanh().atan().sinh();
+    let [first, second] = [heavy.eval()?, heavy.eval()?];
+    equal(&first.to_vec()?, &second.to_vec()?)?;
+    let last = f64::from(host[[1030, 1052]]) * 1e-9;
+    close(first.to_vec()?[host.len() - 1].into(), last.sin().cos().exp().tanh().atan().sinh(), 1e-5)
 }
