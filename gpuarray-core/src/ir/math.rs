@@ -5,7 +5,9 @@ macro_rules! math_functions {
         /// The functions of one float.
         #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
         pub enum Math {
-            $($variant),*
+            $($variant,)*
+            /// `Exp` of a widened half, whose result is rounded to a half again. It need only have 16 good bits.
+            ExpOfHalf,
         }
 
         impl Math {
@@ -20,7 +22,8 @@ macro_rules! math_functions {
             /// Its name in CUDA and OpenCL C.
             pub fn c_name(self) -> &'static str {
                 match self {
-                    $(Math::$variant => stringify!($c)),*
+                    $(Math::$variant => stringify!($c),)*
+                    Math::ExpOfHalf => "exp",
                 }
             }
         }

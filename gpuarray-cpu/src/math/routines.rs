@@ -136,7 +136,7 @@ impl Routine {
             Math::Cbrt => {
                 routine!(scalar, |x, _| logarithm::power(x.abs(), 1.0 / 3.0).copysign(x), if is_ordinary(x.abs()), else x.cbrt())
             }
-            Math::Exp => routine!(scalar, exponential::exp),
+            Math::Exp | Math::ExpOfHalf => routine!(scalar, exponential::exp),
             Math::Exp2 => routine!(scalar, exponential::exp2),
             Math::ExpM1 => routine!(scalar, exponential::exp_m1, if |x| x < 700.0, else f64::exp_m1),
             Math::Sinh => routine!(scalar, exponential::sinh, if |x| x.abs() < 700.0, else f64::sinh),

@@ -41,6 +41,17 @@ DEVICE f32 divide_halves(f32 a, f32 b) {
 #endif
 }
 
+// Good enough to be rounded to a half. The instruction flushes denormals, so it finds the square root of the result.
+DEVICE f32 exp_of_half(f32 x) {
+#if defined(NVIDIA) || defined(__NV_CL_C_VERSION)
+    f32 root;
+    asm("ex2.approx.ftz.f32 %0, %1;" : "=f"(root) : "f"(x * 0.72134752f));
+    return root * root;
+#else
+    return exp(x);
+#endif
+}
+
 // IEEE 754's `minimum` and `maximum`. Where `a` wins, `b`'s sign bit settles a tie of zeros, and otherwise changes nothing.
 #define MINIMUM(T, a, b, sign) (a <= b || a != a ? T##_from_bits(T##_to_bits(a) | (T##_to_bits(b) & sign)) : b)
 #define MAXIMUM(T, a, b, sign) (a >= b || a != a ? T##_from_bits(T##_to_bits(a) & (T##_to_bits(b) | ~sign)) : b)

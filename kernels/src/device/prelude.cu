@@ -75,6 +75,21 @@ extern "C" __device__ u16 __nv_float2half_rn(f32 x);
 #define f16_to_f32 __nv_half2float
 #define f32_to_f16 __nv_float2half_rn
 
+// Some earlier GPUs have these instructions, but at a small fraction of the speed of `f32`.
+#if __CUDA_ARCH__ >= 700
+#define ON_HALVES(name, instruction, operator)                      \
+    DEVICE u16 name(u16 a, u16 b) {                                 \
+        asm(instruction ".rn.f16 %0, %0, %1;" : "+h"(a) : "h"(b));  \
+        return a;                                                   \
+    }
+#else
+#define ON_HALVES(name, instruction, operator) \
+    DEVICE u16 name(u16 a, u16 b) { return f32_to_f16(f16_to_f32(a) operator f16_to_f32(b)); }
+#endif
+ON_HALVES(add_f16, "add", +)
+ON_HALVES(subtract_f16, "sub", -)
+ON_HALVES(multiply_f16, "mul", *)
+
 #define fma_f32 fmaf
 
 // For a number that is not denormal, and whose reciprocal is not.

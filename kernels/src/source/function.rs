@@ -1,8 +1,9 @@
 //! The statements of an IR function as C.
 
-use gpuarray_core::__backend::ir::{Binary, Function, Label, Op, Part, Place, Root, Stmt, Value, any_statement};
-use gpuarray_core::__backend::{Kind, Scalar, Type};
+use gpuarray_core::__backend::ir::{Function, Label, Op, Part, Place, Root, Stmt, Value, any_statement};
+use gpuarray_core::__backend::{Kind, Type};
 
+use super::halves::Halves;
 use super::{Code, emit, scalar, types};
 use crate::Dialect;
 
@@ -14,8 +15,7 @@ pub(super) struct Body<'a> {
     pub names: Vec<String>,
     /// The C expression for each variable.
     pub vars: Vec<String>,
-    /// Whether each value is an `f32` that came from an `f16`.
-    from_half: Vec<bool>,
+    halves: Halves,
     loops: Vec<Label>,
     /// The labels that some `goto` needs.
     targets: Vec<String>,
@@ -45,7 +45,7 @@ impl<'a> Body<'a> {
             params,
             names: vec![String::new(); function.values.len()],
             vars: (0..function.vars.len()).map(|k| format!("var{k}")).collect(),
-            from_half: vec![false; function.values.len()],
+            halves: Halves::default(),
             loops: Vec::new(),
             targets: Vec::new(),
             foreign: Vec::new(),
@@ -204,22 +204,21 @@ impl<'a> Body<'a> {
             }
         }
         self.names[value.0 as usize] = alias.unwrap_or(name);
-        self.from_half[value.0 as usize] = matches!(op, Op::Cast(from) if self.function.scalar(*from) == Scalar::F16);
     }
 
     fn expression(&mut self, value: Value, op: &Op) -> String {
         let (function, dialect, ty) = (self.function, self.code.dialect, self.function.ty(value));
         let names = &self.names;
         let name = |value: &Value| names[value.0 as usize].as_str();
+        if let Some((call, [a, b])) = self.halves.shortcut((function, dialect), value, op) {
+            return format!("{call}({}, {})", name(&a), name(&b));
+        }
         // Memory from outside may hold any non-zero byte for `true`.
         let read = |text: String| if ty == Type::BOOL { text + " != 0" } else { text };
         match op {
             Op::Param(k) => read(self.params[*k as usize].clone()),
             Op::Load(place) => read(self.place(place)),
             Op::Unary(op, a) => scalar::unary(dialect, *op, function.scalar(*a), name(a)),
-            Op::Binary(Binary::Div, a, b) if [a, b].iter().all(|operand| self.from_half[operand.0 as usize]) => {
-                format!("divide_halves({}, {})", name(a), name(b))
-            }
             Op::Binary(op, a, b) => scalar::binary(dialect, *op, function.scalar(*a), name(a), name(b)),
             Op::Compare(op, a, b) => scalar::compare(*op, name(a), name(b)),
             Op::Fma(a, b, c) => scalar::math(dialect, function.scalar(*a), "fma", &[a, b, c].map(name)),

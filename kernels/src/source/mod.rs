@@ -4,6 +4,7 @@ mod access;
 mod code;
 pub(crate) mod function;
 mod groups;
+mod halves;
 mod loads;
 pub(crate) mod scalar;
 mod serial;

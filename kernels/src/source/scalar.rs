@@ -65,6 +65,7 @@ pub fn unary(dialect: Dialect, op: Unary, scalar: Scalar, a: &str) -> String {
         {
             format!("{}_f64({a})", function.c_name())
         }
+        Unary::Math(Math::ExpOfHalf) => format!("exp_of_half({a})"),
         Unary::Math(function) => math(dialect, scalar, function.c_name(), &[a]),
     }
 }

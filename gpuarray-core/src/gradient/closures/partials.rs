@@ -118,7 +118,7 @@ fn derivative(function: Math, x: Sym, y: Sym) -> Sym {
         Math::Sqrt => x.like(0.5) / y,
         Math::Rsqrt => y * y * y * -0.5,
         Math::Cbrt => one / (y * y * 3),
-        Math::Exp => y,
+        Math::Exp | Math::ExpOfHalf => y,
         Math::Exp2 => y * LN_2,
         Math::ExpM1 => x.math(Math::Exp),
         Math::Ln => one / x,

@@ -83,6 +83,7 @@ pub(super) fn method(method: M, args: &[Sym]) -> Option<Sym> {
         M::is_infinite => is_infinite(x),
         M::next_up => next_up(x),
         M::next_down => -next_up(-x),
+        M::exp if scalar.is_half() => x.math(Math::ExpOfHalf),
         M::sin_cos => Sym::tuple([x.math(Math::Sin), x.math(Math::Cos)]),
         _ => widened(method, &args.iter().map(|arg| arg.widen()).collect::<Vec<_>>())?.cast(scalar),
     })

@@ -9,6 +9,7 @@ use super::prelude::*;
 
 cases! {
     functions_of_one_argument<f16, bf16, f32, f64>;
+    exp_of_every_half<f16, bf16>;
     limits_at_infinity_are_exact<f32, f64>;
     functions_of_two_arguments<f16, f32, f64>;
     integer_powers<f32, f64>;
@@ -105,6 +106,17 @@ fn functions_of_one_argument<T: Float + Sample>(dev: &Device) -> Check {
             .try_for_each(|(&(name, exact, bound), found)| within(name, x, found, exact(x.cast()), bound))?;
     }
     Ok(())
+}
+
+/// A half's `exp` may take a shorter routine, but that of a half which was widened may not.
+fn exp_of_every_half<T: Float>(dev: &Device) -> Check {
+    needs_exact_floats(dev)?;
+    let x = vector(dev, &Vec::from_iter(0..=u16::MAX))?.reinterpret::<T>();
+    let (narrow, wide) = (x.exp().to_vec()?, x.cast::<f32>().exp().to_vec()?);
+    x.to_vec()?.into_iter().zip(narrow).zip(wide).try_for_each(|((x, narrow), wide)| {
+        let exact = x.cast::<f64>().exp();
+        within("exp", x, narrow, exact, 0.51).and(within("exp in f32", x, wide, exact, 3.0))
+    })
 }
 
 fn limits_at_infinity_are_exact<T: Float>(dev: &Device) -> Check {

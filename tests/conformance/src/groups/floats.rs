@@ -12,6 +12,7 @@ cases! {
     a_constant_zero_is_not_folded_away;
     halves_round_after_each_operation;
     quotients_of_halves_are_exact_even_in_f32;
+    halves_are_rounded_only_where_the_result_is_a_half;
 }
 
 fn arithmetic_and_comparisons_are_exact<T: Float + Sample>(dev: &Device) -> Check {
@@ -31,10 +32,23 @@ fn quotients_of_halves_are_exact_even_in_f32(dev: &Device) -> Check {
     };
     let (found, expected) = quotients(&f16::edges())?;
     holds(&found, expected)?;
-    // Every pair of significands, with all kinds of exponent.
-    let halves: Vec<f16> = (0..1024).map(|bits| f16::from_bits((1 + bits % 30) << 10 | bits)).collect();
-    let (found, expected) = quotients(&halves)?;
+    let (found, expected) = quotients(&every_significand())?;
     equal(&found.to_vec()?, &expected)
+}
+
+/// Each significand of `f16`, with all kinds of exponent.
+fn every_significand() -> Vec<f16> {
+    (0..1024).map(|bits| f16::from_bits((1 + bits % 30) << 10 | bits)).collect()
+}
+
+fn halves_are_rounded_only_where_the_result_is_a_half(dev: &Device) -> Check {
+    needs_exact_floats(dev)?;
+    let halves = every_significand();
+    let pairs = halves.iter().flat_map(|&a| halves.iter().step_by(61).map(move |&b| (a, b)));
+    agrees!(dev, Vec::from_iter(pairs), |(a, b)| {
+        let product = a.to_f32() * b.to_f32();
+        ([a + b, a - b, a * b, a * b + a, f16::from_f32(product)], [product, a.to_f32() - b.to_f32()])
+    })
 }
 
 fn exact_methods<T: Float + Sample>(dev: &Device) -> Check {
