@@ -82,6 +82,7 @@ pub struct Params {
     /// Where it has its layouts' offsets, and the width of a vector, if the launch depends on those offsets in no other way
     /// than by their alignment to that.
     pub movable: Option<(usize, usize)>,
+    /// The ways in which the launch may go, if it is large.
     pub direction: Option<Direction>,
 }
 

@@ -25,23 +25,24 @@ impl Direction {
     /// `None` if the launch is small.
     pub fn of(pass: &Pass, strategy: Strategy, geometry: &Geometry, place: usize) -> Option<Direction> {
         (pass.shape.count() >= LEAST_ELEMENTS).then(|| {
-            // Where groups wait for earlier ones, those must start first. Users expect effects to come roughly in order.
-            let waits = strategy.is_flat() || geometry.gathers_parts;
+            // A group that waits for others must start after them, and no kernel of a flat strategy reads the direction.
+            let is_fixed = strategy.is_flat() || geometry.gathers_parts;
+            // Users expect effects to come roughly in order.
             let has_effects = pass.kernel.writes_arrays() || pass.kernel.summary().prints;
-            if waits || has_effects { Direction::Forwards } else { Direction::Either(place) }
+            if is_fixed || has_effects { Direction::Forwards } else { Direction::Either(place) }
         })
     }
 }
 
 /// Remembers which way a device's last large launch went.
 #[derive(Default)]
-pub struct Shuttle {
+pub struct LastDirection {
     went_forwards: AtomicBool,
 }
 
-impl Shuttle {
+impl LastDirection {
     /// Writes the way that a launch is to go into its parameters.
-    pub fn steer(&self, direction: Direction, params: &mut [u8]) {
+    pub fn choose(&self, direction: Direction, params: &mut [u8]) {
         match direction {
             Direction::Forwards => self.went_forwards.store(true, Relaxed),
             Direction::Either(place) => params[place] = self.went_forwards.fetch_not(Relaxed).into(),
@@ -52,14 +53,14 @@ impl Shuttle {
 #[cfg(test)]
 mod tests {
     use super::Direction::{Either, Forwards};
-    use super::Shuttle;
+    use super::LastDirection;
 
     #[test]
     fn a_launch_that_may_go_either_way_goes_against_the_last() {
-        let shuttle = Shuttle::default();
+        let last = LastDirection::default();
         let backwards = [Either(0), Either(0), Either(0), Either(0), Forwards, Forwards, Either(0)].map(|direction| {
             let mut params = [0];
-            shuttle.steer(direction, &mut params);
+            last.choose(direction, &mut params);
             params[0]
         });
         assert_eq!(backwards, [0, 1, 0, 1, 0, 0, 1]);

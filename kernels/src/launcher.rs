@@ -11,7 +11,7 @@ use crate::commands::{
     Captured, Command, Commands, FIRST_SCRATCH, Kernel, KernelKey, KernelLaunch, Parameter, Recorder, ZEROED,
 };
 use crate::compiled::{Builder, KernelCache};
-use crate::direction::Shuttle;
+use crate::direction::LastDirection;
 use crate::{Argument, Compiled, Driver, Target};
 
 /// A step, and the way to list its commands.
@@ -24,13 +24,13 @@ const WITHOUT_LIBRARY: Record = |recorder, step| recorder.without_library(step);
 pub struct Launcher {
     target: Target,
     kernels: KernelCache,
-    shuttle: Shuttle,
+    last_direction: LastDirection,
 }
 
 impl Launcher {
     /// A launcher that has compiled nothing yet.
     pub fn new(target: Target) -> Launcher {
-        Launcher { target, kernels: KernelCache::new(), shuttle: Shuttle::default() }
+        Launcher { target, kernels: KernelCache::new(), last_direction: LastDirection::default() }
     }
 
     /// [`Backend::prepare`](gpuarray_core::__backend::Backend::prepare). The kernels of all the steps compile side by side.
@@ -107,7 +107,7 @@ impl Launcher {
             |number: usize| number.checked_sub(FIRST_SCRATCH).map_or_else(|| launch.buffer(number), |k| &*scratch[k]);
         for command in &commands.list {
             match command {
-                Command::Launch(kernel) => submit(driver, launch, kernel, &self.shuttle, &storage)?,
+                Command::Launch(kernel) => submit(driver, launch, kernel, &self.last_direction, &storage)?,
                 &Command::Clear(number) => storage(number).clear()?,
                 Command::Library(_) if driver.call_library(launch)? => {}
                 Command::Library(own) => {
@@ -146,7 +146,7 @@ fn submit<'a>(
     driver: &dyn Driver,
     launch: &Launch<'a>,
     command: &KernelLaunch,
-    shuttle: &Shuttle,
+    last_direction: &LastDirection,
     storage: &impl Fn(usize) -> &'a Storage,
 ) -> Result<()> {
     let KernelLaunch { kernel: Kernel::Built(kernel), groups, parameters, params } = command else {
@@ -165,7 +165,7 @@ fn submit<'a>(
         }
     }
     if let Some(direction) = params.direction {
-        shuttle.steer(direction, &mut bytes);
+        last_direction.choose(direction, &mut bytes);
     }
     let spilled = params.in_buffer.then(|| launch.scratch_with(&bytes)).transpose()?;
     let mut arguments = SmallVec::<[Argument; 24]>::new();

@@ -42,9 +42,11 @@ pub struct Tiling {
     pub tile: usize,
     /// Whether a row that is passed over several times stays in registers.
     pub resident: bool,
+    /// Whether a group that holds such a row also fetches a later one into the cache.
+    pub prefetches: bool,
     /// Whether its small elements must share registers to fit.
     pub keeps_packed: bool,
-    /// Whether a row is too short for a warp.
+    /// Whether a row is too short for a warp, or a column for more than one thread.
     pub narrow: bool,
     /// Whether the results of such rows pass through local memory, so that a warp stores neighbouring ones.
     pub stores_via_local: bool,
@@ -220,6 +222,7 @@ impl Tiling {
             max_group: USUAL_GROUP,
             tile: 0,
             resident: false,
+            prefetches: false,
             keeps_packed: false,
             narrow: false,
             stores_via_local: false,

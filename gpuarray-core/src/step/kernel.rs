@@ -9,7 +9,7 @@ use rustc_hash::FxBuildHasher;
 use crate::element::{Scalar, Type};
 use crate::ir::{Interned, Stmt, Summary, with_fault};
 
-/// The instructions of a short math routine on a GPU, such as `exp` or a division.
+/// The instructions of a short math routine on a GPU, such as `exp` or a division. One in `f64` has twice as many.
 const ROUTINE: usize = 10;
 
 /// Traced functions, and how their arguments and results are wired together.
@@ -242,7 +242,7 @@ impl Kernel {
                 instructions += callee.function.instructions();
             }
             if let Term::Call(callee, _) = term {
-                weight += callee.function.weight(ROUTINE);
+                weight += callee.function.weight(ROUTINE << u8::from(callee.function.summary.uses_f64));
             }
         }
         let accumulators: Vec<Type> = self.reducers.iter().map(Reducer::accumulator).collect();

@@ -11,13 +11,14 @@
 //
 // With several STAGES, or a result for each element, the layers share each stage's total and go down the
 // columns again, as in `rows.cu`. RESIDENT columns are one round long, and stay in registers. The first
-// IN_BOUNDS rows of each layer then need no bounds test.
+// IN_BOUNDS rows of each layer then need no bounds test. A NARROW group has only one layer, so its threads share nothing.
 //
 // There are `count` vectors, `slots` to a line of the last axis, where in ONE_PASS the last may overlap the one before.
 // A group has `depth` layers of `team` threads, and a layer takes `vectors` rows in `rounds` rounds. There
 // are `across` groups in each of `parts`.
 
 #define INTERLEAVED (ONE_PASS && COMMUTES(0) && !TILED)
+#define DEPTH (NARROW ? 1 : p->depth)
 #define SPACING (INTERLEAVED ? p->depth : 1)
 #define PER_LAYER (INTERLEAVED ? 1 : p->vectors)
 
@@ -87,7 +88,7 @@ DEVICE void fold_part(SCOPE, int stage, const Given *given, Inputs *in, const Co
             else total[lane] = combine(IN_SCOPE, stage, total[lane], own[lane]);
         }
     }
-    for (u32 by = 1; by < p->depth; by *= 2) {
+    for (u32 by = 1; by < DEPTH; by *= 2) {
         const u32 place = column->layer & (2 * by - 1), below = THREAD_ID + by * p->team.value;
         if (place == by) EACH(lane, WIDTH) of_thread[lane][THREAD_ID] = total[lane];
         GROUP_BARRIER();
@@ -111,10 +112,13 @@ DEVICE void run_stage(SCOPE, int stage, Given *given, Inputs *in, const Column *
                       IN_LOCAL Totals (*of_thread)[MAX_GROUP]) {
     Totals total[WIDTH] = {0};
     fold_part(IN_SCOPE, stage, given, in, column, total, of_thread);
+#if !NARROW
     if (column->layer == 0) EACH(lane, WIDTH) of_thread[lane][THREAD_ID] = total[lane];
     GROUP_BARRIER();
     const u32 leader = THREAD_ID - column->layer * p->team.value;
-    if (column->active) EACH(lane, WIDTH) finish(IN_SCOPE, stage, of_thread[lane][leader], &given[lane]);
+    if (column->active) EACH(lane, WIDTH) total[lane] = of_thread[lane][leader];
+#endif
+    if (column->active) EACH(lane, WIDTH) finish(IN_SCOPE, stage, total[lane], &given[lane]);
 }
 
 // A row with one result is mapped once, by the first layer.
@@ -132,20 +136,21 @@ DEVICE void map_part(SCOPE, const Given *given, Inputs *in, const Column *column
 KERNEL columns(BUFFER_PARAMETERS PARAMS_ARGUMENT) {
     BEGIN_KERNEL();
     LOCAL Totals of_thread[WIDTH][MAX_GROUP];
-    const u32 team = p->team.value, layer = divide(THREAD_ID, p->team);
-    const index_t piece = piece_of_group(p), part = divide(piece, p->across), part_start = part * p->depth * p->vectors;
+    const u32 team = p->team.value, layer = NARROW ? 0 : divide(THREAD_ID, p->team);
+    const index_t piece = piece_of(p, GROUP_ID), part = NARROW ? 0 : divide(piece, p->across);
+    const index_t part_start = part * p->depth * p->vectors;
     const index_t vector = (piece - part * p->across.value) * team + (THREAD_ID - layer * team);
     const index_t line = divide(vector, p->slots), wanted = (vector - line * p->slots.value) * WIDTH;
     const u32 overlap = ONE_PASS ? excess(wanted, p->extent[RANK - 1].value - WIDTH) : 0;
     const index_t position = line * p->extent[RANK - 1].value + wanted - overlap;
 #if RESIDENT
     // The last layers have one row fewer.
-    const index_t fewer = p->vectors - 1, full = p->rows - p->depth * fewer;
+    const index_t fewer = p->vectors - 1, full = p->rows - DEPTH * fewer;
     const index_t first = layer * fewer + least(layer, full), end = first + fewer + (layer < full);
 #else
     const index_t first = part_start + layer * PER_LAYER, end = TILED ? least(p->rows, first + PER_LAYER) : p->rows;
 #endif
-    const bool active = vector < p->count && layer < p->depth && first < p->rows;
+    const bool active = vector < p->count && layer < DEPTH && first < p->rows;
     Column column = {within(p, origin(p), position), first, end, layer, overlap, active};
     Inputs in[UNROLL];
     Given given[WIDTH];

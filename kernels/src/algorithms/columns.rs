@@ -11,7 +11,7 @@ use crate::tiling::{
     CHUNK_BYTES, LEAST_FITTED, ROWS_GROUP, Sizes, TILE_BYTES, Tiling, USUAL_GROUP, floor_power, inputs,
     room_for_totals, table_width, total,
 };
-use crate::variant::{Along, Variant};
+use crate::variant::{Along, Route, Variant};
 
 /// The most rounds of a thread that goes down a column. It bounds how far a sum is from a pure tree.
 const MAX_COLUMN_ROUNDS: usize = 32;
@@ -70,8 +70,9 @@ pub fn tiling(pass: &Pass, frame: &Frame, sizes: &Sizes, target: &Target) -> Til
         // The results are much of the traffic, so they too must be stored a chunk or two to a thread.
         width = width.min(floor_power(2 * CHUNK_BYTES / sizes.stored));
     }
-    let unroll =
-        sizes.unroll(width, 64).min(if (1..=4).contains(&(width * sizes.loaded)) { 16 } else { 8 }).min(512 / totals);
+    // A last round that is nearly empty costs as much as a full one, which short columns feel.
+    let is_deep = (1..=4).contains(&(width * sizes.loaded)) && !(17..=24).contains(&frame.extents().0);
+    let unroll = sizes.unroll(width, 64).min(if is_deep { 16 } else { 8 }).min(512 / totals);
     Tiling { max_group: group(width), ..Tiling::new(width, unroll) }.for_weight(pass.kernel.weight())
 }
 
@@ -90,24 +91,40 @@ pub fn revisiting_tiling(pass: &Pass, frame: &Frame, sizes: &Sizes, target: &Tar
         Tiling { max_group: group.min(most), resident: true, ..Tiling::new(width, unroll) }
     };
     // The columns that a group should take, best first: a line of the cache, or at least half that. Words gain from more, and
-    // most of all in rows at odd places, whose ends share sectors with other groups.
+    // so do elements up to that size in rows at odd places, whose ends share sectors with other groups.
     let line = (128 / sizes.loaded.max(1)).min(32);
     let (wanted, groups): (&[usize], _) = match (sizes.loaded, width) {
-        (4, 1) => (&[128, 64, 32, 16], &RESIDENT_GROUPS[..]),
+        (1..=4, 1) => (&[128, 64, 32, 16], &RESIDENT_GROUPS[..]),
         (4, _) => (&[64, 32, 16], &RESIDENT_GROUPS[..4]),
         _ => (&[line.max(4 * width), (line / 2).max(2 * width)], &RESIDENT_GROUPS[..4]),
     };
-    let holding = |columns: &usize| {
-        groups.iter().map(option).find(|tiling| tiling.max_group / (columns / width) * tiling.unroll >= rows)
-    };
+    // In `f64`, this group is a little too large for two to share a multiprocessor, and alone it has too few loads in flight.
+    let suits = |&&group: &&(usize, usize)| group != (ROWS_GROUP, 128) || !pass.kernel.summary().uses_f64;
+    let options = || groups.iter().filter(suits).map(option);
+    let holding = |columns: &usize| options().find(|it| it.max_group / (columns / width) * it.unroll >= rows);
     let resident = wanted.iter().find_map(holding).filter(|_| !sizes.solitary);
     match resident {
         Some(tiling) if pass.shape.count() >= LEAST_FITTED => {
-            tiling.fitted_to(rows.div_ceil(rows.div_ceil(tiling.unroll)))
+            let layers = rows.div_ceil(tiling.unroll);
+            Tiling { narrow: layers == 1, ..tiling.fitted_to(rows.div_ceil(layers)) }
         }
         Some(tiling) => tiling,
         None => Tiling { resident: false, ..option(&(ROWS_GROUP, 128)) },
     }
+}
+
+/// The turns that a warp takes to read local memory, where its threads go down `columns` of layers that each have `rows`.
+/// Elements have `size` bytes, and the turns are summed over their places in a word.
+fn bank_conflicts([rows, columns]: [usize; 2], size: usize) -> usize {
+    let turns = |skew: usize| {
+        let (mut in_bank, mut last) = ([0; 32], None);
+        for thread in 0..32 {
+            let word = (skew + (thread / columns * rows * columns + thread % columns) * size) / 4;
+            in_bank[word % 32] += usize::from(last.replace(word) != Some(word));
+        }
+        in_bank.into_iter().fold(0, usize::max)
+    };
+    (0..4).step_by(size.max(1)).map(turns).sum()
 }
 
 impl Geometry {
@@ -117,8 +134,13 @@ impl Geometry {
         self.count = self.length / line * self.slots;
         if tiling.tile > 0 {
             (self.team, self.depth) = (line, group_size / line);
-            // An odd number of rows puts the layers on different banks of local memory.
-            self.vectors = (tiling.tile / (line * self.depth) - 1) | 1;
+            let staged = pass.kernel.inputs.iter().zip(&variant.access).filter(|(_, it)| it.route == Route::Staged);
+            let sizes = staged.map(|(input, _)| input.ty().size());
+            let conflicts = |&rows: &usize| sizes.clone().map(|size| bank_conflicts([rows, line], size)).sum::<usize>();
+            // A layer gives up a few of its rows, so that it reads other banks of local memory than its neighbours.
+            let most = tiling.tile / (line * self.depth);
+            self.vectors =
+                (most - (most / 8).clamp(1, 8)..=most).rev().min_by_key(conflicts).expect("there is a choice");
         } else if pass.kernel.can_split_rows() {
             self.layers_in_parts(pass, frame, variant, target);
         } else {

@@ -9,7 +9,7 @@
 
 KERNEL heavy_map(BUFFER_PARAMETERS PARAMS_ARGUMENT) {
     BEGIN_KERNEL();
-    const index_t first = piece_of_group(p) * p->rounds * GROUP_SIZE;
+    const index_t first = piece_of(p, GROUP_ID) * p->rounds * GROUP_SIZE;
     const index_t end = least(p->count, first + p->rounds * GROUP_SIZE);
     index_t vector = first + THREAD_ID;
     At at = origin(p);

@@ -75,7 +75,7 @@ DEVICE void map_share(SCOPE, index_t thread) {
 
 KERNEL map(BUFFER_PARAMETERS PARAMS_ARGUMENT) {
     BEGIN_KERNEL();
-    index_t thread = piece_of_group(p) * GROUP_SIZE + THREAD_ID;
+    index_t thread = piece_of(p, GROUP_ID) * GROUP_SIZE + THREAD_ID;
 #if WIDE
     // There may be more work than a grid can hold.
     for (; thread < p->count; thread += (index_t)GROUP_COUNT * GROUP_SIZE) map_share(IN_SCOPE, thread);

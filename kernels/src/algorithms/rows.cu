@@ -286,7 +286,7 @@ KERNEL rows(BUFFER_PARAMETERS PARAMS_ARGUMENT) {
     BEGIN_KERNEL();
     LOCAL Totals of_warp[MAX_WARPS];
     // A team past the last repeats it, since barriers and shuffles need every thread, and stores nothing.
-    const index_t piece = piece_of_group(p);
+    const index_t piece = piece_of(p, GROUP_ID);
     const index_t wanted = LEAD == 0 ? piece : piece * p->depth + divide(THREAD_ID, p->team);
     const index_t team = LEAD == 0 ? wanted : least(wanted, p->count - 1);
     const index_t number = LEAD == 0 ? 0 : ONE_PASS ? divide(team, p->parts) : team, part = team - number * p->parts.value;
@@ -316,6 +316,11 @@ KERNEL rows(BUFFER_PARAMETERS PARAMS_ARGUMENT) {
     // Here the row is in one part, and has at least one vector.
 #define RUN(stage) run_stage(IN_SCOPE, stage, &given, in, row, first, of_warp)
     if (RESIDENT) fetch_round(IN_SCOPE, in, row, first, false);
+#if PREFETCHES
+    // Memory would idle while the group computes, so it fetches the row of the group that is `across` further on.
+    const index_t later = GROUP_ID + p->across.value;
+    if (later < GROUP_COUNT) prefetch_runs(IN_SCOPE, start_of(p, piece_of(p, later) * p->depth), p->length, GROUP_SIZE);
+#endif
     EACH_STAGE(RUN);
     if (PER_ROW && leads) map_one(IN_SCOPE, row, &given);
 #if STORES_VIA_LOCAL

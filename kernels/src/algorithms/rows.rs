@@ -16,6 +16,8 @@ pub(super) const MAX_ROUNDS: usize = 4;
 const LEAST_STORED_RUN: usize = 64;
 /// The most bytes of results that a thread passes through local memory.
 const MAX_DEALT_BYTES: usize = 128;
+/// The weight for each byte loaded from which a resident row gains by prefetching. A softmax does in halves, and not in `f32`.
+const BUSY_PER_BYTE: usize = 10;
 
 /// Many short rows that are passed over several times, as in a softmax over a few classes. A few lanes take each row, in
 /// vectors that leave no edges and few lanes idle.
@@ -84,7 +86,11 @@ pub fn tiling(pass: &Pass, frame: &Frame, sizes: &Sizes, target: &Target) -> Til
             // The largest groups have 64 registers to a thread.
             let is_full = group > ROWS_GROUP && width * unroll > 32;
             let keeps_packed = is_full && target.shuffles == Shuffles::Nvidia && !kernel.summary().may_fault;
-            tiling = Tiling { max_group: group.min(most), unroll, resident: true, keeps_packed, registers, ..tiling };
+            // Only one or two such groups fit on a multiprocessor, so a long computation would leave memory idle.
+            let is_busy = group >= ROWS_GROUP && kernel.weight() >= BUSY_PER_BYTE * sizes.loaded;
+            let prefetches = is_busy && frame.lead > 0 && frame.lead == frame.last();
+            let max_group = group.min(most);
+            tiling = Tiling { max_group, unroll, resident: true, keeps_packed, prefetches, registers, ..tiling };
         }
     }
     let tiling = if tiling.resident { tiling } else { tiling.for_weight(kernel.weight()) };
@@ -138,6 +144,8 @@ impl Geometry {
             && 8 * self.parts * pass.kernel.accumulators().size().div_ceil(4) <= Launch::ZEROED_BYTES
             && !pass.kernel.summary().has_loops;
         (self.count, self.concludes) = (self.rows * self.parts, self.parts == 1 || self.gathers_parts);
+        // Rows that are prefetched from twice as far ahead are evicted before they are used.
+        self.across = target.compute_units / 2;
         self.depth = (most.min(USUAL_GROUP) / self.team).max(1);
         self.grid = Grid { groups: self.count.div_ceil(self.depth), group_size: self.depth * self.team };
     }

@@ -31,7 +31,7 @@ DEVICE bool map_band(SCOPE, At at, index_t rows) {
 
 KERNEL stencil(BUFFER_PARAMETERS PARAMS_ARGUMENT) {
     BEGIN_KERNEL();
-    const index_t tile = piece_of_group(p), strip = divide(tile, p->across);
+    const index_t tile = piece_of(p, GROUP_ID), strip = divide(tile, p->across);
     const index_t plane = divide(strip, p->parts), band = divide(THREAD_ID, p->team);
     const index_t slot = (tile - strip * p->across.value) * p->team.value + (THREAD_ID - band * p->team.value);
     const index_t top = ((strip - plane * p->parts.value) * p->depth + band) * UNROLL;

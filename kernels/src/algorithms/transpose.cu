@@ -16,7 +16,7 @@ KERNEL transpose(BUFFER_PARAMETERS PARAMS_ARGUMENT) {
     // Groups go along the shorter side first, so the sectors that neighbouring tiles share are still cached.
     const bool downwards = p->parts.value < p->across.value;
     const Divisor inner = downwards ? p->parts : p->across, outer = downwards ? p->across : p->parts;
-    const index_t tile = piece_of_group(p), band = divide(tile, inner), matrix = divide(band, outer);
+    const index_t tile = piece_of(p, GROUP_ID), band = divide(tile, inner), matrix = divide(band, outer);
     const index_t in_band = tile - band * inner.value, in_matrix = band - matrix * outer.value;
     const index_t first_row = (downwards ? in_band : in_matrix) * tile_rows;
     const index_t first_vector = (downwards ? in_matrix : in_band) * slots;

@@ -37,10 +37,10 @@ DEVICE index_t divide(index_t n, Divisor by) {
 #endif
 }
 
-// Which piece of the work this group takes, in a kernel whose groups may run in any order. Written as a `?:`, it makes
+// Which piece of the work a group takes, in a kernel whose groups may run in any order. Written as a `?:`, it makes
 // NVIDIA's compiler spill more registers.
-DEVICE index_t piece_of_group(PARAMS p) {
-    return GROUP_ID + p->backwards * ((index_t)GROUP_COUNT - 1 - 2 * (index_t)GROUP_ID);
+DEVICE index_t piece_of(PARAMS p, index_t group) {
+    return group + p->backwards * ((index_t)GROUP_COUNT - 1 - 2 * group);
 }
 
 DEVICE index_t least(index_t a, index_t b) {

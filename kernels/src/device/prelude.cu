@@ -34,6 +34,12 @@ typedef double f64;
 #define BY_VALUE const
 #endif
 
+#if __CUDACC_VER_MAJOR__ > 11 || __CUDACC_VER_MINOR__ >= 2
+#define ASSUME __builtin_assume
+#else
+#define ASSUME(condition)
+#endif
+
 // A kernel may be started before the one ahead of it has flushed its writes, so it waits before it touches memory.
 #if __CUDA_ARCH__ >= 900
 #define WAIT_FOR_EARLIER_KERNELS() asm volatile("griddepcontrol.wait;" ::: "memory")
@@ -41,13 +47,13 @@ typedef double f64;
 #define WAIT_FOR_EARLIER_KERNELS()
 #endif
 
-// The group fetches some elements into the second-level cache. Earlier GPUs may have too little of that.
+// A group of `threads` fetches some elements into the second-level cache. Earlier GPUs may have too little of that.
 #if __CUDA_ARCH__ >= 900
-#define PREFETCH(first, count)                                                                  \
-    for (u32 byte = threadIdx.x * 128; byte < (count) * sizeof(*(first)); byte += MAX_GROUP * 128) \
+#define PREFETCH(first, count, threads)                                                            \
+    for (u32 byte = threadIdx.x * 128; byte < (count) * sizeof(*(first)); byte += (threads) * 128) \
     asm volatile("prefetch.global.L2 [%0];" ::"l"((const char *)(first) + byte))
 #else
-#define PREFETCH(first, count)
+#define PREFETCH(first, count, threads)
 #endif
 
 // A load whose line is the first to leave the caches.

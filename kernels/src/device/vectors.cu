@@ -27,6 +27,18 @@
         vector = own.whole;                                     \
     }
 
+// Takes each byte from its word with one of CUDA's instructions. Left to itself, the compiler spends two on most.
+#define SPLIT_BYTES(vector, Name)                                                                      \
+    {                                                                                                  \
+        union { Name whole; u32 word[WORDS(Name)]; } own;                                              \
+        EACH(c, sizeof(Name) / sizeof(vector.chunk[0])) own.whole.chunk[c] = vector.chunk[c];          \
+        EACH(lane, WIDTH) {                                                                            \
+            const u32 byte = __byte_perm(own.word[lane / 4], 0, 0x4440 + lane % 4);                    \
+            ASSUME(byte < 256);                                                                        \
+            vector.lane[lane] = byte;                                                                  \
+        }                                                                                              \
+    }
+
 // Stores a vector of an odd number of chunks. Thread by thread, each store would fill only parts of the
 // cache's sectors, which costs a quarter of the bandwidth. So a whole warp deals its chunks out first: its
 // `n`th goes to lane `n % 32`, and multiplying by the inverse of the odd number finds who holds it.
@@ -50,6 +62,7 @@
 
 // Loads from any address whose alignment is `align`: the pieces around it, which neighbouring threads
 // share through the cache, and then shifts. Every buffer is whole pieces, so none lies outside it.
+// The result is copied by chunks, or NVIDIA's compiler would take its bytes apart in 16-bit steps.
 #define LOAD_SHIFTED(vector, Vector, Piece, align, from)                                             \
     {                                                                                                \
         const u32 skew = (u32)(size_t)(from) % sizeof(Piece), last = sizeof(Vector) / sizeof(Piece); \
@@ -67,7 +80,7 @@
             EACH(w, WORDS(raw) - 1) raw.word[w] = skew & 4 ? raw.word[w + 1] : raw.word[w];          \
         if (align < 4)                                                                               \
             EACH(w, WORDS(Vector)) raw.word[w] = ((u64)raw.word[w + 1] << 32 | raw.word[w]) >> skew % 4 * 8; \
-        vector = raw.whole;                                                                          \
+        EACH(c, sizeof(Vector) / sizeof(vector.chunk[0])) vector.chunk[c] = raw.whole.chunk[c];      \
     }
 
 // The elements that a stencil's vector spans in one row, in whole chunks.

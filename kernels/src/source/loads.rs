@@ -1,9 +1,10 @@
 //! The functions through which the algorithms move about in their inputs, and load them.
 
-use gpuarray_core::__backend::{Input, Type};
+use gpuarray_core::__backend::{Input, Scalar, Type};
 
 use super::access::of_bytes;
 use super::{Unit, emit};
+use crate::Dialect;
 use crate::algorithms::Strategy;
 use crate::variant::{Along, Route};
 
@@ -46,16 +47,28 @@ impl Unit<'_> {
             if !matches!(self.variant.access[k].route, Route::Window(_)) {
                 emit!(vectors, "    if (routes & {route}) {}", self.vector_load(k));
             }
+            if self.splits_bytes(k) {
+                emit!(vectors, "    if (routes & {route}) SPLIT_BYTES(in->m{k}, Inputs{k});");
+            }
             emit!(lanes, "    if (routes & {route}) in->m{k}.lane[lane] = {};", self.value(k, ""));
         }
         emit!(*out, "DEVICE void load_vector(SCOPE, Inputs *in, const At *at, int routes) {{\n{vectors}}}\n");
         emit!(*out, "DEVICE void load_lane(SCOPE, Inputs *in, int lane, const At *at, int routes) {{\n{lanes}}}\n");
-        if self.variant.strategy.is_one_pass_scan() {
+        if self.variant.strategy.is_one_pass_scan() || self.variant.tiling.prefetches {
             self.prefetch(out);
         }
         if self.variant.tiling.keeps_packed {
             self.packing(out, &types);
         }
+    }
+
+    /// Whether input `k` is bytes that are reduced in order with their positions, as in a long `argmax`. That is bound by
+    /// integer arithmetic. Other reductions gain little by splitting, and those that convert bytes to floats lose.
+    fn splits_bytes(&self, k: usize) -> bool {
+        let (variant, is_run) = (self.variant, matches!(self.variant.access[k].along, Along::Aligned | Along::Shifted));
+        let chooses = self.inputs.contains(&Input::Position) && !self.kernel.commutes() && self.kernel.can_split_rows();
+        let has_words = self.inputs[k] == Input::Element(Scalar::U8.ty()) && is_run && variant.tiling.width >= 4;
+        self.code.dialect == Dialect::Cuda && variant.strategy == Strategy::Rows && chooses && has_words
     }
 
     /// Defines a function that keeps the small elements of a thread's vector packed.
@@ -69,17 +82,18 @@ impl Unit<'_> {
         emit!(*out, "}}\n");
     }
 
-    /// Defines the bytes of an element of all the inputs that are plain runs, and a function that prefetches a tile of those.
+    /// Defines the bytes of an element of all the inputs that are plain runs, and a function that prefetches some of those.
     fn prefetch(&self, out: &mut String) {
         let is_run = |&k: &usize| {
-            self.variant.rank == 1
+            let (variant, access) = (self.variant, self.variant.access[k]);
+            (variant.rank == 1 || variant.tiling.prefetches && !access.same_rows)
                 && matches!(self.inputs[k], Input::Element(_))
-                && matches!(self.variant.access[k].along, Along::Aligned | Along::Shifted)
+                && matches!(access.along, Along::Aligned | Along::Shifted)
         };
         let runs = (0..self.inputs.len()).filter(is_run);
         emit!(*out, "#define RUN_BYTES {}", runs.clone().map(|k| self.inputs[k].ty().size()).sum::<usize>());
-        emit!(*out, "DEVICE void prefetch_runs(SCOPE, index_t start, u32 count) {{");
-        runs.for_each(|k| emit!(*out, "    PREFETCH(input{k} + (p->offset[{k}] + start), count);"));
+        emit!(*out, "DEVICE void prefetch_runs(SCOPE, At at, u32 count, u32 threads) {{");
+        runs.for_each(|k| emit!(*out, "    PREFETCH(input{k} + at.of[{k}], count, threads);"));
         emit!(*out, "}}\n");
     }
 

@@ -196,6 +196,7 @@ impl Unit<'_> {
             ("REGISTERS", tiling.registers),
             ("CARRIES", (!self.fused.carried.is_empty()).into()),
             ("RESIDENT", tiling.resident.into()),
+            ("PREFETCHES", tiling.prefetches.into()),
             ("KEEPS_PACKED", tiling.keeps_packed.into()),
             ("MAY_FAULT", self.code.may_fault.into()),
             ("CATCHES_FAULTS", self.kernel.catches_faults().into()),

@@ -64,7 +64,11 @@ fn ordered_reductions_at_random_sizes<T: Integer>(dev: &Device) -> Check {
         (0..2).try_for_each(|axis| {
             let expected = host.fold_axis(Axis(axis), 3, |a, b| dihedral(*a, b.cast()));
             mirrors(&x.cast::<u32>().reduce_axis(axis, 3, func!(dihedral)), expected)
-        })
+        })?;
+        let numbered = x.cast::<u32>() ^ from_fn!(dev, [host.ncols()], |[column]| column as u32);
+        let expected =
+            host.map_axis(Axis(1), |row| (0..).zip(row).fold(3, |a, (k, b)| dihedral(a, b.cast::<u32>() ^ k)));
+        within(mirrors(&numbered.reduce_axis(1, 3, func!(dihedral)), expected), || "with positions".to_owned())
     })
 }
 
@@ -135,13 +139,11 @@ fn inputs_that_cross_are_reduced_at_random_sizes<T: Integer>(dev: &Device) -> Ch
 }
 
 /// Rows that fit in a group's registers only if their elements stay packed.
-fn long_rows_of_small_elements_are_revisited<T: Integer>(dev: &Device) -> Check {
+fn long_rows_of_small_elements_are_revisited<T: Integer + Sample>(dev: &Device) -> Check {
     needs(can_afford(dev, 1 << 17), "long rows")?;
     [[2, 50_257], [2, 65_536], [2, 100_003]].into_iter().try_for_each(|shape| {
-        let host = Array2::from_shape_vec(shape, noise::<T>(146, shape[0] * shape[1])).expect("it holds the elements");
-        let x = GpuArray::from_slice(dev, shape, &row_major(&host))?;
+        let (x, mut expected) = twins::<T, _, 2>(dev, 146, shape)?;
         let below = x.max_keep(1) - &x;
-        let mut expected = host;
         for mut row in expected.rows_mut() {
             let top = row.fold(T::zero(), |a, b| a.max(*b));
             let total = row.iter().map(|&x| (top - x).cast::<u64>()).sum::<u64>().cast::<T>();
@@ -157,10 +159,10 @@ fn large_launches_give_the_same_in_each_direction(dev: &Device) -> Check {
         let both = [found.eval()?, found.eval()?];
         within(both.iter().try_for_each(|found| mirrors(found, expected.view())), || name.to_owned())
     }
-    let shape = [1031, 1053];
+    // With more rows, revisiting the columns would take two launches, and each would go the same way both times.
+    let shape = [509, 2063];
     needs(can_afford(dev, shape[0] * shape[1]), "a million elements")?;
-    let host = Array2::from_shape_vec(shape, noise::<u32>(147, shape[0] * shape[1])).expect("it holds the elements");
-    let x = GpuArray::from_slice(dev, shape, &row_major(&host))?;
+    let (x, host) = twins::<u32, _, 2>(dev, 147, shape)?;
     twice("map", &x ^ 5, &host ^ 5)?;
     twice("transpose", x.t(), host.t().to_owned())?;
     let neighbours = x.slice(s![1.., 1..]) ^ x.slice(s![..-1, 1..]) ^ x.slice(s![1.., ..-1]);
@@ -178,6 +180,6 @@ fn large_launches_give_the_same_in_each_direction(dev: &Device) -> Check {
     let heavy = angle.sin().cos().exp().tanh().atan().sinh();
     let [first, second] = [heavy.eval()?, heavy.eval()?];
     equal(&first.to_vec()?, &second.to_vec()?)?;
-    let last = f64::from(host[[1030, 1052]]) * 1e-9;
+    let last = f64::from(host[shape.map(|len| len - 1)]) * 1e-9;
     close(first.to_vec()?[host.len() - 1].into(), last.sin().cos().exp().tanh().atan().sinh(), 1e-5)
 }
