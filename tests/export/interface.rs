@@ -33,11 +33,11 @@ fn advance(bodies: &mut [Body], by: [f32; 3], like: &Body, (flip, gain): (bool, 
             for axis in 0..3 {
                 bodies[i].at[axis] += by[axis];
             }
-            bodies[i].spin *= gain;
+            bodies[i].spin *= gain * like.spin.exp();
             bodies[i].tint = like.tint;
         }
     });
-    let mut mass = like.mass;
+    let mut mass = like.mass * like.spin.exp().to_f64();
     for i in 0..bodies.len() {
         mass += bodies[i].mass;
         *moved += (bodies[i].alive != flip) as u16;
