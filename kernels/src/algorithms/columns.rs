@@ -70,7 +70,7 @@ pub fn tiling(pass: &Pass, frame: &Frame, sizes: &Sizes, target: &Target) -> Til
         // The results are much of the traffic, so they too must be stored a chunk or two to a thread.
         width = width.min(floor_power(2 * CHUNK_BYTES / sizes.stored));
     }
-    // A last round that is nearly empty costs as much as a full one, which short columns feel.
+    // Small vectors take 16 rows to a round, unless the second and last round would be at least half empty.
     let is_deep = (1..=4).contains(&(width * sizes.loaded)) && !(17..=24).contains(&frame.extents().0);
     let unroll = sizes.unroll(width, 64).min(if is_deep { 16 } else { 8 }).min(512 / totals);
     Tiling { max_group: group(width), ..Tiling::new(width, unroll) }.for_weight(pass.kernel.weight())
@@ -113,10 +113,10 @@ pub fn revisiting_tiling(pass: &Pass, frame: &Frame, sizes: &Sizes, target: &Tar
     }
 }
 
-/// The turns that a warp takes to read local memory, where its threads go down `columns` of layers that each have `rows`.
-/// Elements have `size` bytes, and the turns are summed over their places in a word.
+/// How many ways a warp's read of local memory conflicts, where each of its layers has `rows` of `columns` elements, and
+/// each element has `size` bytes. It is summed over the offsets in a word at which the first element may lie.
 fn bank_conflicts([rows, columns]: [usize; 2], size: usize) -> usize {
-    let turns = |skew: usize| {
+    let ways = |skew: usize| {
         let (mut in_bank, mut last) = ([0; 32], None);
         for thread in 0..32 {
             let word = (skew + (thread / columns * rows * columns + thread % columns) * size) / 4;
@@ -124,7 +124,7 @@ fn bank_conflicts([rows, columns]: [usize; 2], size: usize) -> usize {
         }
         in_bank.into_iter().fold(0, usize::max)
     };
-    (0..4).step_by(size.max(1)).map(turns).sum()
+    (0..4).step_by(size.max(1)).map(ways).sum()
 }
 
 impl Geometry {

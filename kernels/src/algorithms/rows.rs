@@ -16,7 +16,7 @@ pub(super) const MAX_ROUNDS: usize = 4;
 const LEAST_STORED_RUN: usize = 64;
 /// The most bytes of results that a thread passes through local memory.
 const MAX_DEALT_BYTES: usize = 128;
-/// The weight for each byte loaded from which a resident row gains by prefetching. A softmax does in halves, and not in `f32`.
+/// Resident rows are prefetched if the body has this weight for each byte loaded. A softmax of `f16` has, and one of `f32` has not.
 const BUSY_PER_BYTE: usize = 10;
 
 /// Many short rows that are passed over several times, as in a softmax over a few classes. A few lanes take each row, in

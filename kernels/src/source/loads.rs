@@ -63,7 +63,7 @@ impl Unit<'_> {
     }
 
     /// Whether input `k` is bytes that are reduced in order with their positions, as in a long `argmax`. That is bound by
-    /// integer arithmetic. Other reductions gain little by splitting, and those that convert bytes to floats lose.
+    /// integer arithmetic. Other reductions are bound by memory, or get slower conversions to floats if their bytes are split.
     fn splits_bytes(&self, k: usize) -> bool {
         let (variant, is_run) = (self.variant, matches!(self.variant.access[k].along, Along::Aligned | Along::Shifted));
         let chooses = self.inputs.contains(&Input::Position) && !self.kernel.commutes() && self.kernel.can_split_rows();

@@ -83,7 +83,7 @@ fn softmax_at_every_row_length(dev: &Device) -> Check {
 
 fn softmax_of_halves(dev: &Device) -> Check {
     lanes_agree::<f16>(dev, ([67, 264], 1), softmax, softmax_of, |p| 3e-3 * p)?;
-    // Groups prefetch rows that are this many and this long. The results are denormal, with a gap of 6e-8.
+    // Groups prefetch rows that are this many and this long. Some results are denormal, with a gap of 6e-8.
     let shape = [unless_simulated(dev, 131, 3), 8209];
     lanes_agree::<f16>(dev, (shape, 1), softmax, softmax_of, |p| 3e-3 * p + 3e-8)
 }
