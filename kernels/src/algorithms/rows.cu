@@ -14,6 +14,7 @@
 // row again. If the row is RESIDENT, it is loaded once and stays in registers, and so does whatever
 // one pass computes and a later one needs. Then the first IN_BOUNDS vectors of each thread need no bounds test, and
 // UNROLL need not be a power of two. A warp of very short rows STORES_VIA_LOCAL memory, so that its stores coalesce.
+// A group with much arithmetic to do also PREFETCHES the row of the group that is `across` further on.
 //
 // A row has `vectors` whole vectors and `edges` other elements, in `parts` parts. `count` teams of `team`
 // threads, `depth` teams to a group, take `rounds` rounds.
@@ -317,9 +318,9 @@ KERNEL rows(BUFFER_PARAMETERS PARAMS_ARGUMENT) {
 #define RUN(stage) run_stage(IN_SCOPE, stage, &given, in, row, first, of_warp)
     if (RESIDENT) fetch_round(IN_SCOPE, in, row, first, false);
 #if PREFETCHES
-    // Memory would idle while the group computes, so it fetches the row of the group that is `across` further on.
+    // Memory would otherwise idle while the group computes.
     const index_t later = GROUP_ID + p->across.value;
-    if (later < GROUP_COUNT) prefetch_runs(IN_SCOPE, start_of(p, piece_of(p, later) * p->depth), p->length, GROUP_SIZE);
+    if (later < GROUP_COUNT) prefetch_runs(IN_SCOPE, start_of(p, piece_of(p, later) * p->depth), p->length);
 #endif
     EACH_STAGE(RUN);
     if (PER_ROW && leads) map_one(IN_SCOPE, row, &given);

@@ -35,7 +35,7 @@ DEVICE void conclude(SCOPE, Outputs *out, int lane, Totals prefix) {
 // 64 KiB read. Twice as far is evicted before it is used.
 DEVICE void prefetch_ahead(SCOPE, index_t start) {
     const index_t ahead = start + p->slots.value * (65536 / (RUN_BYTES > 0 ? RUN_BYTES : 1));
-    if (!SEGMENTED && ahead < excess(p->count, TILE)) prefetch_runs(IN_SCOPE, within(p, origin(p), ahead), TILE, MAX_GROUP);
+    if (!SEGMENTED && ahead < excess(p->count, TILE)) prefetch_runs(IN_SCOPE, within(p, origin(p), ahead), TILE);
 }
 
 // Stores the vector at `position`, or as much of it as there is.

@@ -34,6 +34,7 @@ typedef double f64;
 #define BY_VALUE const
 #endif
 
+// Tells the compiler of a condition that always holds. Before CUDA 11.2 there is no way to.
 #if __CUDACC_VER_MAJOR__ > 11 || __CUDACC_VER_MINOR__ >= 2
 #define ASSUME __builtin_assume
 #else
@@ -47,13 +48,13 @@ typedef double f64;
 #define WAIT_FOR_EARLIER_KERNELS()
 #endif
 
-// A group of `threads` fetches some elements into the second-level cache. Earlier GPUs may have too little of that.
+// The whole group fetches some elements into the second-level cache. Earlier GPUs may have too little of that.
 #if __CUDA_ARCH__ >= 900
-#define PREFETCH(first, count, threads)                                                            \
-    for (u32 byte = threadIdx.x * 128; byte < (count) * sizeof(*(first)); byte += (threads) * 128) \
+#define PREFETCH(first, count)                                                                    \
+    for (u32 byte = THREAD_ID * 128; byte < (count) * sizeof(*(first)); byte += GROUP_SIZE * 128) \
     asm volatile("prefetch.global.L2 [%0];" ::"l"((const char *)(first) + byte))
 #else
-#define PREFETCH(first, count, threads)
+#define PREFETCH(first, count)
 #endif
 
 // A load whose line is the first to leave the caches.

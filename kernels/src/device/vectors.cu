@@ -15,28 +15,31 @@
 
 #define WORDS(of) (sizeof(of) / 4)
 
+// A type that holds a vector, and also gives it as 32-bit words.
+#define IN_WORDS(Vector) union { Vector whole; u32 word[WORDS(Vector)]; }
+
+// Copies a vector by chunks. Given a plain assignment, NVIDIA's compiler takes its bytes apart in 16-bit steps.
+#define COPY_VECTOR(to, from) EACH(c, sizeof(to) / sizeof(to.chunk[0])) to.chunk[c] = from.chunk[c]
+
 // Hides where a vector's words came from. NVIDIA's compiler would otherwise keep each lane that it has widened, in a register
 // of its own.
-#define KEEP_PACKED(vector, Name)                               \
+#define KEEP_PACKED(vector, Vector)                             \
     {                                                           \
-        union {                                                 \
-            Name whole;                                         \
-            u32 word[sizeof(Name) / 4];                         \
-        } own = {vector};                                       \
-        EACH(w, WORDS(own.word)) asm("" : "+r"(own.word[w]));   \
+        IN_WORDS(Vector) own = {vector};                        \
+        EACH(w, WORDS(Vector)) asm("" : "+r"(own.word[w]));     \
         vector = own.whole;                                     \
     }
 
 // Takes each byte from its word with one of CUDA's instructions. Left to itself, the compiler spends two on most.
-#define SPLIT_BYTES(vector, Name)                                                                      \
-    {                                                                                                  \
-        union { Name whole; u32 word[WORDS(Name)]; } own;                                              \
-        EACH(c, sizeof(Name) / sizeof(vector.chunk[0])) own.whole.chunk[c] = vector.chunk[c];          \
-        EACH(lane, WIDTH) {                                                                            \
-            const u32 byte = __byte_perm(own.word[lane / 4], 0, 0x4440 + lane % 4);                    \
-            ASSUME(byte < 256);                                                                        \
-            vector.lane[lane] = byte;                                                                  \
-        }                                                                                              \
+#define SPLIT_BYTES(vector, Vector)                                                 \
+    {                                                                               \
+        IN_WORDS(Vector) own;                                                       \
+        COPY_VECTOR(own.whole, vector);                                             \
+        EACH(lane, WIDTH) {                                                         \
+            const u32 byte = __byte_perm(own.word[lane / 4], 0, 0x4440 + lane % 4); \
+            ASSUME(byte < 256);                                                     \
+            vector.lane[lane] = byte;                                               \
+        }                                                                           \
     }
 
 // Stores a vector of an odd number of chunks. Thread by thread, each store would fill only parts of the
@@ -62,7 +65,6 @@
 
 // Loads from any address whose alignment is `align`: the pieces around it, which neighbouring threads
 // share through the cache, and then shifts. Every buffer is whole pieces, so none lies outside it.
-// The result is copied by chunks, or NVIDIA's compiler would take its bytes apart in 16-bit steps.
 #define LOAD_SHIFTED(vector, Vector, Piece, align, from)                                             \
     {                                                                                                \
         const u32 skew = (u32)(size_t)(from) % sizeof(Piece), last = sizeof(Vector) / sizeof(Piece); \
@@ -80,7 +82,7 @@
             EACH(w, WORDS(raw) - 1) raw.word[w] = skew & 4 ? raw.word[w + 1] : raw.word[w];          \
         if (align < 4)                                                                               \
             EACH(w, WORDS(Vector)) raw.word[w] = ((u64)raw.word[w + 1] << 32 | raw.word[w]) >> skew % 4 * 8; \
-        EACH(c, sizeof(Vector) / sizeof(vector.chunk[0])) vector.chunk[c] = raw.whole.chunk[c];      \
+        COPY_VECTOR(vector, raw.whole);                                                              \
     }
 
 // The elements that a stencil's vector spans in one row, in whole chunks.
@@ -126,6 +128,6 @@
 // Stores small elements to local memory as whole words, which is as wide as a tile's padding allows.
 #define STORE_WORDS(vector, Vector, to)                                     \
     {                                                                       \
-        const union { Vector whole; u32 word[WORDS(Vector)]; } as = {vector}; \
+        const IN_WORDS(Vector) as = {vector};                               \
         EACH(w, WORDS(Vector)) ((IN_LOCAL u32 *)(to))[w] = as.word[w];      \
     }

@@ -92,8 +92,8 @@ impl Unit<'_> {
         };
         let runs = (0..self.inputs.len()).filter(is_run);
         emit!(*out, "#define RUN_BYTES {}", runs.clone().map(|k| self.inputs[k].ty().size()).sum::<usize>());
-        emit!(*out, "DEVICE void prefetch_runs(SCOPE, At at, u32 count, u32 threads) {{");
-        runs.for_each(|k| emit!(*out, "    PREFETCH(input{k} + at.of[{k}], count, threads);"));
+        emit!(*out, "DEVICE void prefetch_runs(SCOPE, At at, u32 count) {{");
+        runs.for_each(|k| emit!(*out, "    PREFETCH(input{k} + at.of[{k}], count);"));
         emit!(*out, "}}\n");
     }
 
