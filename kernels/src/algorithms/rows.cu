@@ -59,11 +59,13 @@
 // Which of a round's vectors is a thread's `k`th.
 #define VECTOR_OF(k) (INTERLEAVED ? (k) * LANES + LANE : LANE * UNROLL + (k))
 
+typedef union {
+    u32 word[(sizeof(Totals) + 3) / 4];
+    Totals totals;
+} TotalsInWords;
+
 DEVICE Totals read_totals(int stage, Totals own, u32 from_lane) {
-    union {
-        u32 word[(sizeof(Totals) + 3) / 4];
-        Totals totals;
-    } parts = {{0}};
+    TotalsInWords parts = {{0}};
     parts.totals = own;
 #ifdef SUBGROUPS
     if (from_lane >= get_sub_group_size()) from_lane = WARP_LANE;
@@ -253,10 +255,7 @@ DEVICE void run_stage(SCOPE, int stage, Given *given, Inputs *in, At row, index_
 // The total of all the parts, in the first thread of the last group. Each word travels with a bit that says it is there, so
 // no fence is needed. `partials` is zeros, and is left so.
 DEVICE Totals gather_parts(SCOPE, Totals total, IN_LOCAL Totals *of_warp) {
-    union {
-        u32 word[(sizeof(Totals) + 3) / 4];
-        Totals totals;
-    } own = {{0}};
+    TotalsInWords own = {{0}};
     const u32 count = p->count;
     volatile GLOBAL u64 *const slots = (volatile GLOBAL u64 *)partials;
     if (THREAD_ID == 0) {

@@ -48,17 +48,17 @@
 #define STORE_TRADED(vector, Chunk, buffer, at)                                                      \
     if (active_lanes() == ~0u) {                                                                     \
         const u32 chunks = sizeof(vector) / sizeof(Chunk), lane = THREAD_ID % 32;                    \
-        union { Chunk chunk; u32 word[WORDS(Chunk)]; } dealt[sizeof(vector) / sizeof(Chunk)], own;   \
+        IN_WORDS(Chunk) dealt[sizeof(vector) / sizeof(Chunk)], own;                                  \
         EACH(c, chunks) {                                                                            \
             const u32 holder = (lane - c) * chunks * (2 - chunks * chunks) % 32;                     \
-            dealt[c].chunk = vector.chunk[c];                                                        \
+            dealt[c].whole = vector.chunk[c];                                                        \
             EACH(w, WORDS(Chunk)) dealt[c].word[w] = read_lane(dealt[c].word[w], holder);            \
         }                                                                                            \
         EACH(turn, chunks) {                                                                         \
             const u32 holder = (32 * turn + lane) / chunks, which = (32 * turn + lane) % chunks;     \
             EACH(c, chunks) EACH(w, WORDS(Chunk))                                                    \
                 own.word[w] = c == 0 || which == c ? dealt[c].word[w] : own.word[w];                 \
-            ((GLOBAL Chunk *)(buffer + read_lane(at, holder)))[which] = own.chunk;                   \
+            ((GLOBAL Chunk *)(buffer + read_lane(at, holder)))[which] = own.whole;                   \
         }                                                                                            \
     } else                                                                                           \
         STORE_VECTOR(vector, Chunk, buffer, at)
