@@ -1,5 +1,6 @@
 //! A kernel that the platform has built, and what the platform knows of it.
 
+use std::mem::ManuallyDrop;
 use std::sync::Mutex;
 
 use gpuarray_core::{Error, Result};
@@ -10,7 +11,9 @@ use opencl3::program::Program;
 
 use crate::exit::Launched;
 use crate::failure::failed;
+use crate::maker::Maker;
 use crate::platforms::Found;
+use crate::turns;
 
 #[derive(Clone, Copy, PartialEq)]
 enum Kind {
@@ -30,12 +33,21 @@ pub struct Parameter {
 
 pub struct Function {
     /// A kernel holds its arguments, so one thread at a time sets them and enqueues it.
-    pub kernel: Mutex<Kernel>,
+    pub kernel: ManuallyDrop<Mutex<Kernel>>,
     /// The local memory that its source declares.
     pub fixed_shared: usize,
     /// Those of a user's source, each if the platform describes it.
     pub parameters: Vec<Option<Parameter>>,
     pub launched: Launched,
+    maker: Maker,
+}
+
+impl Drop for Function {
+    fn drop(&mut self) {
+        let _turn = turns::to_release(self.maker);
+        // SAFETY: it is not used again.
+        unsafe { ManuallyDrop::drop(&mut self.kernel) };
+    }
 }
 
 /// The size of a type such as `uint` or `float4`.
@@ -86,10 +98,11 @@ impl Function {
         }
         Ok(Built {
             handle: Box::new(Function {
-                kernel: Mutex::new(kernel),
+                kernel: ManuallyDrop::new(Mutex::new(kernel)),
                 fixed_shared,
                 parameters,
                 launched: Launched::default(),
+                maker: found.maker,
             }),
             max_group,
             required_group,

@@ -16,6 +16,7 @@ use crate::clblast::Clblast;
 use crate::driver::{OpenCl, mem};
 use crate::failure::failed;
 use crate::function::Function;
+use crate::turns;
 
 impl OpenCl {
     fn options(&self, source: &Source) -> String {
@@ -26,12 +27,21 @@ impl OpenCl {
         format!("{}{registers}", self.found.build_options)
     }
 
-    fn build(&self, program: &mut Program, source: &Source) -> Result<Built> {
-        let device = self.found.device.id();
+    /// Builds the program that `create` gives, and leaves its image in `keep`.
+    fn build(&self, create: impl FnOnce() -> Result<Program>, source: &Source, keep: Option<Draft>) -> Result<Built> {
+        // It is taken first, so that a program that fails is also released under it.
+        let _turn = turns::to_build(self.found.maker);
+        let (mut program, device) = (create()?, self.found.device.id());
         if let Err(error) = program.build(&[device], &self.options(source)) {
             return Err(Error::compile(format!("{error}\n{}", program.get_build_log(device).unwrap_or_default())));
         }
-        Function::of(program, source, self.found)
+        let built = Function::of(&program, source, self.found)?;
+        if let Some(draft) = keep
+            && let Some(image) = program.get_binaries().unwrap_or_default().pop().filter(|image| !image.is_empty())
+        {
+            draft.commit(&image);
+        }
+        Ok(built)
     }
 }
 
@@ -45,21 +55,14 @@ impl Driver for OpenCl {
         let spare =
             if source.from_user.is_some() { "\n\n__kernel void gpuarray_spare(int gpuarray_unused) {}\n" } else { "" };
         let text = [&source.text, spare].concat();
-        let mut program =
-            Program::create_from_source(&self.context, &text).map_err(failed("clCreateProgramWithSource"))?;
-        let compiled = self.build(&mut program, source)?;
-        if let Some(draft) = keep
-            && let Some(image) = program.get_binaries().unwrap_or_default().pop().filter(|image| !image.is_empty())
-        {
-            draft.commit(&image);
-        }
-        Ok(compiled)
+        let create = || Program::create_from_source(&self.context, &text).map_err(failed("clCreateProgramWithSource"));
+        self.build(create, source, keep)
     }
 
     fn load(&self, source: &Source, image: &[u8]) -> Result<Built> {
         // SAFETY: the device is the context's own.
-        let program = unsafe { Program::create_from_binary(&self.context, &[self.found.device.id()], &[image]) };
-        let compiled = self.build(&mut program.map_err(failed("clCreateProgramWithBinary"))?, source)?;
+        let create = || unsafe { Program::create_from_binary(&self.context, &[self.found.device.id()], &[image]) };
+        let compiled = self.build(|| create().map_err(failed("clCreateProgramWithBinary")), source, None)?;
         // Arguments are to be checked as well as after a build from source.
         match compiled.handle.downcast_ref::<Function>().is_some_and(|function| function.parameters.contains(&None)) {
             true => Err(Error::compile("the image does not describe the kernel's parameters")),
@@ -132,6 +135,7 @@ impl Driver for OpenCl {
         let Some((product, sides)) = Clblast::share_of(launch.step) else { return Ok(false) };
         let is_taken = self.clblast.call(launch, |clblast| {
             self.clear(launch.queue, launch.output())?;
+            let _turn = turns::to_build(self.found.maker);
             clblast.multiply(launch, self.queue(launch.queue).get(), product, sides)
         })?;
         // Any of its kernels may have to compile, which must end before the process does.

@@ -13,6 +13,7 @@ mod maker;
 mod memory;
 mod platforms;
 mod queues;
+mod turns;
 
 use std::ffi::c_void;
 use std::ops::Deref;

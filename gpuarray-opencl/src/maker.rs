@@ -8,6 +8,8 @@ pub enum Maker {
     Oclgrind,
     /// rusticl or Clover.
     Mesa,
+    /// Intel's, for CPUs. Its platform for GPUs is another program.
+    IntelCpu,
     /// Apple's, on a GPU of Apple's own.
     AppleSilicon,
     Other,
@@ -22,6 +24,7 @@ impl Maker {
             "Oclgrind" => Maker::Oclgrind,
             "rusticl" | "Clover" => Maker::Mesa,
             "Apple" if is_gpu && model.starts_with("Apple") => Maker::AppleSilicon,
+            _ if !is_gpu && platform.starts_with("Intel") => Maker::IntelCpu,
             _ => Maker::Other,
         }
     }
