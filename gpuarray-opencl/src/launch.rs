@@ -29,7 +29,7 @@ impl OpenCl {
 
     /// Builds the program that `create` gives, and leaves its image in `keep`.
     fn build(&self, create: impl FnOnce() -> Result<Program>, source: &Source, keep: Option<Draft>) -> Result<Built> {
-        // It is taken first, so that a program that fails is also released under it.
+        // The lock outlives the program, so that a program whose build fails is also released under it.
         let _turn = turns::to_build(self.found.maker);
         let (mut program, device) = (create()?, self.found.device.id());
         if let Err(error) = program.build(&[device], &self.options(source)) {

@@ -1,7 +1,7 @@
 //! Keeps the release of a kernel apart from builds, on the one platform that needs it.
 //!
-//! Intel's platform for CPUs gives each thread one LLVM context, in which all the programs that it built live on.
-//! Releasing one from another thread changes that context under a build, which then never ends.
+//! Intel's platform for CPUs gives each thread one LLVM context, which holds every program that the thread has built.
+//! Releasing one from another thread changes that context during a build, which may then hang or crash.
 
 use std::sync::{PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard};
 
@@ -9,7 +9,7 @@ use crate::maker::Maker;
 
 static COMPILER: RwLock<()> = RwLock::new(());
 
-/// To be held while anything is built. Builds go on side by side. No `Function` may be dropped under it.
+/// To be held while anything is built. Builds go on side by side. Dropping a `Function` under it would deadlock.
 pub fn to_build(maker: Maker) -> Option<RwLockReadGuard<'static, ()>> {
     (maker == Maker::IntelCpu).then(|| COMPILER.read().unwrap_or_else(PoisonError::into_inner))
 }
