@@ -5,11 +5,13 @@ use std::ptr;
 use gpuarray_core::__backend::{Backend, Explained, Groups, Launch, Queue, Step, lock};
 use gpuarray_core::{Error, Result};
 use gpuarray_kernels::{Argument, Compiled, Draft, Driver, Program as Built, Source};
+use opencl3::command_queue::CommandQueue;
 use opencl3::error_codes::{
     CL_INVALID_ARG_SIZE, CL_INVALID_ARG_VALUE, CL_INVALID_GLOBAL_WORK_SIZE, CL_INVALID_MEM_OBJECT, CL_INVALID_SAMPLER,
-    CL_INVALID_VALUE, CL_INVALID_WORK_GROUP_SIZE, CL_INVALID_WORK_ITEM_SIZE, CL_OUT_OF_RESOURCES, ClError,
+    CL_INVALID_VALUE, CL_INVALID_WORK_GROUP_SIZE, CL_INVALID_WORK_ITEM_SIZE, CL_OUT_OF_RESOURCES, CL_SUCCESS, ClError,
+    DLOPEN_FUNCTION_NOT_AVAILABLE,
 };
-use opencl3::kernel::set_kernel_arg;
+use opencl3::kernel::{Kernel, set_kernel_arg};
 use opencl3::program::Program;
 
 use crate::clblast::Clblast;
@@ -17,6 +19,32 @@ use crate::driver::{OpenCl, mem};
 use crate::failure::failed;
 use crate::function::Function;
 use crate::turns;
+
+/// Enqueues a kernel without the event that `opencl3` would ask for, which makes a launch slower.
+///
+/// # Safety
+///
+/// The kernel's arguments are set, and its accesses stay inside live buffers.
+unsafe fn enqueue(queue: &CommandQueue, kernel: &Kernel, groups: &Groups) -> Result<(), ClError> {
+    let loader = cl3::load_library().as_ref().expect("it has given the queue");
+    let (rank, threads) = (groups.rank as u32, groups.threads());
+    // Both lists have three lengths.
+    let (all, each) = (threads.as_ptr(), groups.size.as_ptr());
+    match loader.clEnqueueNDRangeKernel(
+        queue.get(),
+        kernel.get(),
+        rank,
+        ptr::null(),
+        all,
+        each,
+        0,
+        ptr::null(),
+        ptr::null_mut(),
+    ) {
+        Some(CL_SUCCESS) => Ok(()),
+        code => Err(ClError(code.unwrap_or(DLOPEN_FUNCTION_NOT_AVAILABLE))),
+    }
+}
 
 impl OpenCl {
     fn options(&self, source: &Source) -> String {
@@ -103,19 +131,9 @@ impl Driver for OpenCl {
                 _ => failed("clSetKernelArg")(ClError(code)),
             })?;
         }
-        let (threads, size) = (groups.threads(), groups.size);
-        // SAFETY: the kernel's accesses stay inside the buffers, by the same warrant. Both lists have three lengths.
-        let event = unsafe {
-            self.queue(queue).enqueue_nd_range_kernel(
-                kernel.get(),
-                groups.rank as u32,
-                ptr::null(),
-                threads.as_ptr(),
-                size.as_ptr(),
-                &[],
-            )
-        };
-        event.map(drop).map_err(|error| match error.0 {
+        let size = groups.size;
+        // SAFETY: the kernel's accesses stay inside the buffers, by the same warrant.
+        unsafe { enqueue(self.queue(queue), &kernel, groups) }.map_err(|error| match error.0 {
             CL_INVALID_GLOBAL_WORK_SIZE
             | CL_INVALID_WORK_GROUP_SIZE
             | CL_INVALID_WORK_ITEM_SIZE
