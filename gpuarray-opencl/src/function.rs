@@ -83,7 +83,8 @@ impl Function {
             _ => failed("clCreateKernel")(error),
         })?;
         let (device, asking) = (found.device.id(), failed("clGetKernelWorkGroupInfo"));
-        let mut max_group = kernel.get_work_group_size(device).map_err(&asking)?;
+        let allowed = kernel.get_work_group_size(device).map_err(&asking)?;
+        let mut max_group = found.large_group(source).map_or(allowed, |(group, _)| group);
         let fixed_shared = kernel.get_local_mem_size(device).map_err(&asking)? as usize;
         let (mut parameters, mut required_group) = (Vec::new(), None);
         if source.from_user.is_some() {

@@ -51,7 +51,8 @@ impl OpenCl {
         if let Some((_, own)) = &source.from_user {
             return format!("-cl-kernel-arg-info {}", own.join(" "));
         }
-        let registers = source.registers.map_or(String::new(), |most| format!(" -cl-nv-maxrregcount={most}"));
+        let most = source.registers.into_iter().chain(self.found.large_group(source).map(|(_, each)| each)).min();
+        let registers = most.map_or(String::new(), |most| format!(" -cl-nv-maxrregcount={most}"));
         format!("{}{registers}", self.found.build_options)
     }
 

@@ -4,7 +4,7 @@ use std::sync::{LazyLock, OnceLock};
 
 use gpuarray_core::__backend::Process;
 use gpuarray_core::{BackendKind, DeviceInfo};
-use gpuarray_kernels::{Dialect, Shuffles, Target};
+use gpuarray_kernels::{Dialect, Shuffles, Source, Target};
 use opencl3::device::{
     CL_DEVICE_TYPE_ALL, CL_DEVICE_TYPE_GPU, CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT, CL_FP_DENORM, Device,
 };
@@ -20,6 +20,8 @@ pub struct Found {
     pub maker: Maker,
     pub target: Target,
     pub build_options: String,
+    /// The registers that a group's threads share, on an NVIDIA GPU.
+    pub registers: Option<usize>,
     /// The names and versions of the platform, the driver and the device.
     identity: String,
     /// The result of its known-answer test.
@@ -27,6 +29,13 @@ pub struct Found {
 }
 
 impl Found {
+    /// NVIDIA's platform says that any kernel allows 256 threads, whatever it needs. For one of ours that needs more, this gives
+    /// that many, and the registers that each may have if they are to fit.
+    pub fn large_group(&self, source: &Source) -> Option<(usize, usize)> {
+        let group = source.needed_group.filter(|&group| group > 256)?;
+        Some((group, self.registers? / group.next_power_of_two()))
+    }
+
     /// All that its compiler's output depends on, beside the source and the options.
     pub fn cache_key(&self) -> String {
         let added = [
@@ -170,6 +179,11 @@ fn describe(platform: &Platform, device: Device, number: usize) -> Result<Result
         [platform.name()?, platform.version()?, device.driver_version()?, device.name()?, device.version()?].join("\n");
     let maker = Maker::of(&platform.name()?, &device.driver_version()?, &info.model, is_gpu);
     let remedies = if maker == Maker::Mesa { " -DMESA" } else { "" };
-    let build_options = format!("-w -cl-std=CL{language}{rounding}{remedies}");
-    Ok(Ok(Found { device, info, maker, target, identity, build_options, verdict: OnceLock::new() }))
+    let (mut build_options, mut registers) = (format!("-w -cl-std=CL{language}{rounding}{remedies}"), None);
+    if shuffles == Shuffles::Nvidia {
+        let (major, minor) = (device.compute_capability_major_nv()?, device.compute_capability_minor_nv()?);
+        build_options += &format!(" -DNVIDIA_ARCH={major}{minor}0");
+        registers = Some(device.registers_per_block_nv()? as usize);
+    }
+    Ok(Ok(Found { device, info, maker, target, identity, build_options, registers, verdict: OnceLock::new() }))
 }

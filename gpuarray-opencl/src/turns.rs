@@ -42,7 +42,15 @@ mod tests {
             }}
             __kernel void mixed(__global float *x, __global int *y) {{ {calls} }}"
         );
-        Source { text, entry: "mixed".into(), from_user: None, registers: None, waits: false, light: None }
+        Source {
+            text,
+            entry: "mixed".into(),
+            from_user: None,
+            registers: None,
+            waits: false,
+            light: None,
+            needed_group: None,
+        }
     }
 
     #[test]

@@ -184,6 +184,11 @@ impl Tiling {
         tiling
     }
 
+    /// A row that is kept in registers, or a tile of columns, needs the threads that it was cut for.
+    pub fn needed_group(&self) -> Option<usize> {
+        (self.resident || self.tile > 0).then_some(self.max_group)
+    }
+
     /// An upper estimate of a thread's locals, where each inlined call keeps its own, as on PoCL.
     pub fn stack_bytes(&self, pass: &Pass) -> usize {
         let kernel = &pass.kernel;

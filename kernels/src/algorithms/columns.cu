@@ -75,7 +75,7 @@ DEVICE void fold_round(SCOPE, int stage, const Given *given, Inputs *in, const C
 // The totals of the group's part of the columns, in its first layer.
 DEVICE void fold_part(SCOPE, int stage, const Given *given, Inputs *in, const Column *column, Totals *total,
                       IN_LOCAL Totals (*of_thread)[MAX_GROUP]) {
-    _Pragma("unroll 1") for (index_t turn = 0; column->active && turn < (RESIDENT ? 1 : p->rounds); turn++) {
+    _Pragma("unroll 1") for (index_t turn = 0; column->active && (RESIDENT || turn < p->rounds); turn++) {
         const index_t start = column->first + turn * UNROLL * SPACING;
         Totals own[WIDTH];
         if (start >= column->end) break;
@@ -87,6 +87,8 @@ DEVICE void fold_part(SCOPE, int stage, const Given *given, Inputs *in, const Co
             if (turn == 0) total[lane] = own[lane];
             else total[lane] = combine(IN_SCOPE, stage, total[lane], own[lane]);
         }
+        // Told this by the loop's condition, NVIDIA's OpenCL would keep the loop, and the inputs' registers with it.
+        if (RESIDENT) break;
     }
     for (u32 by = 1; by < DEPTH; by *= 2) {
         const u32 place = column->layer & (2 * by - 1), below = THREAD_ID + by * p->team.value;

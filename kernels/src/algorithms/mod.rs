@@ -147,9 +147,7 @@ impl Recorder<'_> {
         let (variant, frame, kernel) = loop {
             let (variant, frame) = Variant::of(pass, &target);
             let kernel = self.fused(pass, &variant)?;
-            // A row that is kept in registers, or a tile of columns, needs the threads that it was cut for.
-            let needs_all = variant.tiling.resident || variant.tiling.tile > 0;
-            if !needs_all || kernel.max_group() >= variant.tiling.max_group {
+            if variant.tiling.needed_group().is_none_or(|needed| kernel.max_group() >= needed) {
                 break (variant, frame, kernel);
             }
             target.max_group = kernel.max_group();

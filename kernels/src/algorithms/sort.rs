@@ -84,6 +84,7 @@ impl SortKernel {
             registers,
             waits: false,
             light: Some(self.group),
+            needed_group: None,
         })
     }
 }

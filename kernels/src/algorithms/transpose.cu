@@ -9,6 +9,14 @@
 // A tile has `team` rows of `slots` vectors. One matrix has `parts` tiles down and `across` across. Where rows
 // are SKEWED, each starts its vectors at a different column, so a margin is staged too.
 
+// NVIDIA's OpenCL takes a vector of small elements apart inside the branch that loads it, into a register for each.
+// So there a thread with nothing to do loads the first vector of the tile's top row.
+#if defined(NVIDIA_OPENCL) && WIDTH > 4
+#define ALL_FETCH 1
+#else
+#define ALL_FETCH 0
+#endif
+
 KERNEL transpose(BUFFER_PARAMETERS PARAMS_ARGUMENT) {
     BEGIN_KERNEL();
     LOCAL Tiles tiles;
@@ -45,7 +53,7 @@ KERNEL transpose(BUFFER_PARAMETERS PARAMS_ARGUMENT) {
     }
     GROUP_BARRIER();
 
-    for (u32 first = THREAD_ID; first < tile_rows * slots; first += UNROLL * GROUP_SIZE) {
+    for (u32 first = THREAD_ID; first < tile_rows * slots && (!ALL_FETCH || p->vectors > 0); first += UNROLL * GROUP_SIZE) {
         Inputs in[UNROLL];
         index_t to[UNROLL];
         u32 row[UNROLL], column[UNROLL];
@@ -60,7 +68,8 @@ KERNEL transpose(BUFFER_PARAMETERS PARAMS_ARGUMENT) {
             const index_t position = vector * WIDTH + head_of(start);
             column[k] = position - left;
             to[k] = within(p, start, position).of[INPUTS];
-            if (wanted[k]) fetch(IN_SCOPE, &in[k], start, position);
+            if (ALL_FETCH && !wanted[k]) start = corner;
+            if (ALL_FETCH || wanted[k]) fetch(IN_SCOPE, &in[k], start, wanted[k] ? position : head_of(corner));
         }
         EACH(k, UNROLL) if (wanted[k]) {
             Outputs out;

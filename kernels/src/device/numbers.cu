@@ -19,7 +19,7 @@ DEVICE f32 bf16_to_f32(bf16 bits) {
 
 DEVICE bf16 f32_to_bf16(f32 x) {
     u32 bits = f32_to_bits(x);
-#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 800
+#if defined(NVIDIA_ARCH) && NVIDIA_ARCH >= 800
     // A pair compiles to the packing instruction, and a single number to the slower general conversion.
     asm("cvt.rn.bf16x2.f32 %0, %1, %2;" : "=r"(bits) : "f"(x), "f"(0.0f));
 #else

@@ -57,7 +57,6 @@ typedef ulong f64;
 
 #define KERNEL __kernel void
 #define WAIT_FOR_EARLIER_KERNELS()
-#define PREFETCH(first, count)
 #define LOAD_ONCE(place) (*(place))
 #define LOCAL __local
 #define IN_LOCAL __local

@@ -11,6 +11,8 @@ typedef unsigned long long u64;
 typedef float f32;
 typedef double f64;
 
+#define NVIDIA_ARCH __CUDA_ARCH__
+
 // Told how many groups must fit, the compiler spends the registers that leaves on keeping loads in flight.
 #if REGISTERS
 #define BOUNDS __launch_bounds__(MAX_GROUP, 65536 / REGISTERS / MAX_GROUP)
@@ -48,15 +50,6 @@ typedef double f64;
 #define WAIT_FOR_EARLIER_KERNELS()
 #endif
 
-// The whole group fetches some elements into the second-level cache. Earlier GPUs may have too little of that.
-#if __CUDA_ARCH__ >= 900
-#define PREFETCH(first, count)                                                                    \
-    for (u32 byte = THREAD_ID * 128; byte < (count) * sizeof(*(first)); byte += GROUP_SIZE * 128) \
-    asm volatile("prefetch.global.L2 [%0];" ::"l"((const char *)(first) + byte))
-#else
-#define PREFETCH(first, count)
-#endif
-
 // A load whose line is the first to leave the caches.
 #define LOAD_ONCE __ldcs
 
@@ -82,21 +75,6 @@ extern "C" __device__ u16 __nv_float2half_rn(f32 x);
 #define f16_to_f32 __nv_half2float
 #define f32_to_f16 __nv_float2half_rn
 
-// Some earlier GPUs have these instructions, but at a small fraction of the speed of `f32`.
-#if __CUDA_ARCH__ >= 700
-#define ON_HALVES(name, instruction, operator)                      \
-    DEVICE u16 name(u16 a, u16 b) {                                 \
-        asm(instruction ".rn.f16 %0, %0, %1;" : "+h"(a) : "h"(b));  \
-        return a;                                                   \
-    }
-#else
-#define ON_HALVES(name, instruction, operator) \
-    DEVICE u16 name(u16 a, u16 b) { return f32_to_f16(f16_to_f32(a) operator f16_to_f32(b)); }
-#endif
-ON_HALVES(add_f16, "add", +)
-ON_HALVES(subtract_f16, "sub", -)
-ON_HALVES(multiply_f16, "mul", *)
-
 #define fma_f32 fmaf
 
 // For a number that is not denormal, and whose reciprocal is not.
@@ -104,18 +82,6 @@ DEVICE f32 rough_reciprocal(f32 x) {
     asm("rcp.approx.ftz.f32 %0, %0;" : "+f"(x));
     return x;
 }
-
-#if __CUDA_ARCH__ >= 800
-#define PASSING_NAN_ON(name, instruction)                           \
-    DEVICE f32 name(f32 a, f32 b) {                                 \
-        asm(instruction ".NaN.f32 %0, %0, %1;" : "+f"(a) : "f"(b)); \
-        return a;                                                   \
-    }
-PASSING_NAN_ON(nvidia_minimum, "min")
-PASSING_NAN_ON(nvidia_maximum, "max")
-#define minimum_f32 nvidia_minimum
-#define maximum_f32 nvidia_maximum
-#endif
 
 // How much greater `a` is than `b`, or 0.
 #define excess(a, b) ((a) - least(a, b))

@@ -14,6 +14,7 @@
 #endif
 
 #if defined(NVIDIA)
+#define NVIDIA_OPENCL
 #define WARP_SIZE 32u
 DEVICE u32 read_lane(u32 word, u32 lane) {
     u32 other;

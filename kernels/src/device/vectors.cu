@@ -1,5 +1,15 @@
 // Moving whole vectors between memory and registers.
 
+// CUDA's `uint2` and `uint4` are structs, and NVIDIA's OpenCL needs the same. Given its own vectors, it puts small elements
+// together in memory if there is a branch between them.
+#ifdef NVIDIA_OPENCL
+typedef struct ALIGNED(8) { u32 x, y; } TwoWords;
+typedef struct ALIGNED(16) { u32 x, y, z, w; } FourWords;
+#else
+typedef uint2 TwoWords;
+typedef uint4 FourWords;
+#endif
+
 // WIDTH elements, which move between memory and registers in chunks of up to 16 bytes.
 #define VECTOR(Name, T, Chunk)                                 \
     typedef union {                                            \
@@ -21,13 +31,23 @@
 // Copies a vector by chunks. Given a plain assignment, NVIDIA's compiler takes its bytes apart in 16-bit steps.
 #define COPY_VECTOR(to, from) EACH(c, sizeof(to) / sizeof(to.chunk[0])) to.chunk[c] = from.chunk[c]
 
+// Through NVIDIA's OpenCL, the assembler sees through a word of two halves unless this instruction joins them.
+#ifdef NVIDIA_OPENCL
+#define JOIN_HALVES(word)                                                                       \
+    asm("{.reg .b32 a, b; cvt.u32.u16 a, %1; cvt.u32.u16 b, %2; prmt.b32 %0, a, b, 0x5410;}"    \
+        : "=r"(word) : "h"((u16)(word)), "h"((u16)((word) >> 16)))
+#else
+#define JOIN_HALVES(word)
+#endif
+
 // Hides where a vector's words came from. NVIDIA's compiler would otherwise keep each lane that it has widened, in a register
 // of its own.
-#define KEEP_PACKED(vector, Vector)                             \
-    {                                                           \
-        IN_WORDS(Vector) own = {vector};                        \
-        EACH(w, WORDS(Vector)) asm("" : "+r"(own.word[w]));     \
-        vector = own.whole;                                     \
+#define KEEP_PACKED(vector, Vector)                                                         \
+    {                                                                                       \
+        IN_WORDS(Vector) own = {vector};                                                    \
+        if (sizeof(vector.lane[0]) == 2) EACH(w, WORDS(Vector)) JOIN_HALVES(own.word[w]);   \
+        EACH(w, WORDS(Vector)) asm("" : "+r"(own.word[w]));                                 \
+        vector = own.whole;                                                                 \
     }
 
 // Takes each byte from its word with one of CUDA's instructions. Left to itself, the compiler spends two on most.
@@ -113,9 +133,9 @@
 #define COPY_CHUNKS(to, from, bytes)                                                                 \
     {                                                                                                \
         const u32 skew = (u32)(size_t)(from) % 16, last = (skew + (u32)(bytes) - 1) / 16;            \
-        GLOBAL const uint4 *first = (GLOBAL const uint4 *)((GLOBAL const u8 *)(from) - skew);        \
+        GLOBAL const FourWords *first = (GLOBAL const FourWords *)((GLOBAL const u8 *)(from) - skew); \
         _Pragma("unroll 1") for (u32 c = THREAD_ID; c <= last; c += 4 * GROUP_SIZE) {                \
-            uint4 chunk[4];                                                                          \
+            FourWords chunk[4];                                                                      \
             EACH(k, 4) chunk[k] = first[c + k * GROUP_SIZE < last ? c + k * GROUP_SIZE : last];      \
             EACH(k, 4) if (c + k * GROUP_SIZE <= last) to[c + k * GROUP_SIZE] = chunk[k];            \
         }                                                                                            \

@@ -102,7 +102,7 @@ impl Unit<'_> {
 
 /// The C type that moves this many bytes at once.
 pub(super) fn of_bytes(bytes: usize) -> &'static str {
-    ["u8", "u16", "u32", "uint2", "uint4"][bytes.ilog2() as usize]
+    ["u8", "u16", "u32", "TwoWords", "FourWords"][bytes.ilog2() as usize]
 }
 
 /// Defines a struct. One with no members gets a filler, since C allows no empty one.

@@ -61,7 +61,11 @@ impl Code {
                 concat!(include_str!("../device/prelude.cl"), "\n", include_str!("../device/threads.cl"))
             }
         };
-        let (numbers, kernel) = (include_str!("../device/numbers.cu"), include_str!("../device/kernel.cu"));
-        Ok([prelude, numbers, kernel, &self.types.definitions, &self.atomic_definitions()].join("\n"))
+        let shared = [
+            include_str!("../device/instructions.cu"),
+            include_str!("../device/numbers.cu"),
+            include_str!("../device/kernel.cu"),
+        ];
+        Ok([prelude, &shared.join("\n"), &self.types.definitions, &self.atomic_definitions()].join("\n"))
     }
 }

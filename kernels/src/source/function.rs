@@ -210,7 +210,7 @@ impl<'a> Body<'a> {
         let (function, dialect, ty) = (self.function, self.code.dialect, self.function.ty(value));
         let names = &self.names;
         let name = |value: &Value| names[value.0 as usize].as_str();
-        if let Some((call, [a, b])) = self.halves.shortcut((function, dialect), value, op) {
+        if let Some((call, [a, b])) = self.halves.shortcut(function, value, op) {
             return format!("{call}({}, {})", name(&a), name(&b));
         }
         // Memory from outside may hold any non-zero byte for `true`.

@@ -57,6 +57,6 @@ impl Source {
         let own = format!("{head}\n{arrays}    BEGIN_GROUP();\n{body}    END_GROUP();\n}}\n");
         let text =
             [&settings, &code.preamble(target)?, &captures, include_str!("../algorithms/groups.cu"), &own].join("\n");
-        Ok(Source { text, entry, from_user: None, registers: None, waits: false, light: None })
+        Ok(Source { text, entry, from_user: None, registers: None, waits: false, light: None, needed_group: None })
     }
 }

@@ -4,8 +4,6 @@ use gpuarray_core::__backend::Scalar;
 use gpuarray_core::__backend::ir::{Binary, Function, Op, Value};
 use rustc_hash::FxHashMap;
 
-use crate::Dialect;
-
 /// Remembers which of a function's `f32` values come from values of `f16`.
 #[derive(Default)]
 pub(super) struct Halves {
@@ -17,16 +15,11 @@ pub(super) struct Halves {
 
 impl Halves {
     /// Takes note of a value's definition. Gives a function and its arguments, if that is a shorter way to compute it.
-    pub fn shortcut(
-        &mut self,
-        (function, dialect): (&Function, Dialect),
-        value: Value,
-        op: &Op,
-    ) -> Option<(&'static str, [Value; 2])> {
+    pub fn shortcut(&mut self, function: &Function, value: Value, op: &Op) -> Option<(&'static str, [Value; 2])> {
         match *op {
             Op::Cast(from) if function.scalar(from) == Scalar::F16 => _ = self.widened.insert(value, from),
             // An `f32` has so many more bits that rounding twice is the same as rounding once.
-            Op::Cast(from) if function.scalar(value) == Scalar::F16 && dialect == Dialect::Cuda => {
+            Op::Cast(from) if function.scalar(value) == Scalar::F16 => {
                 return self.unrounded.get(&from).copied();
             }
             Op::Binary(op, a, b) => {

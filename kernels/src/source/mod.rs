@@ -45,6 +45,8 @@ pub struct Source {
     pub waits: bool,
     /// The threads in its largest group, if it is light: it is ours, and too small to run into any limit of a GPU.
     pub light: Option<usize>,
+    /// The threads that its work was cut for, if a smaller group would need another kernel.
+    pub needed_group: Option<usize>,
 }
 
 /// The most instructions in a light kernel, and the most bytes in its structs and arrays.
@@ -94,7 +96,8 @@ impl Source {
         let registers = Some(variant.tiling.registers).filter(|&most| most > 0 && target.shuffles == Shuffles::Nvidia);
         let is_light = kernel.instructions() <= LIGHT_CODE && kernel.summary().aggregate_bytes <= LIGHT_BYTES;
         let light = is_light.then_some(variant.tiling.max_group);
-        Ok(Source { text: parts.join("\n"), entry, from_user: None, registers, waits: true, light })
+        let needed_group = variant.tiling.needed_group();
+        Ok(Source { text: parts.join("\n"), entry, from_user: None, registers, waits: true, light, needed_group })
     }
 
     /// A kernel with none of the user's code in it, from its own settings and its algorithm.
@@ -113,12 +116,28 @@ impl Source {
             ("CATCHES_FAULTS", 0),
         ]);
         let text = [settings, own, Code::new(target.dialect, false).preamble(target)?, algorithm].join("\n");
-        Ok(Source { text, entry: entry.to_owned(), from_user: None, registers, waits: true, light: Some(group) })
+        Ok(Source {
+            text,
+            entry: entry.to_owned(),
+            from_user: None,
+            registers,
+            waits: true,
+            light: Some(group),
+            needed_group: None,
+        })
     }
 
     pub(crate) fn of_user(source: &SourceText) -> Source {
         let SourceText { entry, language, text, options } = source.clone();
-        Source { text, entry, from_user: Some((language, options)), registers: None, waits: false, light: None }
+        Source {
+            text,
+            entry,
+            from_user: Some((language, options)),
+            registers: None,
+            waits: false,
+            light: None,
+            needed_group: None,
+        }
     }
 }
 
