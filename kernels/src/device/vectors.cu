@@ -1,13 +1,13 @@
 // Moving whole vectors between memory and registers.
 
-// CUDA's `uint2` and `uint4` are structs, and NVIDIA's OpenCL needs the same. Given its own vectors, it puts small elements
-// together in memory if there is a branch between them.
+// Chunks of elements that are smaller than words. CUDA's `uint2` and `uint4` are structs, and NVIDIA's OpenCL needs the same.
+// Given its own vectors, it puts the elements together in memory if there is a branch between them.
 #ifdef NVIDIA_OPENCL
-typedef struct ALIGNED(8) { u32 x, y; } TwoWords;
-typedef struct ALIGNED(16) { u32 x, y, z, w; } FourWords;
+typedef struct ALIGNED(8) { u32 x, y; } Packed8;
+typedef struct ALIGNED(16) { u32 x, y, z, w; } Packed16;
 #else
-typedef uint2 TwoWords;
-typedef uint4 FourWords;
+typedef uint2 Packed8;
+typedef uint4 Packed16;
 #endif
 
 // WIDTH elements, which move between memory and registers in chunks of up to 16 bytes.
@@ -133,9 +133,9 @@ typedef uint4 FourWords;
 #define COPY_CHUNKS(to, from, bytes)                                                                 \
     {                                                                                                \
         const u32 skew = (u32)(size_t)(from) % 16, last = (skew + (u32)(bytes) - 1) / 16;            \
-        GLOBAL const FourWords *first = (GLOBAL const FourWords *)((GLOBAL const u8 *)(from) - skew); \
+        GLOBAL const uint4 *first = (GLOBAL const uint4 *)((GLOBAL const u8 *)(from) - skew);        \
         _Pragma("unroll 1") for (u32 c = THREAD_ID; c <= last; c += 4 * GROUP_SIZE) {                \
-            FourWords chunk[4];                                                                      \
+            uint4 chunk[4];                                                                          \
             EACH(k, 4) chunk[k] = first[c + k * GROUP_SIZE < last ? c + k * GROUP_SIZE : last];      \
             EACH(k, 4) if (c + k * GROUP_SIZE <= last) to[c + k * GROUP_SIZE] = chunk[k];            \
         }                                                                                            \

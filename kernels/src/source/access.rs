@@ -5,6 +5,7 @@ use gpuarray_core::__backend::{Input, Type};
 
 use super::{Unit, emit};
 use crate::Shuffles;
+use crate::algorithms::Strategy;
 
 impl Unit<'_> {
     /// The buffer parameters, in the order in which `launch_fused` lists them, and the captures.
@@ -41,7 +42,16 @@ impl Unit<'_> {
 
     /// The unit in which a vector of `ty` moves.
     pub(super) fn chunk(&self, ty: Type) -> &'static str {
-        of_bytes(self.chunk_bytes(ty))
+        self.of_bytes(self.chunk_bytes(ty), ty)
+    }
+
+    /// The C type that moves this many bytes of elements of `ty` at once. See `vectors.cu`.
+    pub(super) fn of_bytes(&self, bytes: usize, ty: Type) -> &'static str {
+        // These choose between loading vectors and loading lanes. Given structs, NVIDIA's OpenCL would always load lanes.
+        let loads_either_way = self.variant.strategy.is_one_pass_scan() || self.variant.strategy == Strategy::Compact;
+        let [two, four] =
+            if ty.align() < 4 && !loads_either_way { ["Packed8", "Packed16"] } else { ["uint2", "uint4"] };
+        ["u8", "u16", "u32", two, four][bytes.ilog2() as usize]
     }
 
     /// Defines a struct `name` of one vector of each of `types`.
@@ -98,11 +108,6 @@ impl Unit<'_> {
         emit!(out, "}}");
         out
     }
-}
-
-/// The C type that moves this many bytes at once.
-pub(super) fn of_bytes(bytes: usize) -> &'static str {
-    ["u8", "u16", "u32", "TwoWords", "FourWords"][bytes.ilog2() as usize]
 }
 
 /// Defines a struct. One with no members gets a filler, since C allows no empty one.

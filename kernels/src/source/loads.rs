@@ -2,7 +2,6 @@
 
 use gpuarray_core::__backend::{Input, Scalar, Type};
 
-use super::access::of_bytes;
 use super::{Unit, emit};
 use crate::Dialect;
 use crate::algorithms::Strategy;
@@ -124,7 +123,8 @@ impl Unit<'_> {
         let (piece, align) = (self.chunk_bytes(input.ty()).min(self.variant.tiling.shifted_bytes), input.ty().align());
         // Shifting pays only where it loads words, and wider ones than an element's own loads.
         let shifts = piece >= 4.max(2 * align);
-        let shifted = |from: &str| format!("LOAD_SHIFTED(in->m{k}, Inputs{k}, {}, {align}, {from});", of_bytes(piece));
+        let piece = self.of_bytes(piece, input.ty());
+        let shifted = |from: &str| format!("LOAD_SHIFTED(in->m{k}, Inputs{k}, {piece}, {align}, {from});");
         let each = match access.along {
             // Told that the position is aligned, the compiler shares what neighbours have in common, as random bits do.
             Along::Aligned if input == Input::Position => format!("(at->of[{k}] & ~(index_t)(WIDTH - 1)) + lane"),

@@ -44,7 +44,7 @@ impl Unit<'_> {
         let (mut members, mut stage, mut unstage) = (Vec::new(), String::new(), String::new());
         for (k, input) in staged {
             let (name, size, unit) = (self.code.types.name(input.ty()), input.ty().size(), input.unit().size());
-            members.push(format!("FourWords m{k}[{}]", self.variant.tiling.tile * size / 16 + 2));
+            members.push(format!("uint4 m{k}[{}]", self.variant.tiling.tile * size / 16 + 2));
             emit!(stage, "    COPY_CHUNKS(tiles->m{k}, input{k} + corner->of[{k}], count * {size});");
             let byte = format!("(u32)(corner->of[{k}] * {unit} % 16 + (at->of[{k}] - corner->of[{k}]) * {unit})");
             emit!(

@@ -3,7 +3,6 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-use super::access::of_bytes;
 use super::{Unit, emit};
 use crate::algorithms::Strategy;
 use crate::algorithms::stencil::Tap;
@@ -64,7 +63,7 @@ impl Unit<'_> {
         let (k, ty) = (usize::from(tap.anchor), self.inputs[usize::from(tap.anchor)].ty());
         let shifts = tap.skew.is_none() && self.chunk_bytes(ty) >= 4.max(2 * ty.size());
         let chunk_bytes = if tap.skew.is_some() || shifts { self.chunk_bytes(ty) } else { ty.size() };
-        let (chunk, each) = (of_bytes(chunk_bytes), (chunk_bytes / ty.size()) as i32);
+        let (chunk, each) = (self.of_bytes(chunk_bytes, ty), (chunk_bytes / ty.size()) as i32);
         let start = columns.start - tap.skew.map_or(0, |skew| (i32::from(skew) + columns.start).rem_euclid(each));
         let chunks = (columns.end - start + if shifts { each - 1 } else { 0 } + each - 1) / each;
 
