@@ -26,7 +26,7 @@ use crate::turns;
 ///
 /// The kernel's arguments are set, and its accesses stay inside live buffers.
 unsafe fn enqueue(queue: &CommandQueue, kernel: &Kernel, groups: &Groups) -> Result<(), ClError> {
-    let loader = cl3::load_library().as_ref().expect("it has given the queue");
+    let loader = cl3::load_library().as_ref().expect("a queue exists, so OpenCL is loaded");
     let (rank, threads) = (groups.rank as u32, groups.threads());
     // Both lists have three lengths.
     let (all, each) = (threads.as_ptr(), groups.size.as_ptr());

@@ -87,7 +87,8 @@ DEVICE void fold_part(SCOPE, int stage, const Given *given, Inputs *in, const Co
             if (turn == 0) total[lane] = own[lane];
             else total[lane] = combine(IN_SCOPE, stage, total[lane], own[lane]);
         }
-        // Told this by the loop's condition, NVIDIA's OpenCL would keep the loop, and the inputs' registers with it.
+        // Resident columns take one round. With `turn < 1` as the condition, NVIDIA's OpenCL compiler would keep a real
+        // loop, and so keep the inputs in registers beside the values computed from them.
         if (RESIDENT) break;
     }
     for (u32 by = 1; by < DEPTH; by *= 2) {

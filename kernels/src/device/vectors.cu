@@ -31,7 +31,8 @@ typedef uint4 Packed16;
 // Copies a vector by chunks. Given a plain assignment, NVIDIA's compiler takes its bytes apart in 16-bit steps.
 #define COPY_VECTOR(to, from) EACH(c, sizeof(to) / sizeof(to.chunk[0])) to.chunk[c] = from.chunk[c]
 
-// Through NVIDIA's OpenCL, the assembler sees through a word of two halves unless this instruction joins them.
+// Packs a word's two 16-bit elements with `prmt`, which leaves its value unchanged. NVIDIA's OpenCL compiler would pack them
+// with a `mov`, which ptxas undoes, giving each element a register again.
 #ifdef NVIDIA_OPENCL
 #define JOIN_HALVES(word)                                                                       \
     asm("{.reg .b32 a, b; cvt.u32.u16 a, %1; cvt.u32.u16 b, %2; prmt.b32 %0, a, b, 0x5410;}"    \

@@ -47,7 +47,8 @@ impl Unit<'_> {
 
     /// The C type that moves this many bytes of elements of `ty` at once. See `vectors.cu`.
     pub(super) fn of_bytes(&self, bytes: usize, ty: Type) -> &'static str {
-        // These choose between loading vectors and loading lanes. Given structs, NVIDIA's OpenCL would always load lanes.
+        // These load a whole tile by vectors, and a partial one by elements. With structs as chunks, NVIDIA's OpenCL
+        // compiler loads every tile by elements.
         let loads_either_way = self.variant.strategy.is_one_pass_scan() || self.variant.strategy == Strategy::Compact;
         let [two, four] =
             if ty.align() < 4 && !loads_either_way { ["Packed8", "Packed16"] } else { ["uint2", "uint4"] };
